@@ -1,0 +1,49 @@
+# make demo [INPUT=video.mp4] [FOV=100 | CAMERA=camera.yaml]    make test    make format
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+# A sourced ROS 2 is used as it is. Its messages are compiled against its own NumPy's major version.
+ifneq ($(ROS_DISTRO),)
+ROS := $(ROS_DISTRO)
+PINS = "numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__[0])').*"
+else
+ROS := wheels
+ROS_EXTRA := ,ros
+endif
+
+export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
+# Read by the shell, so that a file's name stays text whatever it holds.
+export DEMO_INPUT := $(value INPUT)
+export DEMO_CAMERA := $(value CAMERA)
+export DEMO_FOV := $(value FOV)
+unexport INPUT CAMERA FOV
+
+.PHONY: demo test format
+.PRECIOUS: .venv/for-$(ROS) .venv/has-%
+
+demo: .venv/has-sim
+	@$(BIN)/python -m mde_ros.demo $${DEMO_FOV:+--fov "$$DEMO_FOV"} \
+		$${DEMO_CAMERA:+--camera "$$DEMO_CAMERA"} $${DEMO_INPUT:+-- "$$DEMO_INPUT"}
+
+test: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -q
+
+format: .venv/has-dev
+	$(BIN)/ruff check --fix --exit-zero --quiet .
+	$(BIN)/ruff format .
+
+.venv/has-%: .venv/for-$(ROS) setup.py
+	@echo "Installing mde_ros[$*$(ROS_EXTRA)] into .venv"
+	@$(BIN)/pip install --quiet --editable ".[$*$(ROS_EXTRA)]" $(PINS)
+	@touch $@
+
+# The wheels and a sourced ROS 2 cannot share an environment.
+.venv/for-$(ROS):
+	@if ls .venv/for-* >/dev/null 2>&1; then \
+		echo ".venv was made for another ROS 2 set-up; remove it and run make again"; exit 1; fi
+	$(PYTHON) -m venv .venv
+	@touch .venv/COLCON_IGNORE $@

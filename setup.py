@@ -1,0 +1,71 @@
+"""One tree for pip and for colcon (ament_python)."""
+
+from glob import glob
+
+from setuptools import find_packages, setup
+
+PACKAGE = "mde_ros"
+SHARE = f"share/{PACKAGE}"
+
+ROS = [
+    "ros-rclpy[fastrtps]==7.1.6",
+    "ros-diagnostic-msgs==5.3.6",
+    "ros-sensor-msgs==5.3.6",
+    "ros-wheels-bootstrapper==0.1.2",
+]
+SIM = [
+    "embreex>=4.4",
+    "scikit-image>=0.19",
+    "scipy>=1.8",
+    "SimpleITK>=2.2",
+    "threadpoolctl>=3",
+    "trimesh>=4.6",
+]
+TRAIN = [*SIM, "onnx>=1.14", "safetensors>=0.4", "torch>=2.5"]
+# Pinned, so that a new release of a tool cannot fail an unchanged tree.
+DEV = [
+    *TRAIN,
+    "mypy==2.5.0",
+    "pytest>=8",
+    "ruff==0.17.8",
+    "torch==2.13.0",
+    "types-PyYAML",
+    "types-tqdm",
+]
+
+setup(
+    name=PACKAGE,
+    version="0.1.0",
+    description="Metric depth from a bronchoscope's single camera, on ROS 2",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["mde_core*", "mde_ros*"]),
+    package_data={"mde_core": ["py.typed", "bundled/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
+        (SHARE, ["package.xml"]),
+        (f"{SHARE}/launch", glob("launch/*.py")),
+        (f"{SHARE}/config", glob("config/*")),
+        (f"{SHARE}/training", glob("training/*.yaml")),
+    ],
+    install_requires=[
+        "msgspec>=0.18",
+        "numpy>=1.21",
+        "opencv-python-headless>=4.5.4",
+        "openvino>=2025.1",
+        # The first release that honours the opt-out.
+        "openvino-telemetry>=2026.5.1",
+        "PyYAML>=5.4",
+        "tqdm>=4.57",
+    ],
+    # colcon runs pytest for a package that has a `test` extra naming it.
+    extras_require={"ros": ROS, "sim": SIM, "train": TRAIN, "dev": DEV, "test": ["pytest"]},
+    entry_points={
+        "console_scripts": [
+            "mde = mde_core.cli.main:main",
+            "depth_node = mde_ros.depth_node:main",
+            "player = mde_ros.player:main",
+        ]
+    },
+    zip_safe=False,
+)
