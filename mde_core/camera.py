@@ -1,0 +1,150 @@
+"""A calibrated camera, in the ROS optical frame: x right, y down, z forward."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from mde_core.arrays import Array, pixel_grid
+from mde_core.errors import CalibrationError
+from mde_core.io.text import read_yaml_strings
+from mde_core.lens import EQUIDISTANT, Lens
+
+MAX_SIDE = 8192
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Intrinsics for frames of one size. Pixel centres lie at whole coordinates."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    lens: Lens = field(default_factory=Lens)
+    skew: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (0 < self.width <= MAX_SIDE and 0 < self.height <= MAX_SIDE):
+            raise CalibrationError(
+                f"the image size {self.width}x{self.height} is outside 1 to {MAX_SIDE} px"
+            )
+        if not (np.isfinite(self.matrix).all() and self.fx > 0 and self.fy > 0):
+            raise CalibrationError("the camera matrix must be finite, with positive focal lengths")
+
+    @classmethod
+    def from_ros(
+        cls, width: int, height: int, k: Sequence[float], model: str, d: Sequence[float]
+    ) -> "Camera":
+        """From the fields that CameraInfo and calibration files share. P and R are not needed."""
+        if len(k) != 9:
+            raise CalibrationError(f"the camera matrix has {len(k)} numbers, not 9")
+        if not any(k):
+            raise CalibrationError("the camera is uncalibrated (its matrix K is all zero)")
+        fx, skew, cx, below, fy, cy, *last_row = map(float, k)
+        if below != 0 or last_row != [0, 0, 1]:
+            raise CalibrationError("the camera matrix must read fx 0 cx, 0 fy cy, 0 0 1, by rows")
+        return cls(width, height, fx, fy, cx, cy, Lens.from_ros(model, tuple(map(float, d))), skew)
+
+    @classmethod
+    def from_yaml(cls, path: str | Path) -> "Camera":
+        """Read a ROS calibration file."""
+        fields = read_yaml_strings(Path(path))
+
+        def numbers(key: str) -> list[float]:
+            entry = fields[key]
+            return list(np.ravel(entry["data"] if isinstance(entry, dict) else entry).astype(float))
+
+        try:
+            return cls.from_ros(
+                int(fields["image_width"]),
+                int(fields["image_height"]),
+                numbers("camera_matrix"),
+                str(fields.get("distortion_model", "")),
+                numbers("distortion_coefficients"),
+            )
+        except KeyError as error:
+            raise CalibrationError(f"{path}: not a ROS calibration, it has no {error}") from error
+        except (CalibrationError, TypeError, ValueError) as error:
+            raise CalibrationError(f"{path}: {error}") from error
+
+    def to_yaml(self, path: str | Path) -> None:
+        def matrix(values: Array) -> dict[str, object]:
+            rows, cols = values.shape
+            return {"rows": rows, "cols": cols, "data": values.ravel().tolist()}
+
+        fields = {
+            "image_width": self.width,
+            "image_height": self.height,
+            "camera_name": "endoscope",
+            "camera_matrix": matrix(self.matrix),
+            "distortion_model": self.lens.model,
+            "distortion_coefficients": matrix(np.array([self.lens.coefficients])),
+            "rectification_matrix": matrix(np.eye(3)),
+            "projection_matrix": matrix(self.matrix @ np.eye(3, 4)),
+        }
+        Path(path).write_text(yaml.safe_dump(fields, sort_keys=False, default_flow_style=None))
+
+    @property
+    def matrix(self) -> Array:
+        return np.array([[self.fx, self.skew, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
+
+    def project(self, rays: Array) -> Array:
+        """Pixels (..., 2) of rays or points (..., 3); NaN outside the lens model's reach."""
+        x, y = np.moveaxis(self.lens.distort(rays), -1, 0)
+        return np.stack([self.fx * x + self.skew * y + self.cx, self.fy * y + self.cy], axis=-1)
+
+    def unproject(self, pixels: Array) -> Array:
+        """Unit rays (..., 3) of pixels (..., 2); NaN outside the lens model's reach."""
+        y = (pixels[..., 1] - self.cy) / self.fy
+        x = (pixels[..., 0] - self.cx - self.skew * y) / self.fx
+        return self.lens.undistort(np.stack([x, y], axis=-1))
+
+    def rays(self) -> Array:
+        """The unit ray of every pixel, as height x width x 3."""
+        return self.unproject(pixel_grid(self.width, self.height))
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The same camera after its frames are resized."""
+        sx, sy = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
+        return Camera(width, height, self.fx * sx, self.fy * sy, cx, cy, self.lens, self.skew * sx)
+
+    def cropped(self, x: int, y: int, width: int, height: int) -> "Camera":
+        """The same camera after its frames are cropped."""
+        return replace(self, width=width, height=height, cx=self.cx - x, cy=self.cy - y)
+
+    def for_frame(self, width: int, height: int) -> "Camera":
+        """This calibration at a frame's size. Another aspect means an unknown crop, and fails."""
+        if (width, height) == (self.width, self.height):
+            return self
+        rounding = max(width, height, self.width, self.height)
+        if abs(width * self.height - height * self.width) > rounding:
+            raise CalibrationError(
+                f"the calibration is for {self.width}x{self.height} but the frame is "
+                f"{width}x{height}, another aspect ratio; calibrate at the frame's size"
+            )
+        return self.resized(width, height)
+
+
+@dataclass(frozen=True)
+class FieldOfView:
+    """The rough stand-in for a calibration: an equidistant lens, centred on the content area."""
+
+    degrees: float
+
+    def __post_init__(self) -> None:
+        if not 10 <= self.degrees <= 170:
+            raise CalibrationError(f"the field of view must be 10 to 170 degrees: {self.degrees:g}")
+
+    def camera(self, width: int, height: int, centre: tuple[float, float], span: float) -> Camera:
+        """The camera that sees this angle across `span` pixels."""
+        focal = float(span / np.radians(self.degrees))
+        return Camera(width, height, focal, focal, *centre, EQUIDISTANT)
+
+
+Calibration = Camera | FieldOfView

@@ -1,0 +1,1 @@
+"""The content area: the part of a frame that the scope's optics fill."""

@@ -1,0 +1,49 @@
+"""The shape of a content area."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mde_core.arrays import Array
+
+Line = tuple[float, float, float]  # (a, b, c) with a^2 + b^2 = 1: content has a x + b y < c.
+Circle = tuple[float, float, float]  # Centre and radius.
+Box = tuple[float, float, float, float]  # Left, top, right and bottom edges.
+
+
+@dataclass(frozen=True)
+class ContentArea:
+    """A box, less its cut corners and whatever lies outside a circle, in pixel coordinates."""
+
+    box: Box
+    cuts: tuple[Line, ...] = ()
+    circle: Circle | None = None
+
+    @classmethod
+    def whole(cls, width: int, height: int) -> "ContentArea":
+        return cls((-0.5, -0.5, width - 0.5, height - 0.5))
+
+    def clearance(self, x: Array, y: Array) -> Array:
+        """The distance to the border, negative outside."""
+        left, top, right, bottom = self.box
+        free = np.minimum(np.minimum(x - left, right - x), np.minimum(y - top, bottom - y))
+        for a, b, c in self.cuts:
+            free = np.minimum(free, c - a * x - b * y)
+        if self.circle:
+            cx, cy, radius = self.circle
+            free = np.minimum(free, radius - np.sqrt((x - cx) ** 2 + (y - cy) ** 2))
+        return free
+
+    def mask(self, width: int, height: int) -> Array:
+        x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)
+        return self.clearance(x[None], y[:, None]) > 0.45
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        left, top, right, bottom = self.box
+        return self.circle[:2] if self.circle else ((left + right) / 2, (top + bottom) / 2)
+
+    @property
+    def span(self) -> float:
+        """The width that a field of view refers to: a circle's diameter, or else the box's."""
+        return 2 * self.circle[2] if self.circle else self.box[2] - self.box[0]

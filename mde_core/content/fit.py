@@ -1,0 +1,119 @@
+"""Fits a circle, an octagon or a letterbox to the border points of one frame."""
+
+from dataclasses import replace
+from itertools import product
+
+import cv2
+import numpy as np
+
+from mde_core.arrays import Array, length
+from mde_core.content.area import Box, Circle, ContentArea, Line
+from mde_core.content.survey import PROBES, Survey
+
+MIN_POINTS_ON_SIDE = 8
+MIN_POINTS_ON_CUT = 4
+MIN_POINTS_ON_CIRCLE = PROBES // 5
+MAX_SPILL = 0.01
+
+
+def fit_area(seen: Survey) -> ContentArea:
+    """The shape that explains most of the border, or the whole frame."""
+    box = ContentArea(_fit_box(seen, seen.edges, seen.normals))
+    shapes = [ContentArea.whole(seen.width, seen.height), box, _with_cut_corners(seen, box)]
+    # Points on a letterbox's bars would pull the circle flat.
+    if circle := _fit_circle(seen, seen.edges[np.abs(seen.normals).max(axis=1) < 0.998]):
+        inside = length(seen.edges - circle[:2]) < circle[2] - 2 * seen.tolerance
+        bars = _fit_box(seen, seen.edges[inside], seen.normals[inside])
+        shapes.append(ContentArea(bars, circle=circle))
+    return max((shape for shape in shapes if seen.spill(shape) < MAX_SPILL), key=seen.support)
+
+
+def _fit_box(seen: Survey, edges: Array, normals: Array) -> Box:
+    whole = ContentArea.whole(seen.width, seen.height).box
+    sides = list(whole)
+    found = set()
+    for side, (sign, axis) in enumerate(product((-1, 1), (0, 1))):
+        places = edges[sign * normals[:, axis] > 0.98, axis]
+        if len(places) >= MIN_POINTS_ON_SIDE:
+            aligned = places[np.abs(places - np.median(places)) < 0.6 * seen.tolerance]
+            if len(aligned) >= max(MIN_POINTS_ON_SIDE, 0.6 * len(places)):
+                sides[side] = float(np.median(aligned))
+                found.add(side)
+    # A bar that lies against a dark lumen is taken to mirror the bar opposite.
+    for side in found:
+        if (opposite := (side + 2) % 4) not in found:
+            mirrored = sides.copy()
+            mirrored[opposite] = whole[side] + whole[opposite] - sides[side]
+            if seen.spill(ContentArea(_as_box(mirrored))) == 0:
+                sides = mirrored
+    return _as_box(sides)
+
+
+def _as_box(sides: list[float]) -> Box:
+    left, top, right, bottom = sides
+    return left, top, right, bottom
+
+
+def _with_cut_corners(seen: Survey, box: ContentArea) -> ContentArea:
+    """One straight dark corner may be a lumen behind a fold. A border cuts all four."""
+    centre = np.array(box.centre)
+    off_sides = box.clearance(*seen.edges.T) > seen.tolerance
+    corners = list(product((-1, 1), repeat=2))
+    cuts = {}
+    for corner in corners:
+        facing = (seen.normals * corner > 0.15).all(axis=1)
+        # Folding every corner onto the bottom right one makes their cuts interchangeable.
+        if line := _fit_cut((seen.edges[off_sides & facing] - centre) * corner, seen.tolerance):
+            cuts[corner] = line
+    if len(cuts) < 2:
+        return box
+    typical = sorted(cuts.values(), key=lambda line: line[2])[len(cuts) // 2]
+    unfolded = []
+    for corner in corners:
+        own = cuts.get(corner, typical)
+        # A cut unlike the others is the rim of a lumen.
+        a, b, c = own if abs(own[2] - typical[2]) < 3 * seen.tolerance else typical
+        a, b = a * corner[0], b * corner[1]
+        unfolded.append((a, b, c + float(centre @ (a, b))))
+    area = replace(box, cuts=tuple(unfolded))
+    return area if seen.spill(area) < MAX_SPILL / 4 else box
+
+
+def _fit_cut(points: Array, tolerance: float) -> Line | None:
+    if len(points) < MIN_POINTS_ON_CUT:
+        return None
+    dx, dy, x, y = (
+        cv2.fitLine(points.astype(np.float32), cv2.DIST_L1, 0, 0.01, 0.01).ravel().tolist()
+    )
+    a, b = abs(dy), abs(dx)
+    # A rounded corner bulges from its line. Taking the inner points keeps black out of the area.
+    beyond = (points - (x, y)) @ (a, b)
+    near = beyond[np.abs(beyond) < 3 * tolerance]
+    if len(near) < MIN_POINTS_ON_CUT:
+        return None
+    return a, b, a * x + b * y + float(np.quantile(near, 0.2))
+
+
+def _fit_circle(seen: Survey, points: Array) -> Circle | None:
+    """RANSAC with a fixed seed, so that a frame always gives the same answer."""
+    if len(points) < MIN_POINTS_ON_CIRCLE:
+        return None
+    # A circle is linear in (2 cx, 2 cy, r^2 - cx^2 - cy^2).
+    terms, squares = np.column_stack([points, np.ones(len(points))]), (points**2).sum(axis=1)
+
+    def circles(solutions: Array) -> tuple[Array, Array, Array]:
+        centres = solutions[:, :2] / 2
+        radii = np.sqrt(np.abs(solutions[:, 2] + (centres**2).sum(axis=1)))
+        misses = np.abs(length(points - centres[:, None]) - radii[:, None])
+        return centres, radii, misses < seen.tolerance
+
+    triples = np.random.default_rng(0).integers(len(points), size=(48, 3))
+    _, radii, near = circles((np.linalg.pinv(terms[triples]) @ squares[triples, None])[..., 0])
+    near &= (radii < max(seen.width, seen.height))[:, None]
+    inliers = near[near.sum(axis=1).argmax()]
+    for _ in range(2):
+        if inliers.sum() < MIN_POINTS_ON_CIRCLE:
+            return None
+        solution = np.linalg.lstsq(terms[inliers], squares[inliers], rcond=None)[0]
+        (centre,), (radius,), (inliers,) = circles(solution[None])
+    return float(centre[0]), float(centre[1]), float(radius)

@@ -1,0 +1,52 @@
+"""What the user says about where the picture lies in the frame."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.errors import InputError
+from mde_core.io.images import read_rgb
+
+Rectangle = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Framing:
+    find_border: bool = True
+    rectangle: Rectangle | None = None  # x, y, width, height: only this part is looked at.
+    usable: Array | None = None  # False on text and picture-in-picture.
+
+    @classmethod
+    def parse(cls, crop: str = "auto", mask_file: str | Path | None = None) -> "Framing":
+        """`crop` is `auto`, `none` or `x,y,width,height`. A mask is white on usable pixels."""
+        usable = _read_mask(Path(mask_file)) if mask_file else None
+        if (word := crop.strip().lower()) in ("auto", "none"):
+            return cls(word == "auto", None, usable)
+        numbers = re.fullmatch(r"[\[(]?\s*" + r"[,\s]+".join(["([0-9]+)"] * 4) + r"\s*[\])]?", word)
+        if not numbers:
+            raise InputError(f"crop must be auto, none or x,y,width,height in pixels, not {crop!r}")
+        x, y, width, height = map(int, numbers.groups())
+        if min(width, height) < 16:
+            raise InputError(f"the crop {crop} is under 16 px wide or high")
+        return cls(True, (x, y, width, height), usable)
+
+    def window(self, width: int, height: int) -> Rectangle:
+        """The part to look at in a frame of this size."""
+        if self.usable is not None and self.usable.shape != (height, width):
+            rows, columns = self.usable.shape
+            raise InputError(f"the mask is {columns}x{rows} but the frame is {width}x{height}")
+        x, y, across, down = self.rectangle or (0, 0, width, height)
+        if x + across > width or y + down > height:
+            raise InputError(f"the crop {x},{y},{across},{down} leaves the {width}x{height} frame")
+        return x, y, across, down
+
+
+def _read_mask(path: Path) -> Array:
+    levels = read_rgb(path).max(axis=-1)
+    if not np.any(levels):
+        raise InputError(f"{path}: the mask is all black; paint the usable pixels white")
+    # Half of the brightest level reads 0/1 masks and JPEG masks alike.
+    return levels > levels.max() // 2

@@ -1,0 +1,17 @@
+"""Errors whose message tells the user what is wrong and what to do."""
+
+
+class MdeError(Exception):
+    """Base of every error that the product raises on purpose."""
+
+
+class CalibrationError(MdeError):
+    """The calibration is missing, malformed, or does not fit the frame."""
+
+
+class InputError(MdeError):
+    """A frame, file or setting cannot be used."""
+
+
+class ModelError(MdeError):
+    """A model cannot be loaded, run or trained."""

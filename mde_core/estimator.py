@@ -1,0 +1,69 @@
+"""The one path from a frame to its depth."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.camera import MAX_SIDE, Calibration
+from mde_core.content.framing import Framing
+from mde_core.errors import CalibrationError, InputError, ModelError
+from mde_core.frame import DepthFrame
+from mde_core.runtime.backend import Backend, load_backend
+from mde_core.view import ModelView, ViewFinder
+
+MIN_SIDE = 16
+
+
+class DepthEstimator:
+    """Metric depth for one stream of frames. Only the scope's border carries over between them."""
+
+    def __init__(self, backend: Backend, framing: Framing | None = None) -> None:
+        self.backend = backend
+        self.card = backend.card
+        self._framing = framing
+        self.reset()
+
+    @classmethod
+    def load(
+        cls, path: str | Path | None = None, backend: str = "auto", framing: Framing | None = None
+    ) -> "DepthEstimator":
+        """Load a model file, or the bundled model."""
+        return cls(load_backend(path, backend), framing)
+
+    def reset(self) -> None:
+        """Forget the frames seen so far."""
+        self._find_view = ViewFinder(self.card.input_size, self._framing)
+
+    def __call__(self, rgb: Array, camera: Calibration | None = None) -> DepthFrame:
+        _check_frame(rgb)
+        if camera is None:
+            raise CalibrationError("this model needs the camera: give a Camera or a FieldOfView")
+        view, has_picture = self._find_view(rgb, camera)
+        if not has_picture:
+            nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
+            return DepthFrame(rgb, view, nothing, self.card.max_depth, "the frame is black")
+        self._check_field_of_view(view)
+        depth = self.backend(view.from_frame(rgb), view.rays)
+        if not np.isfinite(depth).all():
+            raise ModelError("the model's output is not finite")
+        return DepthFrame(rgb, view, depth, self.card.max_depth)
+
+    def _check_field_of_view(self, view: ModelView) -> None:
+        narrowest, widest = self.card.fov_deg
+        if not narrowest <= view.degrees <= widest:
+            raise CalibrationError(
+                f"by its calibration the picture spans {view.degrees:.0f} degrees, and this model "
+                f"serves {narrowest:.0f} to {widest:.0f}; check the calibration and the crop"
+            )
+
+
+def _check_frame(rgb: Array) -> None:
+    if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.shape[2:] != (3,):
+        found = f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+        raise InputError(f"a frame must be an H x W x 3 uint8 RGB array, not {found}")
+    height, width = rgb.shape[:2]
+    if min(height, width) < MIN_SIDE or max(height, width) > MAX_SIDE:
+        raise InputError(
+            f"the frame is {width}x{height}; sides must be {MIN_SIDE} to {MAX_SIDE} px"
+        )

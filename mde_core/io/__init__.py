@@ -1,0 +1,1 @@
+"""Reading and writing frames, labels, poses and messages."""

@@ -1,0 +1,87 @@
+"""Image files. Colour is RGB everywhere inside."""
+
+import re
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.errors import InputError
+from mde_core.io.files import atomic_path
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+
+
+def decode_pixels(data: bytes | memoryview, flags: int = cv2.IMREAD_UNCHANGED) -> Array:
+    """The pixels of an encoded image as stored, in OpenCV's channel order."""
+    encoded = np.frombuffer(data, np.uint8)
+    # Some OpenCV builds fill in the rest of a cut JPEG with grey.
+    if data[:2] == b"\xff\xd8" and _is_cut_jpeg(bytes(data)):
+        raise InputError("the JPEG is cut short")
+    try:
+        pixels = cv2.imdecode(encoded, flags)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise InputError("not a readable image (cut short, or an unknown format)")
+    return pixels
+
+
+def _is_cut_jpeg(data: bytes) -> bool:
+    """Whether no end marker follows the last scan. Cameras pad after it, so search."""
+    return not data.endswith(b"\xff\xd9") and data.rfind(b"\xff\xd9") <= data.rfind(b"\xff\xda")
+
+
+def to_8_bit(pixels: Array) -> Array:
+    """16-bit pixels scaled by the bits in use, since 10- and 12-bit cameras leave the top empty."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype != np.uint16:
+        raise InputError(f"pixels of type {pixels.dtype} are not supported; use 8 or 16 bits")
+    brightest = int(pixels.max())
+    bits = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
+    return (pixels >> (bits - 8)).astype(np.uint8)
+
+
+def decode_rgb(data: bytes | memoryview) -> Array:
+    # A calibration describes the stored grid, so EXIF rotation is ignored.
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    return cv2.cvtColor(to_8_bit(decode_pixels(data, flags)), cv2.COLOR_BGR2RGB)
+
+
+def read_rgb(path: Path) -> Array:
+    try:
+        return decode_rgb(path.read_bytes())
+    except (InputError, OSError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
+
+
+def read_pixels(path: Path) -> Array:
+    try:
+        return decode_pixels(path.read_bytes())
+    except (InputError, OSError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
+
+
+def encode_image(pixels: Array, suffix: str, jpeg_quality: int = 95) -> bytes:
+    """Encode RGB or single-channel pixels in the format that `suffix` names."""
+    stored = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    options = [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, stored, options)[1].tobytes()
+
+
+def write_image(path: Path, pixels: Array, jpeg_quality: int = 95) -> None:
+    with atomic_path(path) as partial:
+        partial.write_bytes(encode_image(pixels, path.suffix, jpeg_quality))
+
+
+def list_images(folder: Path) -> list[Path]:
+    """A folder's images in natural order (2 before 10), without hidden files."""
+
+    def natural(path: Path) -> tuple[list[int | str], str]:
+        parts = re.split(r"([0-9]+)", path.stem.lower())
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+
+    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted((path for path in visible if path.suffix.lower() in IMAGE_SUFFIXES), key=natural)

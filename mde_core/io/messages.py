@@ -1,0 +1,105 @@
+"""Decodes sensor_msgs by their fields alone, so that no ROS is needed."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.camera import MAX_SIDE, Camera
+from mde_core.errors import CalibrationError, InputError
+from mde_core.io.images import decode_pixels, decode_rgb, to_8_bit
+
+# OpenCV names a Bayer pattern by its second row, ROS by its first.
+_BAYER = {
+    "rggb": cv2.COLOR_BayerBG2RGB,
+    "bggr": cv2.COLOR_BayerRG2RGB,
+    "gbrg": cv2.COLOR_BayerGR2RGB,
+    "grbg": cv2.COLOR_BayerGB2RGB,
+}
+_FAMILIES: dict[str, tuple[int, int | None]] = {
+    "rgb": (3, None),
+    "bgr": (3, cv2.COLOR_BGR2RGB),
+    "rgba": (4, cv2.COLOR_RGBA2RGB),
+    "bgra": (4, cv2.COLOR_BGRA2RGB),
+    "mono": (1, cv2.COLOR_GRAY2RGB),
+    **{f"bayer_{pattern}": (1, code) for pattern, code in _BAYER.items()},
+}
+# encoding: (channels, bytes in a channel, conversion to RGB)
+ENCODINGS: dict[str, tuple[int, int, int | None]] = {
+    **{
+        f"{family}{8 * size}": (channels, size, code)
+        for family, (channels, code) in _FAMILIES.items()
+        for size in (1, 2)
+    },
+    "8uc1": (1, 1, cv2.COLOR_GRAY2RGB),
+    "8uc3": (3, 1, cv2.COLOR_BGR2RGB),
+    "yuv422": (2, 1, cv2.COLOR_YUV2RGB_UYVY),
+    "uyvy": (2, 1, cv2.COLOR_YUV2RGB_UYVY),
+    "yuv422_yuy2": (2, 1, cv2.COLOR_YUV2RGB_YUY2),
+    "yuyv": (2, 1, cv2.COLOR_YUV2RGB_YUY2),
+    "nv12": (1, 1, cv2.COLOR_YUV2RGB_NV12),
+    "nv21": (1, 1, cv2.COLOR_YUV2RGB_NV21),
+}
+
+
+def decode_image(message: Any) -> Array:
+    """uint8 RGB from an Image or a CompressedImage. It may share the message's memory."""
+    return _decode_compressed(message) if hasattr(message, "format") else _decode_raw(message)
+
+
+def _decode_raw(message: Any) -> Array:
+    encoding = message.encoding.lower()
+    if encoding not in ENCODINGS:
+        raise InputError(f"the encoding {encoding[:32]!r} is not supported; publish rgb8 or bgr8")
+    channels, size, conversion = ENCODINGS[encoding]
+    width, rows, step = message.width, message.height, message.step
+    if not (2 <= width <= MAX_SIDE and 2 <= rows <= MAX_SIDE):
+        raise InputError(f"the image size {width}x{rows} is outside 2 to {MAX_SIDE} px")
+    planar = encoding.startswith("nv")
+    if ((planar or channels == 2) and width % 2) or (planar and rows % 2):
+        raise InputError(f"{encoding} needs even sides, not {width}x{rows}")
+    if planar:
+        # Some drivers count the chroma plane into `step`, to keep step x height the data's size.
+        step = width if 2 * step == 3 * width and len(message.data) == step * rows else step
+        rows += rows // 2
+    if step < width * channels * size:
+        raise InputError(f"step is {step}, less than a row of {width} {encoding} pixels")
+    if len(message.data) < step * rows:
+        raise InputError(f"data holds {len(message.data)} bytes, and the image needs {step * rows}")
+    dtype = np.dtype(f"{'>' if message.is_bigendian else '<'}u{size}")
+    shape, strides = (rows, width, channels), (step, channels * size, size)
+    stored = np.ndarray(shape, dtype, message.data, strides=strides)
+    pixels = to_8_bit(np.ascontiguousarray(stored, dtype.newbyteorder("=")))
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def _decode_compressed(message: Any) -> Array:
+    """image_transport writes `format` as `SOURCE_ENCODING; CODEC compressed STORED_ENCODING`."""
+    source, _, stored = message.format.lower().partition(";")
+    data = memoryview(message.data)
+    if "compresseddepth" in stored:
+        raise InputError("this is a compressed depth image, not a camera's frame")
+    if source.startswith("bayer_") and source in ENCODINGS:
+        mosaic = decode_pixels(data)
+        if mosaic.ndim == 2 and (conversion := ENCODINGS[source][2]) is not None:
+            return cv2.cvtColor(to_8_bit(mosaic), conversion)
+    rgb = decode_rgb(data)
+    return cv2.cvtColor(rgb, cv2.COLOR_BGR2RGB) if "compressed rgb" in stored else rgb
+
+
+def decode_camera_info(message: Any) -> Camera:
+    """The camera of the images as they are published, after the region of interest and binning."""
+    camera = Camera.from_ros(
+        message.width, message.height, message.k, message.distortion_model, message.d
+    )
+    roi = message.roi
+    if roi.width and roi.height:
+        if roi.x_offset + roi.width > camera.width or roi.y_offset + roi.height > camera.height:
+            raise CalibrationError("the region of interest leaves the calibrated image")
+        camera = camera.cropped(roi.x_offset, roi.y_offset, roi.width, roi.height)
+    across, down = max(message.binning_x, 1), max(message.binning_y, 1)
+    if (across, down) == (1, 1):
+        return camera
+    width, height = camera.width // across, camera.height // down
+    return camera.cropped(0, 0, width * across, height * down).resized(width, height)

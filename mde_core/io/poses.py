@@ -1,0 +1,68 @@
+"""Camera poses as TUM rows: seconds, camera-to-world metres, quaternion xyzw."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mde_core.arrays import Array, length
+from mde_core.errors import InputError
+from mde_core.io.text import read_text
+
+COLUMNS = "time tx ty tz qx qy qz qw"
+
+
+@dataclass(frozen=True)
+class Poses:
+    times: Array
+    positions: Array
+    quaternions: Array
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+
+def read_poses(path: Path) -> Poses:
+    rows: list[list[float]] = []
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        text, _, comment = line.replace('"', "").partition("#")
+        # Where semicolons or blanks alone part eight fields, a comma is a decimal comma.
+        fields = [field.strip(",").replace(",", ".") for field in re.findall(r"[^\s;]+", text)]
+        if len(fields) != 8:
+            fields = re.findall(r"[^\s;,]+", text)
+        try:
+            if not rows and not any(re.match(r"[-+.]?\d", field) for field in fields):
+                _check_header(fields or re.findall(r"[^\s;,]+", comment))
+            elif fields:
+                rows.append(_parse_row(fields))
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from error
+    if not rows:
+        raise InputError(f"{path}: no poses; expected rows of `{COLUMNS}`")
+    table = np.array(rows)
+    return Poses(table[:, 0], table[:, 1:4], table[:, 4:] / length(table[:, 4:])[:, None])
+
+
+def _check_header(names: list[str]) -> None:
+    """Columns in another order would read without error, as other poses."""
+    axes = [re.sub(r"[\[(].*", "", name).lower()[-1:] for name in names]
+    named = "".join(axis for axis in axes if axis in "xyzw")
+    if len(names) == 8 and len(named) >= 7 and "".join(axes[1:]) != "xyzxyzw":
+        raise ValueError(f"the columns must be `{COLUMNS}`, not `{' '.join(names)}`")
+
+
+def _parse_row(fields: list[str]) -> list[float]:
+    if len(fields) != 8:
+        raise ValueError(f"expected 8 numbers (`{COLUMNS}`), found {len(fields)} fields")
+    row = [float(field) for field in fields]
+    if not np.isfinite(row).all():
+        raise ValueError("a value is not finite")
+    if abs(np.linalg.norm(row[4:]) - 1) > 0.02:
+        raise ValueError(f"the last four numbers are not a unit quaternion; expected `{COLUMNS}`")
+    return row
+
+
+def write_poses(path: Path, poses: Poses) -> None:
+    table = np.column_stack([poses.times, poses.positions, poses.quaternions])
+    np.savetxt(path, table, fmt="%.9f", header=COLUMNS)

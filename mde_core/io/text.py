@@ -1,0 +1,45 @@
+"""Text files as people save them."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mde_core.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+class _StringLoader(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for key, _ in node.value:
+            if keys.count(key.value) > 1:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml_strings(text: str, origin: str) -> Any:
+    """YAML with every scalar left a string, since YAML 1.1 misreads `5e-6`, `no` and `010`."""
+    # OpenCV's header is not valid YAML.
+    text = re.sub(r"\A\s*%YAML[: ]1\.\d", "", text)
+    try:
+        return yaml.load(text, _StringLoader)
+    except yaml.YAMLError as error:
+        reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise InputError(f"{origin}: not valid YAML: {reason}") from error
+
+
+def read_yaml_strings(path: Path) -> dict[str, Any]:
+    fields = parse_yaml_strings(read_text(path), str(path))
+    if not isinstance(fields, dict):
+        raise InputError(f"{path}: expected YAML lines of the form `key: value`")
+    return fields

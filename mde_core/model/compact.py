@@ -1,0 +1,91 @@
+"""The compact network: a residual U-Net that is told each pixel's viewing angle."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mde_core.units import MM
+
+WIDTHS = (32, 64, 104, 144)
+TYPICAL_RANGE = 12 * MM
+
+
+def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    padding = (kernel - stride + 1) // 2
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = _conv(width, width), _conv(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features + self.second(self.first(features).relu_())).relu_()
+
+
+class Merge(nn.Module):
+    """One decoder step: coarse features, enlarged, meet the encoder's and the scene's summary."""
+
+    def __init__(self, coarse: int, fine: int, summary: int) -> None:
+        super().__init__()
+        self.narrow = _conv(coarse, fine, 1)
+        self.gain = nn.Linear(summary, fine)
+        self.refine = Residual(fine)
+
+    def forward(self, coarse: Tensor, skip: Tensor, summary: Tensor) -> Tensor:
+        enlarged = functional.interpolate(self.narrow(coarse), scale_factor=2.0, mode="bilinear")
+        gain = 2 * self.gain(summary).sigmoid()[:, :, None, None]
+        return self.refine(enlarged + skip * gain)
+
+
+class CompactNet(nn.Module):
+    """uint8 RGB (N x S x S x 3) and `ModelView.rays` (N x 3 x S x S) to metres (N x S x S)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        entries = [_conv(8, WIDTHS[0], 6, 4), *map(_conv, WIDTHS, WIDTHS[1:], [3] * 3, [2] * 3)]
+        self.encoder = nn.ModuleList(
+            nn.Sequential(entry, nn.ReLU(inplace=True), Residual(width))
+            for entry, width in zip(entries, WIDTHS, strict=True)
+        )
+        summary = WIDTHS[-1]
+        self.summarise = nn.Sequential(nn.Linear(sum(WIDTHS), summary), nn.ReLU())
+        self.broadcast = nn.Linear(summary, summary)
+        self.decoder = nn.ModuleList(
+            Merge(WIDTHS[level + 1], WIDTHS[level], summary) for level in (2, 1, 0)
+        )
+        self.shape_head = nn.Conv2d(WIDTHS[0], 4, 3, padding=1, padding_mode="replicate")
+        self.scale_head = nn.Linear(summary, 1)
+        nn.init.zeros_(self.shape_head.weight)
+        nn.init.zeros_(self.scale_head.weight)
+
+    def forward(self, image: Tensor, rays: Tensor) -> Tensor:
+        off_axis_squared = rays[:, :1] ** 2 + rays[:, 1:2] ** 2
+        features = torch.cat([_exposure_free(image, rays[:, 2:]), rays, off_axis_squared], dim=1)
+        features = features.contiguous(memory_format=torch.channels_last)
+        skips = []
+        for stage in self.encoder:
+            features = stage(features)
+            skips.append(features)
+        summary = self.summarise(torch.cat([skip.mean(dim=(2, 3)) for skip in skips], dim=1))
+        features = skips.pop() + self.broadcast(summary)[:, :, None, None]
+        for merge in self.decoder:
+            features = merge(features, skips.pop(), summary)
+        log_range = functional.pixel_shuffle(self.shape_head(features), 2)
+        log_range = log_range + self.scale_head(summary)[:, :, None, None] + math.log(TYPICAL_RANGE)
+        log_range = functional.interpolate(log_range, scale_factor=2.0, mode="bilinear")
+        # Brightness follows the range along the ray, so that is learnt, and z derived from it.
+        return (log_range.exp() * off_axis_squared.sqrt().cos().clamp(min=0.05))[:, 0]
+
+
+def _exposure_free(image: Tensor, valid: Tensor) -> Tensor:
+    """Log colour about its mean, which no gain or white balance changes, and plain brightness."""
+    colour = image.float().permute(0, 3, 1, 2) / 255
+    log = (colour + 0.02).log() * valid
+    mean = log.mean(dim=(2, 3), keepdim=True) / (valid.mean(dim=(2, 3), keepdim=True) + 1e-6)
+    brightness = (colour[:, :1] + colour[:, 1:2] + colour[:, 2:]) * (4 / 3) - 2
+    return torch.cat([2 * (log - mean), brightness], dim=1) * valid

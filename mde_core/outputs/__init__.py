@@ -1,0 +1,1 @@
+"""What is made from a DepthFrame, as arrays: the cloud, the rectified set and pictures."""

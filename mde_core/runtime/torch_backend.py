@@ -1,0 +1,21 @@
+"""Networks in torch, in fp32: the reference that other backends are checked against."""
+
+import torch
+from torch import nn
+
+from mde_core.arrays import Array
+from mde_core.model.card import ModelCard
+
+
+class TorchBackend:
+    name = "torch"
+
+    def __init__(self, network: nn.Module, card: ModelCard) -> None:
+        self.card = card
+        self._network = network
+        self._device = next(network.parameters()).device
+
+    @torch.inference_mode()
+    def __call__(self, image: Array, rays: Array) -> Array:
+        inputs = (torch.from_numpy(array)[None].to(self._device) for array in (image, rays))
+        return self._network(*inputs)[0].cpu().numpy()

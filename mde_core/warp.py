@@ -1,0 +1,87 @@
+"""Look-up tables that carry an image from one camera to another at the same pose."""
+
+import cv2
+import numpy as np
+
+from mde_core.arrays import Array, pixel_grid
+from mde_core.camera import Camera
+
+# Lenses are smooth: solving on a lattice this fine and interpolating errs by under 0.02 px.
+LATTICE_SIDE = 320
+NOWHERE = -16.0
+
+
+def pixel_map(target: Camera, source: Camera) -> Array:
+    """For each pixel of `target`, its float32 (x, y) in `source`, or NOWHERE."""
+    step = -(-max(target.width, target.height) // LATTICE_SIDE)
+    if step == 1:
+        table = source.project(target.rays()).astype(np.float32)
+    else:
+        # One spare cell on every side keeps the interpolation from clamping.
+        columns, rows = target.width // step + 3, target.height // step + 3
+        lattice = (pixel_grid(columns, rows) - 0.5) * step - 0.5
+        coarse = source.project(target.unproject(lattice)).astype(np.float32)
+        table = cv2.resize(coarse, (columns * step, rows * step))
+        table = table[step : step + target.height, step : step + target.width].copy()
+    cv2.patchNaNs(table, NOWHERE)
+    return table
+
+
+def sample_mask(mask: Array, table: Array) -> Array:
+    """Whether each entry of a pixel map lands on the mask."""
+    return cv2.remap(mask.view(np.uint8), table, None, cv2.INTER_NEAREST).view(bool)
+
+
+class ImageWarp:
+    """Resamples frames into a smaller camera, averaging so that fine detail does not alias."""
+
+    MAX_SAMPLES_ACROSS = 3
+
+    def __init__(self, source: Camera, target: Camera, content: Array) -> None:
+        self._size = (target.width, target.height)
+        across = int(np.clip(round(source.fx / target.fx), 1, self.MAX_SAMPLES_ACROSS))
+        across = min(across, max(1, 1024 // max(self._size)))
+        table = pixel_map(target.resized(target.width * across, target.height * across), source)
+        # Interpolation must not reach into the border.
+        interior = cv2.erode(content.view(np.uint8), np.ones((3, 3), np.uint8))
+        inside = sample_mask(interior, table)
+        self.valid: Array = inside.reshape(target.height, across, target.width, across).all(
+            axis=(1, 3)
+        )
+        table[~inside] = 0
+        self._table = table
+
+    def __call__(self, image: Array) -> Array:
+        """The image as the target sees it, black where not `valid`."""
+        dense = cv2.remap(image, self._table, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        small = cv2.resize(dense, self._size, interpolation=cv2.INTER_AREA)
+        return cv2.copyTo(small, self.valid.view(np.uint8))
+
+
+class DepthWarp:
+    """Resamples a model's depth into another camera: NaN where not `valid`, +Inf out of range."""
+
+    def __init__(self, source: Camera, target: Camera, content: Array) -> None:
+        table = pixel_map(target, source)
+        self.valid = content & (table[..., 0] != NOWHERE)
+        x, y, width, height = cv2.boundingRect(self.valid.view(np.uint8))
+        self._box = np.s_[y : y + height, x : x + width]
+        table = table[self._box]
+        # Invalid pixels read from rows of NaN below the depth, which saves a masking pass.
+        table[..., 0] = table[..., 0].clip(0, source.width - 1)
+        table[..., 1] = table[..., 1].clip(0, source.height - 1)
+        table[~self.valid[self._box]] = (1, source.height + 1.5)
+        self._table = np.ascontiguousarray(table)
+
+    def __call__(self, depth: Array, max_depth: float, out: Array | None = None) -> Array:
+        padded = np.pad(depth, ((0, 1), (0, 1)), mode="edge")
+        padded = np.vstack([padded, np.full((3, padded.shape[1]), np.nan, np.float32)])
+        out = np.empty(self.valid.shape, np.float32) if out is None else out
+        rows, columns = self._box
+        out[: rows.start] = out[rows.stop :] = np.nan
+        out[rows, : columns.start] = out[rows, columns.stop :] = np.nan
+        box = out[self._box]
+        cv2.remap(padded, self._table, None, cv2.INTER_LINEAR, box, cv2.BORDER_REPLICATE)
+        if (depth > max_depth).any():
+            np.copyto(box, np.inf, where=box > max_depth)
+        return out
