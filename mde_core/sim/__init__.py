@@ -1,0 +1,1 @@
+"""The simulator: labelled bronchoscope views of CT, mesh and procedural airways."""

@@ -1,0 +1,81 @@
+"""Training sets: many patients, each seen through many scopes, each view with its own look."""
+
+import multiprocessing
+import os
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import msgspec
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from mde_core.errors import InputError
+from mde_core.io.files import require_empty
+from mde_core.sim.airway import Airway
+from mde_core.sim.meshes import read_surface
+from mde_core.sim.renderer import Renderer
+from mde_core.sim.scope import Scope
+from mde_core.sim.trajectory import scatter
+from mde_core.sim.variation import procedural_airway, varied
+from mde_core.sim.writer import write_sequence
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`patients` x `scopes` x `views` pictures, of a mask or mesh, or else of procedural trees."""
+
+    patients: Count
+    scopes: Count = 10
+    views: Count = 30
+    size: Annotated[int, msgspec.Meta(ge=64, le=2048)] = 160
+    anatomy: str | None = None
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+def render_dataset(simulation: Simulation, folder: Path) -> None:
+    """Render the patients that `folder` still lacks, on all cores."""
+    record = folder / "simulation.json"
+    if not record.exists():
+        if simulation.anatomy:
+            _load(simulation.anatomy)  # A wrong path must leave no record behind.
+        require_empty(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        record.write_bytes(msgspec.json.encode(simulation))
+    elif record.read_bytes() != msgspec.json.encode(simulation):
+        raise InputError(f"{folder} was rendered with other settings; remove it or name another")
+    missing = [n for n in range(simulation.patients) if not (folder / f"{n:04d}").exists()]
+    if not missing:
+        return
+    workers = min(len(os.sched_getaffinity(0)), len(missing))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        done = pool.map(partial(_render_patient, simulation, folder), missing)
+        for _ in tqdm(done, f"render {folder.name}", len(missing), unit="patient"):
+            pass
+
+
+@lru_cache(maxsize=1)
+def _load(anatomy: str) -> Airway:
+    return Airway(read_surface(Path(anatomy)))
+
+
+def _render_patient(simulation: Simulation, folder: Path, patient: int) -> None:
+    # Each core already has a process of its own.
+    threadpool_limits(1)
+    cv2.setNumThreads(1)
+    rng = np.random.default_rng([simulation.seed, patient])
+    anatomy = simulation.anatomy
+    airway = varied(_load(anatomy), rng) if anatomy else procedural_airway(rng)
+    renderer = Renderer(airway)
+    unfinished = folder / f".{patient:04d}"
+    shutil.rmtree(unfinished, ignore_errors=True)
+    for number in range(simulation.scopes):
+        scope, poses = Scope.random(simulation.size, rng), scatter(airway, simulation.views, rng)
+        views = renderer.views(scope, poses, None, rng)
+        write_sequence(unfinished / f"{number:02d}", scope.camera, poses, views)
+    unfinished.rename(folder / f"{patient:04d}")

@@ -1,0 +1,94 @@
+"""One `mde render`: anatomy and poses in, a sequence folder out."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from mde_core.errors import InputError
+from mde_core.io import sequence
+from mde_core.io.files import require_empty
+from mde_core.io.images import write_image
+from mde_core.io.inputs import Input
+from mde_core.io.poses import Poses
+from mde_core.sim.airway import Airway
+from mde_core.sim.alignment import overlay, poses_for_frames
+from mde_core.sim.look import Look
+from mde_core.sim.meshes import read_surface, write_surface
+from mde_core.sim.renderer import LabelledView, Renderer
+from mde_core.sim.scope import Scope
+from mde_core.sim.trajectory import fly_through, scatter
+from mde_core.sim.variation import procedural_airway, varied
+from mde_core.sim.writer import write_sequence
+
+
+@dataclass(frozen=True)
+class RenderJob:
+    scope: Scope
+    anatomy: Path | None = None
+    label: int | None = None
+    vary: bool = False
+    poses: Poses | None = None
+    frames: int = 200
+    scatter: bool = False
+    real: Input | None = None  # The frames that `poses` belong to.
+    seed: int = 0
+
+
+def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
+    """Returns how many views were written, and how many of those lay outside the airway."""
+    require_empty(out)
+    rng = np.random.default_rng(job.seed)
+    airway = _airway(job, rng)
+    poses = job.poses or (scatter if job.scatter else fly_through)(airway, job.frames, rng)
+    names = None
+    if job.real:
+        listing = [(frame.name, frame.seconds) for frame in job.real]
+        names = [name for name, _ in listing]
+        poses = poses_for_frames(poses, [seconds for _, seconds in listing])
+    renderer = Renderer(airway)
+    outside = renderer.outside(poses) if job.poses else np.zeros(len(poses), bool)
+    if outside.mean() > 0.5:
+        raise InputError(
+            f"{outside.sum()} of {len(poses)} poses lie outside the airway. They must be "
+            "camera-to-world, in metres (not mm), in the anatomy's LPS frame (not RAS)"
+        )
+    views: Iterable[LabelledView] = (
+        replace(view, depth=np.full_like(view.depth, np.nan)) if lost else view
+        for view, lost in zip(
+            renderer.views(job.scope, poses, None if job.scatter else Look(), rng),
+            outside,
+            strict=True,
+        )
+    )
+    if job.real:
+        views = _saving_overlays(views, job.real, out / sequence.OVERLAY)
+    out.mkdir(parents=True, exist_ok=True)
+    write_surface(out / sequence.SURFACE, airway.surface)
+    # The matrix products are too small to gain from BLAS threads.
+    with threadpool_limits(1):
+        write_sequence(
+            out, job.scope.camera, poses, tqdm(views, total=len(poses), unit="view"), names
+        )
+    return len(poses), int(outside.sum())
+
+
+def _airway(job: RenderJob, rng: np.random.Generator) -> Airway:
+    if job.anatomy is None:
+        return procedural_airway(rng)
+    airway = Airway(read_surface(job.anatomy, job.label))
+    return varied(airway, rng) if job.vary else airway
+
+
+def _saving_overlays(
+    views: Iterable[LabelledView], real: Input, folder: Path
+) -> Iterator[LabelledView]:
+    folder.mkdir(parents=True)
+    for view, frame in zip(views, real, strict=True):
+        if frame.rgb.shape != view.rgb.shape:
+            raise InputError(f"{real.path}: frame {frame.name} differs in size from the first")
+        write_image(folder / f"{frame.name}.jpg", overlay(frame.rgb, view.depth))
+        yield view

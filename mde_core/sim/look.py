@@ -1,0 +1,120 @@
+"""Everything about a picture that is not geometry: tissue, lamps and sensor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mde_core.units import MM
+
+Colour = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Tissue:
+    colour: Colour = (0.72, 0.34, 0.31)
+    tumour_colour: Colour = (0.7, 0.42, 0.34)
+    mottle: float = 0.1
+    grain: float = 0.04
+    vessels: float = 0.45
+    ring_pallor: float = 0.2
+    bumps: float = 0.07
+    gloss: float = 1.5
+    shininess: float = 250.0
+    texture_scale: float = 1.0
+    texture_shift: float = 0.0
+
+
+@dataclass(frozen=True)
+class Lamps:
+    positions: tuple[tuple[float, float, float], ...] = (
+        (-1.6 * MM, 0.6 * MM, 0),
+        (1.6 * MM, 0.6 * MM, 0),
+    )
+    beam: float = 1.2  # The power of the cosine by which light fades off axis.
+    falloff: float = 2.0
+    softness: float = 0.15  # Light wraps round this far, as it does in translucent tissue.
+    bounce: float = 0.7
+
+
+@dataclass(frozen=True)
+class Sensor:
+    brightness: float = 0.5
+    peak_metering: float = 0.3
+    gamma: float = 2.2
+    shoulder: float = 0.5
+    shadow_lift: float = 0.05
+    black_point: float = 0.0
+    glare: float = 0.01
+    white_balance: Colour = (1.0, 1.0, 1.0)
+    blur: float = 0.002  # A share of the picture's width.
+    noise: float = 0.008
+    jpeg_quality: int = 92
+
+
+@dataclass(frozen=True)
+class Look:
+    tissue: Tissue = Tissue()
+    lamps: Lamps = Lamps()
+    sensor: Sensor = Sensor()
+
+    @classmethod
+    def random(cls, rng: np.random.Generator) -> "Look":
+        """A look from ranges wider than any one scope, so that a model leans on none of it."""
+        return cls(_random_tissue(rng), _random_lamps(rng), _random_sensor(rng))
+
+
+def _colour(values: np.ndarray) -> Colour:
+    red, green, blue = values.tolist()
+    return red, green, blue
+
+
+def _random_tissue(rng: np.random.Generator) -> Tissue:
+    green = rng.uniform(0.25, 0.85)
+    colour = rng.uniform(0.5, 0.9) * np.array([1, green, min(green * rng.uniform(0.65, 1.25), 1)])
+    # Growths range from the wall's own colour to dark red, yellow and white.
+    tint = rng.normal(0, 0.3) + rng.normal(0, 0.4) * np.array([0, 1, 1]) + rng.normal(0, 0.15, 3)
+    tumour = (colour * np.exp(tint * (rng.random() < 0.8))).clip(0.04, 0.9)
+    return Tissue(
+        colour=_colour(colour),
+        tumour_colour=_colour(tumour),
+        mottle=0.35 * rng.random() ** 2,
+        grain=0.15 * rng.random() ** 2,
+        vessels=max(rng.uniform(-0.3, 1.0), 0),
+        ring_pallor=max(rng.uniform(-0.3, 0.45), 0),
+        bumps=0.2 * rng.random() ** 1.5,
+        gloss=float(np.exp(rng.uniform(-2.5, 1.5))),
+        shininess=float(np.exp(rng.uniform(3, 6.5))),
+        texture_scale=float(np.exp(rng.uniform(-0.6, 0.6))),
+        texture_shift=rng.uniform(0, 1000),
+    )
+
+
+def _random_lamps(rng: np.random.Generator) -> Lamps:
+    count = rng.choice([1, 2, 3], p=[0.15, 0.7, 0.15])
+    bearings = rng.uniform(0, 2 * np.pi) + np.arange(count) * 2 * np.pi / count * rng.uniform(
+        0.7, 1
+    )
+    reach, setback = rng.uniform(0.7, 2.8) * MM, rng.uniform(0, 1) ** 2 * MM
+    return Lamps(
+        positions=tuple((reach * np.cos(at), reach * np.sin(at), -setback) for at in bearings),
+        beam=3.5 * rng.random() ** 1.5,
+        falloff=float(np.clip(rng.normal(2.0, 0.15), 1.5, 2.2)),
+        softness=0.5 * rng.random() ** 2,
+        bounce=max(rng.uniform(-0.15, 1.4), 0),
+    )
+
+
+def _random_sensor(rng: np.random.Generator) -> Sensor:
+    return Sensor(
+        brightness=rng.uniform(0.28, 0.68),
+        peak_metering=rng.uniform(0, 0.7),
+        gamma=rng.uniform(1.8, 2.6) if rng.random() < 0.75 else rng.uniform(1.0, 1.8),
+        shoulder=max(rng.uniform(-0.4, 1), 0),
+        shadow_lift=max(rng.uniform(-0.35, 0.35), 0),
+        black_point=max(rng.uniform(-0.2, 0.1), 0),
+        glare=0.05 * rng.random() ** 3,
+        white_balance=_colour(np.exp(rng.normal(0, 0.15, 3))),
+        blur=0.008 * rng.random() ** 3,
+        noise=0.025 * rng.random() ** 2,
+        jpeg_quality=int(rng.integers(80, 99)),
+    )

@@ -1,0 +1,54 @@
+"""Finds what each ray meets, with Embree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from embreex.mesh_construction import TriangleMesh
+from embreex.rtcore_scene import EmbreeScene
+
+from mde_core.arrays import Array, normalized
+from mde_core.sim.airway import Airway
+
+
+@dataclass(frozen=True)
+class Hits:
+    """One row for each ray, in the world's axes."""
+
+    rays: Array
+    distance: Array  # +Inf where the ray leaves through an open end.
+    normal: Array  # Faces the ray's origin.
+    cartilage: Array
+    on_tumour: Array
+
+
+class Raycaster:
+    def __init__(self, airway: Airway) -> None:
+        surface = airway.surface
+        # Embree works in float32, so keep coordinates small.
+        self.centre = surface.bounds.mean(axis=0)
+        self._faces = np.asarray(surface.faces, np.int32)
+        self._wall_faces = len(airway.wall.faces)
+        self._scene = EmbreeScene(robust=True)
+        TriangleMesh(self._scene, (surface.vertices - self.centre).astype(np.float32), self._faces)
+        self._attributes = np.zeros((len(surface.vertices), 4), np.float32)
+        for corner in range(3):
+            np.add.at(self._attributes[:, :3], self._faces[:, corner], surface.triangles_cross)
+        self._attributes[:, :3] = normalized(self._attributes[:, :3])
+        if airway.cartilage is not None:
+            self._attributes[: len(airway.cartilage), 3] = airway.cartilage
+
+    def cast(self, origin: Array, rays: Array) -> Hits:
+        origins = np.tile((origin - self.centre).astype(np.float32), (len(rays), 1))
+        found = self._scene.run(origins, rays, output=1)
+        met = found["primID"] >= 0
+        faces = np.where(met, found["primID"], 0)
+        u, v = np.where(met, found["u"], 0), np.where(met, found["v"], 0)
+        corners = self._attributes.take(self._faces.take(faces, axis=0), axis=0)
+        blended = np.einsum("nc,nca->na", np.stack([1 - u - v, u, v], axis=-1), corners)
+        normal = normalized(blended[:, :3])
+        # Meshes come with either winding. The face's own normal tells which side the ray met.
+        flat = np.where(met[:, None], found["Ng"], 0)
+        away = np.einsum("ni,ni->n", flat, rays) * np.einsum("ni,ni->n", flat, normal) > 0
+        normal *= np.where(away, np.float32(-1), np.float32(1))[:, None]
+        distance = np.where(met, found["tfar"], np.float32(np.inf))
+        return Hits(rays, distance, normal, blended[:, 3], faces >= self._wall_faces)

@@ -1,0 +1,127 @@
+"""A seeded bronchial tree with adult dimensions, in LPS metres."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import trimesh
+
+from mde_core.arrays import Array, length, normalized
+from mde_core.sim.volume import isosurface
+from mde_core.units import MM
+
+VOXEL = 0.6 * MM
+THINNEST = 1.35 * MM
+POSTERIOR = np.array([0.0, 1.0, 0.0])
+
+# name: (parent, heading, length in mm, radius as a share of the trachea's)
+CENTRAL_AIRWAYS = {
+    "right main": ("trachea", (-0.55, 0.05, -0.85), 24, 0.82),
+    "left main": ("trachea", (0.72, 0.12, -0.68), 50, 0.68),
+    "right upper": ("right main", (-0.95, 0.0, 0.2), 17, 0.53),
+    "intermedius": ("right main", (-0.35, 0.12, -0.93), 27, 0.63),
+    "right middle": ("intermedius", (-0.45, -0.7, -0.55), 18, 0.37),
+    "right lower": ("intermedius", (-0.35, 0.3, -0.9), 14, 0.5),
+    "left upper": ("left main", (0.92, -0.3, 0.1), 15, 0.55),
+    "left lower": ("left main", (0.42, 0.35, -0.85), 17, 0.52),
+}
+
+
+@dataclass(frozen=True)
+class Branch:
+    start: Array
+    heading: Array
+    length: float
+    radius: float
+    mouth_radius: float
+    flatness: float = 0.0  # How far the back wall cuts in, as a share of the radius.
+
+    def child(self, heading: Array, length: float, radius: float, flatness: float = 0) -> "Branch":
+        mouth = 0.5 * (radius + self.radius)
+        return Branch(self.end, normalized(heading), length, radius, mouth, flatness)
+
+    @property
+    def end(self) -> Array:
+        return self.start + self.heading * self.length
+
+
+def procedural_surface(rng: np.random.Generator) -> trimesh.Trimesh:
+    branches = list(_grow(rng))
+    boxes = np.array([_bounds(branch) for branch in branches])
+    origin = boxes[:, 0].min(axis=0)
+    corners = np.rint((boxes - origin) / VOXEL).astype(int)
+    field = np.full(corners[:, 1].max(axis=0), -4 * MM, np.float32)
+    blend = rng.uniform(0.4, 2.0) * MM
+    for branch, (low, high) in zip(branches, corners, strict=True):
+        box = tuple(map(slice, low, high))
+        offsets = np.moveaxis(np.mgrid[box], 0, -1) * VOXEL + (origin - branch.start)
+        inside = _depth_inside(branch, offsets.astype(np.float32), rng)
+        # A smooth maximum rounds each carina.
+        overlap = np.maximum(blend - np.abs(field[box] - inside), 0)
+        field[box] = np.maximum(field[box], inside) + overlap**2 / (4 * blend)
+    return isosurface(field, np.eye(3) * VOXEL, origin)
+
+
+def _grow(rng: np.random.Generator) -> Iterator[Branch]:
+    radius = rng.uniform(8.0, 10.0) * MM
+    flatness = rng.uniform(0.05, 0.45)
+    down = normalized(np.array([0, 0.15, -1]) + rng.normal(0, 0.05, 3))
+    named = {
+        "trachea": Branch(np.zeros(3), down, rng.uniform(90, 120) * MM, radius, radius, flatness)
+    }
+    for name, (parent, heading, span, share) in CENTRAL_AIRWAYS.items():
+        named[name] = named[parent].child(
+            heading + rng.normal(0, 0.1, 3),
+            span * MM * rng.uniform(0.8, 1.2),
+            radius * share * rng.uniform(0.88, 1.12),
+            flatness * rng.uniform(0.3, 1) * (share > 0.6),
+        )
+    yield from named.values()
+    parents = {parent for parent, *_ in CENTRAL_AIRWAYS.values()}
+    for name, branch in named.items():
+        if name not in parents:
+            yield from _divide(branch, rng.normal(size=3), rng)
+
+
+def _divide(parent: Branch, previous_plane: Array, rng: np.random.Generator) -> Iterator[Branch]:
+    """Descendants, each fork turned about a quarter from the last."""
+    side = normalized(np.cross(parent.heading, previous_plane + rng.normal(0, 0.3, 3)))
+    daughters = [(side, rng.uniform(0.74, 0.9)), (-side, rng.uniform(0.58, 0.8))]
+    if rng.random() < 0.2:
+        daughters.append((np.cross(parent.heading, side), rng.uniform(0.55, 0.7)))
+    for direction, share in daughters:
+        # The thinner daughter turns away more.
+        angle = np.radians(rng.normal(95 - 85 * share, 6))
+        radius = parent.radius * share
+        heading = parent.heading * np.cos(angle) + direction * np.sin(angle)
+        branch = parent.child(heading, radius * rng.uniform(3, 6) + 2 * MM, radius)
+        yield branch
+        if radius > THINNEST / 0.7:
+            yield from _divide(branch, side, rng)
+
+
+def _bounds(branch: Branch) -> Array:
+    ends = np.array([branch.start, branch.end])
+    margin = 1.5 * branch.mouth_radius + 0.06 * branch.length + 2 * MM
+    return np.array([ends.min(axis=0) - margin, ends.max(axis=0) + margin])
+
+
+def _depth_inside(branch: Branch, offsets: Array, rng: np.random.Generator) -> Array:
+    """Roughly the distance to the branch's wall, negative outside it."""
+    back = normalized(POSTERIOR - branch.heading * (POSTERIOR @ branch.heading))
+    frame = np.array([np.cross(back, branch.heading), back, branch.heading], np.float32)
+    x, y, z = np.moveaxis(offsets @ frame.T, -1, 0)
+    along = z.clip(0, branch.length)
+    bow = np.sin(np.pi * along / branch.length) * branch.length
+    x, y = x - bow * rng.uniform(-0.05, 0.05), y - bow * rng.uniform(-0.04, 0.04)
+    flare = (branch.mouth_radius - branch.radius) * np.exp(-along / (1.2 * branch.radius))
+    radius = branch.radius + flare
+    oval = rng.uniform(0.86, 1.16)
+    # Blunt ends leave the shape of a fork to the daughters.
+    inside = radius - length(np.stack([x * oval, y / oval, 1.8 * (z - along)], axis=-1))
+    if branch.flatness:
+        wall = radius * (1 - branch.flatness) + rng.uniform(-0.15, 0.1) * x**2 / radius - y
+        corner = 0.3 * branch.radius
+        rounding = np.maximum(corner - np.abs(inside - wall), 0) ** 2 / (4 * corner)
+        inside = np.minimum(inside, wall) - rounding
+    return inside

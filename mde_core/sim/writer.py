@@ -1,0 +1,43 @@
+"""Saves rendered views as a sequence folder."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.camera import Camera
+from mde_core.io import sequence
+from mde_core.io.images import write_image
+from mde_core.io.poses import Poses, write_poses
+from mde_core.sim.renderer import LabelledView
+
+
+def write_sequence(
+    folder: Path,
+    camera: Camera,
+    poses: Poses,
+    views: Iterable[LabelledView],
+    names: list[str] | None = None,
+) -> None:
+    for part in (sequence.IMAGES, sequence.DEPTH, sequence.BOUNDARY):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    camera.to_yaml(folder / sequence.CAMERA)
+    write_poses(folder / sequence.POSES, poses)
+    names = names or [f"{index:06d}" for index in range(len(poses))]
+    for view, name in zip(views, names, strict=True):
+        image = folder / sequence.IMAGES / f"{name}.jpg"
+        write_image(image, view.rgb, view.look.sensor.jpeg_quality)
+        sequence.write_depth(sequence.depth_path(image), view.depth)
+        write_image(folder / sequence.BOUNDARY / f"{name}.png", _tumour_rim(view))
+
+
+def _tumour_rim(view: LabelledView) -> Array:
+    """A band about 2% of the picture wide along the tumour's outline."""
+    side = 2 * max(1, round(0.01 * min(view.tumour.shape))) + 1
+    kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+    seen = ~np.isnan(view.depth)
+    near_tumour = cv2.dilate(view.tumour.view(np.uint8), kernel)
+    near_wall = cv2.dilate((seen & ~view.tumour).view(np.uint8), kernel)
+    return (near_tumour & near_wall & seen) * np.uint8(255)
