@@ -1,0 +1,56 @@
+"""Options that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from mde_core.runtime.backend import BACKENDS
+
+Number = TypeVar("Number", int, float)
+
+
+def between(low: Number, high: Number) -> Callable[[str], Number]:
+    """An argparse type for numbers of the bounds' own type."""
+
+    def number(text: str) -> Number:
+        value = type(low)(text)
+        if not low <= value <= high:
+            raise argparse.ArgumentTypeError(f"must be from {low} to {high}")
+        return value
+
+    return number
+
+
+def frame_size(text: str) -> tuple[int, int]:
+    """`256` or `1920x1080`."""
+    width, _, height = text.lower().partition("x")
+    side = between(32, 4096)
+    return side(width), side(height or width)
+
+
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "input", type=Path, metavar="INPUT", help="an image, a folder, a sequence folder or a video"
+    )
+
+
+def add_calibration(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--camera", type=Path, metavar="YAML", help="a ROS calibration file")
+    group.add_argument(
+        "--fov",
+        type=float,
+        metavar="DEG",
+        help="the rough way: the angle across the picture's width, for an equidistant lens",
+    )
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, metavar="M", help="default: the bundled model")
+    parser.add_argument("--backend", choices=BACKENDS, default="auto")
+
+
+def add_transport(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--compressed", action="store_true", help="the camera sends JPEG")
+    parser.add_argument("--best-effort", action="store_true", help="the camera is not reliable")

@@ -1,0 +1,26 @@
+"""Publish images or a video on ROS 2, as a camera would."""
+
+import argparse
+
+from mde_core.cli import options
+from mde_core.cli.handover import hand_over
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_input(parser)
+    options.add_calibration(parser)
+    options.add_transport(parser)
+    add = parser.add_argument
+    add(
+        "--rate",
+        type=options.between(0.1, 1000.0),
+        metavar="HZ",
+        help="default: the video's, or 30",
+    )
+    add("--loop", action="store_true", help="start again at the end")
+    add("--namespace", default="endoscope", help="default: %(default)s")
+    add("--frame-id", default="endoscope_optical_frame", help="default: %(default)s")
+
+
+def run(args: argparse.Namespace) -> None:
+    hand_over("mde_ros.player", args.words)

@@ -1,0 +1,83 @@
+"""Render labelled views of a CT airway, a mesh or a procedural tree."""
+
+import argparse
+from pathlib import Path
+
+from mde_core.camera import Camera, FieldOfView
+from mde_core.cli import options
+from mde_core.errors import InputError
+from mde_core.extras import needs_extra
+from mde_core.io.inputs import open_input
+from mde_core.io.poses import read_poses
+
+DEFAULT_SIZE, DEFAULT_FOV, DEFAULT_FRAMES = (256, 256), 110.0, 200
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "anatomy",
+        type=Path,
+        nargs="?",
+        metavar="MASK_OR_MESH",
+        help="NIfTI, NRRD, or STL, PLY, OBJ in mm (default: a procedural tree)",
+    )
+    add("--out", type=Path, required=True, metavar="DIR", help="the sequence folder to make")
+    add("--label", type=int, help="the lumen's value, in a mask with several")
+    add("--vary", action="store_true", help="make a new patient of it: size, rings and lesions")
+    options.add_calibration(parser)
+    add("--size", type=options.frame_size, metavar="W[xH]", help="default: the camera's, or 256")
+    add("--border", choices=("round", "octagon", "none"), help="default: round; none with --camera")
+    add("--frames", type=options.between(1, 1_000_000), help=f"default: {DEFAULT_FRAMES}")
+    add(
+        "--scatter",
+        action="store_true",
+        help="unrelated views, each with its own look, for training",
+    )
+    add(
+        "--poses",
+        type=Path,
+        metavar="TUM",
+        help="camera poses in the anatomy's LPS frame, in metres",
+    )
+    add("--overlay", type=Path, metavar="INPUT", help="real frames to draw the geometry over")
+    add("--seed", type=options.between(0, 2**32), default=0)
+
+
+def run(args: argparse.Namespace) -> None:
+    _check_combination(args)
+    with needs_extra("sim"):
+        from mde_core.sim.job import RenderJob, render_sequence
+        from mde_core.sim.scope import Scope
+    real = open_input(args.overlay) if args.overlay else None
+    size = next(iter(real)).rgb.shape[1::-1] if real else args.size
+    if args.camera:
+        camera = Camera.from_yaml(args.camera)
+        scope = Scope(camera.for_frame(*size) if size else camera, args.border or "none")
+    else:
+        fov = FieldOfView(DEFAULT_FOV if args.fov is None else args.fov)
+        width, height = size or DEFAULT_SIZE
+        scope = Scope.equidistant(width, height, fov, args.border or "round")
+    job = RenderJob(
+        scope=scope,
+        anatomy=args.anatomy,
+        label=args.label,
+        vary=args.vary,
+        poses=read_poses(args.poses) if args.poses else None,
+        frames=args.frames or DEFAULT_FRAMES,
+        scatter=args.scatter,
+        real=real,
+        seed=args.seed,
+    )
+    written, outside = render_sequence(job, args.out)
+    note = f" ({outside} have no depth: their poses lie outside the airway)" if outside else ""
+    print(f"wrote {written} simulated views to {args.out}{note}")
+
+
+def _check_combination(args: argparse.Namespace) -> None:
+    if args.poses and (args.frames or args.vary):
+        raise InputError("--poses fixes the views and the anatomy; drop --frames and --vary")
+    if args.overlay and not (args.anatomy and args.poses and args.camera):
+        raise InputError("--overlay needs the anatomy, --poses and --camera")
+    if args.overlay and args.size:
+        raise InputError("--overlay renders at its frames' size; drop --size")

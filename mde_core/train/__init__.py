@@ -1,0 +1,1 @@
+"""Supervised training. Inference never imports this package."""
