@@ -1,0 +1,17 @@
+# The node's defaults. Copy this file and pass it as params_file:=. See docs/node.md.
+/**:
+  ros__parameters:
+    model: ""
+    backend: auto
+    camera_file: ""
+    fov_deg: 0.0
+    crop: auto
+    mask_file: ""
+    image_transport: auto
+    scale_source: model
+    autostart: true
+    frame_id: ""
+    invalid_as_zero: false
+    points_max_side: 512
+    rect_max_side: 512
+    preview_max_side: 512

@@ -1,0 +1,37 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  A shared-memory segment that holds whole frames; the default is 0.5 MB. It helps on the
+  publisher's side, so start the camera driver with it too:
+
+    export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds_large_frames.xml
+
+  It names no network transport, so it cannot undo a setting that keeps ROS on one host.
+-->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>large_shared_memory</transport_id>
+      <type>SHM</type>
+      <segment_size>67108864</segment_size>
+      <port_queue_capacity>4096</port_queue_capacity>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="large_frames" is_default_profile="true">
+    <rtps>
+      <!-- A starting participant often misses the first reply to its announcement, and then waits
+           for its peers' next one: up to 3 s by default. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement>
+            <sec>0</sec>
+            <nanosec>500000000</nanosec>
+          </leaseAnnouncement>
+        </discovery_config>
+      </builtin>
+      <userTransports>
+        <transport_id>large_shared_memory</transport_id>
+      </userTransports>
+      <useBuiltinTransports>true</useBuiltinTransports>
+    </rtps>
+  </participant>
+</profiles>

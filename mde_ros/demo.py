@@ -1,0 +1,113 @@
+"""Shows live depth: the player, the node and a subscriber, each in its own process."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import Image, PointCloud2
+
+from mde_core.cli import options
+from mde_core.cli.main import main as mde
+from mde_core.cli.reporting import report_errors
+from mde_core.errors import CalibrationError, MdeError
+from mde_core.evaluation.metrics import Scores, mean_scores, score_frame
+from mde_core.io.images import write_image
+from mde_core.io.inputs import open_input
+from mde_core.io.messages import decode_image
+from mde_core.outputs.cloud import POINT
+from mde_core.outputs.cloud_picture import draw_overview
+from mde_ros.messages import depth_pixels
+from mde_ros.player import TRUTH
+from mde_ros.trial import Listener, run_trial, stamp_of
+
+# A patient that the bundled model never saw.
+SIMULATED = ["--seed", "2027", "--frames", "240"]
+SHOWN_FRAME = 100
+PICTURE_TOPICS = {"image_raw": Image, "depth/preview": Image, "points": PointCloud2}
+
+
+class Viewer(Listener):
+    """Also scores the depth, and keeps one frame of all that the picture needs."""
+
+    def __init__(self, namespace: str) -> None:
+        super().__init__(namespace)
+        self.scores: list[Scores] = []
+        self.shown: dict[str, Any] = {}
+        self._recent: dict[int, dict[str, Any]] = {}
+        for topic, kind in {**PICTURE_TOPICS, TRUTH: Image}.items():
+            self.create_subscription(kind, topic, self._keeper(topic), 5)
+
+    def on_depth(self, message: Image) -> None:
+        super().on_depth(message)
+        self._keep("depth", message)
+
+    def _keeper(self, topic: str) -> Any:
+        return lambda message: self._keep(topic, message)
+
+    def _keep(self, topic: str, message: Any) -> None:
+        frame = self._recent.setdefault(stamp_of(message), {})
+        frame[topic] = message
+        if topic in ("depth", TRUTH) and {"depth", TRUTH} <= frame.keys():
+            self.scores.append(
+                score_frame(depth_pixels(frame["depth"]), depth_pixels(frame[TRUTH]))
+            )
+        if PICTURE_TOPICS.keys() <= frame.keys() and (
+            len(self.arrived) <= SHOWN_FRAME or not self.shown
+        ):
+            self.shown = frame
+        if len(self._recent) > 8:
+            del self._recent[min(self._recent)]
+
+
+def _run(args: argparse.Namespace) -> None:
+    optics = [] if args.fov is None else ["--fov", str(args.fov)]
+    optics += ["--camera", str(args.camera)] if args.camera else []
+    with tempfile.TemporaryDirectory() as scratch:
+        source = args.input or Path(scratch)
+        if args.input is None:
+            print("Rendering a simulated airway", flush=True)
+            size = [] if args.camera else ["--size", "320"]
+            if mde(["render", "--out", scratch, *SIMULATED, *size, *optics]):
+                raise MdeError("the simulation failed")
+            optics = []
+        elif open_input(source).calibration(args.camera, args.fov) is None:
+            raise CalibrationError(
+                "the model needs the camera: add FOV=degrees or CAMERA=file.yaml"
+            )
+        result, viewer = run_trial(Viewer, [str(source.absolute()), *optics], {}, args.seconds)
+    print(f"\nLive over ROS 2, with depth, points and preview subscribed:\n{result}")
+    if viewer.scores:
+        truth = "the sequence's labels" if args.input else "simulated truth"
+        print(f"Error against {truth}, with no rescaling:\n  {mean_scores(viewer.scores)}")
+    else:
+        print("The input has no true depth, so there is no error to report.")
+    _save_picture(viewer.shown, args.out)
+    print(f"Frame, depth and cloud: {args.out}")
+
+
+def _save_picture(shown: dict[str, Any], path: Path) -> None:
+    if not shown:
+        raise MdeError("no frame arrived together with its preview and cloud")
+    cloud = np.frombuffer(shown["points"].data, POINT)
+    picture = draw_overview(
+        decode_image(shown["image_raw"]), decode_image(shown["depth/preview"]), cloud
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_image(path, picture)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("demo", description=__doc__)
+    parser.add_argument("input", type=Path, nargs="?", help="default: a simulated airway")
+    options.add_calibration(parser)
+    parser.add_argument("--seconds", type=options.between(1.0, 3600.0), default=8.0)
+    parser.add_argument("--out", type=Path, default=Path("demo/demo.png"))
+    args = parser.parse_args()
+    return report_errors("demo", lambda: _run(args))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,147 @@
+"""The lifecycle node: bronchoscope frames in, metric depth out (docs/node.md)."""
+
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+
+from mde_core.camera import Calibration
+from mde_core.cli.reporting import report_errors
+from mde_core.errors import MdeError
+from mde_core.estimator import DepthEstimator
+from mde_ros.diagnostics import Condition, Diagnostics
+from mde_ros.inputs import Inputs
+from mde_ros.outputs import Outputs
+from mde_ros.parameters import Parameters
+from mde_ros.pipeline import Pipeline
+from mde_ros.process import executor_for, ros_process
+from mde_ros.tally import Tally
+
+NAMESPACE = "endoscope"
+
+
+@dataclass(frozen=True)
+class _Configured:
+    estimator: DepthEstimator
+    calibration: Calibration | None  # None leaves it to camera_info.
+    outputs: Outputs
+
+
+class DepthNode(LifecycleNode):
+    def __init__(self, namespace: str = NAMESPACE, **options: Any) -> None:
+        super().__init__("depth_node", namespace=namespace, **options)
+        self._configured: _Configured | None = None
+        self._inputs: Inputs | None = None
+        self._while_active = ExitStack()
+        self._failure = ""
+        self._tally = Tally()
+        self._parameter_set = Parameters(self, lambda: self._configured is not None)
+        self._diagnostics = Diagnostics(self, self._tally, self._condition)
+
+    def autostart(self) -> None:
+        """Configure and activate, unless a lifecycle manager is to do it."""
+        if not self._parameter_set.settings.autostart:
+            return
+        for transition in (self.trigger_configure, self.trigger_activate):
+            if transition() != TransitionCallbackReturn.SUCCESS:
+                raise MdeError(f"could not start: {self._failure}")
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        settings = self._parameter_set.settings
+        try:
+            calibration = settings.calibration()
+            estimator = DepthEstimator.load(settings.model, settings.backend, settings.framing())
+        except Exception as error:  # rclpy would swallow it without a word.
+            self._failure = str(error)
+            return TransitionCallbackReturn.FAILURE
+        self._failure = ""
+        self._configured = _Configured(estimator, calibration, Outputs(self))
+        self.get_logger().info(f"{estimator.card.describe()}. Backend: {estimator.backend.name}")
+        self.get_logger().info(f"calibration: {self._calibration_source()}")
+        self.get_logger().info("research software, not a medical device")
+        return super().on_configure(state)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        assert self._configured is not None
+        configured, parameters = self._configured, self._parameter_set
+        result = super().on_activate(state)
+        configured.estimator.reset()
+        pipeline = Pipeline(
+            configured.estimator,
+            configured.outputs,
+            self._tally,
+            lambda: parameters.settings,
+            lambda: inputs.calibration(),
+        )
+        self._while_active.enter_context(closing(pipeline))
+        transport = parameters.settings.image_transport
+        inputs = Inputs(self, transport, configured.calibration, pipeline.submit)
+        self._inputs = self._while_active.enter_context(closing(inputs))
+        return result
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._stop()
+        return super().on_deactivate(state)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._release()
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_error = on_cleanup
+
+    def destroy_node(self) -> None:
+        self._release()
+        super().destroy_node()
+
+    def _stop(self) -> None:
+        self._while_active.close()
+        self._inputs = None
+
+    def _release(self) -> None:
+        self._stop()
+        if self._configured is not None:
+            self._configured.outputs.close()
+        self._configured = None
+
+    def _calibration_source(self) -> str:
+        settings = self._parameter_set.settings
+        if settings.fov_deg:
+            return f"a rough one, from fov_deg {settings.fov_deg:g}"
+        return settings.camera_file or self.resolve_topic_name("camera_info")
+
+    def _condition(self) -> Condition:
+        state = self._state_machine.current_state[1]
+        if self._configured is None:
+            errors = [f"could not configure: {self._failure}"] if self._failure else []
+            return Condition(state, errors=errors, values={"state": state})
+        estimator = self._configured.estimator
+        values: dict[str, object] = {
+            "state": state,
+            "model": estimator.card.name,
+            "backend": estimator.backend.name,
+            "scale_source": self._parameter_set.settings.scale_source,
+            "calibration": self._calibration_source(),
+        }
+        if self._inputs is None:
+            return Condition(state, values=values)
+        summary = "publishing depth" if self._configured.outputs.wanted() else "idle: no subscriber"
+        return Condition(summary, self._inputs.missing(), values=values)
+
+
+def _run() -> None:
+    with ros_process() as stop:
+        node = DepthNode()
+        with executor_for(node) as executor:
+            node.autostart()
+            while not stop.is_set():
+                executor.spin_once(timeout_sec=0.1)
+
+
+def main() -> int:
+    return report_errors("depth_node", _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,68 @@
+"""Says once a second how the node is doing, on /diagnostics and, for problems, in the log."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from mde_ros.messages import status_message
+from mde_ros.tally import Tally
+
+PERIOD = 1.0
+REPEAT_IN_LOG = 10.0
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What the node knows beyond the frame counts."""
+
+    summary: str
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    values: dict[str, object] = field(default_factory=dict)
+
+
+class Diagnostics:
+    def __init__(self, node: Node, tally: Tally, condition: Callable[[], Condition]) -> None:
+        self._node, self._tally, self._condition = node, tally, condition
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._logged = ("", 0.0)
+        # A steady clock runs while sim time is paused.
+        node.create_timer(PERIOD, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def _report(self) -> None:
+        condition = self._condition()
+        reasons, figures = self._tally.close_period()
+        errors = condition.errors + _explained(reasons, "failed")
+        warnings = condition.warnings + _explained(reasons, "refused")
+        if reasons.get("dropped") not in condition.warnings:
+            warnings += _explained(reasons, "dropped")
+        problems = "; ".join(errors + warnings)
+        status = DiagnosticStatus
+        level = status.ERROR if errors else status.WARN if warnings else status.OK
+        header = Header(stamp=self._node.get_clock().now().to_msg())
+        name = f"{self._node.get_namespace().rstrip('/')}/{self._node.get_name()}"
+        text, values = problems or condition.summary, condition.values | figures
+        self._publisher.publish(status_message(header, name, level, text, values))
+        self._log(problems, bool(errors), condition.summary)
+
+    def _log(self, problems: str, is_error: bool, summary: str) -> None:
+        last, when = self._logged
+        now, logger = time.monotonic(), self._node.get_logger()
+        if problems == last and (not problems or now - when < REPEAT_IN_LOG):
+            return
+        self._logged = (problems, now)
+        if is_error:
+            logger.error(problems)
+        elif problems:
+            logger.warning(problems)
+        else:
+            logger.info(summary)
+
+
+def _explained(reasons: dict[str, str], outcome: str) -> list[str]:
+    return [f"frames {outcome}: {reasons[outcome]}"] if outcome in reasons else []

@@ -1,0 +1,115 @@
+"""The node's inputs: frames, and the calibration in force."""
+
+import time
+from collections.abc import Callable
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from mde_core.camera import Calibration
+from mde_core.errors import CalibrationError
+from mde_core.io.messages import decode_camera_info
+from mde_ros.subscription import MatchingSubscription
+
+MATCH_PERIOD = 0.1
+SILENCE = 1.0
+
+
+class Inputs:
+    def __init__(
+        self,
+        node: Node,
+        transport: str,
+        calibration: Calibration | None,
+        on_frame: Callable[[Image | CompressedImage], None],
+    ) -> None:
+        self._node, self._transport, self._on_frame = node, transport, on_frame
+        self._last_frame = -float("inf")
+        self._raw = MatchingSubscription(node, Image, "image_raw", self._take_frame)
+        # As in image_transport, remapping image_raw moves its compressed topic with it.
+        compressed = "image_raw/compressed"
+        if node.resolve_topic_name(compressed) == node.resolve_topic_name(
+            compressed, only_expand=True
+        ):
+            compressed = f"{self._raw.topic}/compressed"
+        self._compressed = MatchingSubscription(node, CompressedImage, compressed, self._take_frame)
+        self._info = MatchingSubscription(
+            node, CameraInfo, "camera_info", self._take_info, latched=True
+        )
+        self._needs_info = calibration is None
+        # One attribute, since the worker thread reads it: a calibration, or why there is none.
+        self._calibration: Calibration | str = calibration or f"none came on {self._info.topic}"
+        # A steady clock runs while sim time is paused.
+        self._timer = node.create_timer(
+            MATCH_PERIOD, self._match, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
+        self._match()
+
+    def calibration(self) -> Calibration:
+        if isinstance(calibration := self._calibration, str):
+            raise CalibrationError(
+                f"no calibration: {calibration}. Publish a calibrated CameraInfo, or set "
+                "camera_file, or fov_deg for a rough one"
+            )
+        return calibration
+
+    def missing(self) -> list[str]:
+        """Each input that is missing, with what to do about it."""
+        problems = []
+        if time.monotonic() - self._last_frame > SILENCE:
+            problems.append(self._why_no_images())
+        try:
+            self.calibration()
+        except CalibrationError as error:
+            problems.append(str(error))
+        return problems
+
+    def close(self) -> None:
+        self._node.destroy_timer(self._timer)
+        for subscription in (self._raw, self._compressed, self._info):
+            subscription.close()
+
+    def _image_source(self) -> MatchingSubscription:
+        only_compressed = (
+            self._transport == "auto" and not self._raw.offers() and self._compressed.offers()
+        )
+        return self._compressed if only_compressed or self._transport == "compressed" else self._raw
+
+    def _match(self) -> None:
+        source = self._image_source()
+        (self._compressed if source is self._raw else self._raw).close()
+        if self._needs_info:
+            self._info.match()
+        source.match()
+
+    def _why_no_images(self) -> str:
+        source = self._image_source()
+        if source.offers():
+            return (
+                f"no images: {source.topic} has a publisher, but nothing arrives. Check the "
+                "camera; a best-effort one needs config/fastdds_large_frames.xml for large frames"
+            )
+        kinds = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
+        own = {publisher.topic_name for publisher in self._node.publishers}
+        others = [
+            topic
+            for topic, types in self._node.get_topic_names_and_types()
+            if kinds & set(types) and topic not in own and self._node.count_publishers(topic)
+        ]
+        hint = f" (images are published on {', '.join(others[:4])})" if others else ""
+        return (
+            f"no images: nothing publishes {source.topic}. Start the camera, or remap image_raw "
+            f"and check image_transport{hint}"
+        )
+
+    def _take_frame(self, message: Image | CompressedImage) -> None:
+        self._last_frame = time.monotonic()
+        self._on_frame(message)
+
+    def _take_info(self, message: CameraInfo) -> None:
+        try:
+            self._calibration = decode_camera_info(message)
+        except CalibrationError as error:
+            # The camera has changed, so the calibration before this one no longer holds.
+            self._calibration = f"on {self._info.topic}, {error}"

@@ -1,0 +1,122 @@
+"""The node's parameters: described, validated, and refused when they could not take effect."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from mde_core.camera import Calibration, Camera, FieldOfView
+from mde_core.content.framing import Framing
+from mde_core.errors import InputError, MdeError
+from mde_core.outputs.grid import DEFAULT_MAX_SIDE
+from mde_core.runtime.backend import BACKENDS
+
+MAX_SIDES = range(32, 4097)
+
+
+def _setting(default: Any, description: str, choices: Any = None, live: bool = False) -> Any:
+    metadata = {"description": description, "choices": choices, "live": live}
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = _setting("", "An .onnx or .safetensors model. Empty for the bundled one.")
+    backend: str = _setting("auto", "What runs the model.", BACKENDS)
+    camera_file: str = _setting("", "A ROS calibration file, used instead of camera_info.")
+    fov_deg: float = _setting(
+        0.0, "Angle across the picture, used instead of camera_info. 0 is off."
+    )
+    crop: str = _setting(
+        "auto", "auto finds the border, none does not, x,y,width,height looks there."
+    )
+    mask_file: str = _setting("", "An image of the frame's size, black on pixels to ignore.")
+    image_transport: str = _setting(
+        "auto",
+        "auto takes compressed images only when there are no raw ones.",
+        ("auto", "raw", "compressed"),
+    )
+    scale_source: str = _setting("model", "Where the metric scale comes from.", ("model",))
+    autostart: bool = _setting(True, "Configure and activate at start-up.")
+    frame_id: str = _setting("", "Replaces the images' frame id on all outputs.", live=True)
+    invalid_as_zero: bool = _setting(
+        False, "Publish 0 for NaN and +Inf in depth images.", live=True
+    )
+    points_max_side: int = _setting(DEFAULT_MAX_SIDE, "Long side of points.", MAX_SIDES, live=True)
+    rect_max_side: int = _setting(DEFAULT_MAX_SIDE, "Long side of rect/*.", MAX_SIDES, live=True)
+    preview_max_side: int = _setting(
+        DEFAULT_MAX_SIDE, "Long side of depth/preview.", MAX_SIDES, live=True
+    )
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value, kind, choices = (
+                getattr(self, spec.name),
+                type(spec.default),
+                spec.metadata["choices"],
+            )
+            if type(value) is not kind and (kind, type(value)) != (float, int):
+                raise InputError(f"{spec.name} must be of type {kind.__name__}, not {value!r}")
+            if choices and value not in choices:
+                raise InputError(f"{spec.name} must be {_spelt_out(choices)}, not {value!r}")
+        if self.camera_file and self.fov_deg:
+            raise InputError("set camera_file or fov_deg, not both")
+
+    def calibration(self) -> Calibration | None:
+        if self.camera_file:
+            return Camera.from_yaml(Path(self.camera_file).expanduser())
+        return FieldOfView(self.fov_deg) if self.fov_deg else None
+
+    def framing(self) -> Framing:
+        return Framing.parse(self.crop, self.mask_file and Path(self.mask_file).expanduser())
+
+
+def _spelt_out(choices: tuple[str, ...] | range) -> str:
+    if isinstance(choices, range):
+        return f"from {choices[0]} to {choices[-1]}"
+    return " or ".join(choices)
+
+
+class Parameters:
+    """Declares `Settings` on a node, and keeps `settings` equal to the node's parameters."""
+
+    def __init__(self, node: Node, is_configured: Callable[[], bool]) -> None:
+        self._is_configured = is_configured
+        self._specs = {spec.name: spec for spec in fields(Settings)}
+        values = {}
+        for name, spec in self._specs.items():
+            choices = spec.metadata["choices"]
+            descriptor = ParameterDescriptor(
+                description=spec.metadata["description"],
+                additional_constraints=_spelt_out(choices) if choices else "",
+                read_only=name == "autostart",
+                # `Settings` checks types, so that `fov_deg:=90` needs no decimal point.
+                dynamic_typing=True,
+            )
+            values[name] = node.declare_parameter(name, spec.default, descriptor).value
+        self.settings = Settings(**values)
+        node.add_on_set_parameters_callback(self._on_set)
+
+    def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
+        changes = {each.name: each.value for each in parameters if each.name in self._specs}
+        try:
+            revised = replace(self.settings, **changes)
+            for name, value in changes.items():
+                if self._specs[name].metadata["live"] or value == getattr(self.settings, name):
+                    continue
+                if self._is_configured():
+                    raise InputError(
+                        f"{name} takes effect on configure: deactivate and clean up first"
+                    )
+                if name in ("camera_file", "fov_deg"):
+                    revised.calibration()
+                if name in ("crop", "mask_file"):
+                    revised.framing()
+        except MdeError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.settings = revised
+        return SetParametersResult(successful=True)

@@ -1,0 +1,67 @@
+"""A subscription whose QoS follows its publishers'.
+
+A reliable subscriber hears nothing from a best-effort camera, and a best-effort one loses most
+large frames, so neither will do as a fixed choice.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
+
+
+class MatchingSubscription:
+    """Call `match` regularly. With `latched`, a message sent once, earlier, is heard too."""
+
+    def __init__(
+        self,
+        node: Node,
+        kind: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        latched: bool = False,
+    ) -> None:
+        self.topic = node.resolve_topic_name(topic)
+        self._node, self._kind, self._unresolved = node, kind, topic
+        self._callback, self._latched = callback, latched
+        self._subscription: Any = None
+        self._policies: tuple[bool, bool] | None = None
+
+    def offers(self) -> list[QoSProfile]:
+        """The QoS of each publisher of the right type."""
+        publishers = self._node.get_publishers_info_by_topic(self.topic)
+        name = f"/{self._kind.__name__}"
+        return [each.qos_profile for each in publishers if each.topic_type.endswith(name)]
+
+    def match(self) -> None:
+        offers = self.offers()
+        if not offers and self._subscription is not None:
+            return
+        reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
+        durable = {offer.durability for offer in offers} == {DurabilityPolicy.TRANSIENT_LOCAL}
+        durable &= self._latched
+        if (reliable, durable) == self._policies:
+            return
+        self.close()
+        qos = QoSProfile(
+            depth=3,
+            reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if durable else DurabilityPolicy.VOLATILE,
+        )
+        # rclpy would warn of a mismatch that the next call mends.
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
+        self._subscription = self._node.create_subscription(
+            self._kind, self._unresolved, self._callback, qos, event_callbacks=quiet
+        )
+        self._policies = reliable, durable
+
+    def close(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+        self._subscription = self._policies = None

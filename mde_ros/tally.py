@@ -1,0 +1,46 @@
+"""Counts of what became of the frames, kept by two threads and read once a second."""
+
+import statistics
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+OUTCOMES = ("received", "answered", "refused", "skipped", "dropped", "failed")
+
+
+@dataclass
+class Period:
+    start: float = field(default_factory=time.monotonic)
+    counts: Counter[str] = field(default_factory=Counter)
+    reasons: dict[str, str] = field(default_factory=dict)  # The latest for each outcome.
+    latencies_ms: list[float] = field(default_factory=list)
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._totals: Counter[str] = Counter()
+        self._period = Period()
+
+    def count(self, outcome: str, reason: str = "", latency_ms: float | None = None) -> None:
+        with self._lock:
+            self._period.counts[outcome] += 1
+            self._period.reasons[outcome] = reason
+            if latency_ms is not None:
+                self._period.latencies_ms.append(latency_ms)
+
+    def close_period(self) -> tuple[dict[str, str], dict[str, object]]:
+        """The reasons given since the last call, and the figures for diagnostics."""
+        with self._lock:
+            period, self._period = self._period, Period()
+        self._totals += period.counts
+        seconds = max(self._period.start - period.start, 1e-3)
+        latencies = period.latencies_ms or [float("nan")]
+        return period.reasons, {
+            "input_hz": f"{period.counts['received'] / seconds:.1f}",
+            "output_hz": f"{period.counts['answered'] / seconds:.1f}",
+            "latency_ms": f"{statistics.median(latencies):.1f}",
+            "max_latency_ms": f"{max(latencies):.1f}",
+            **{f"frames_{outcome}": self._totals[outcome] for outcome in OUTCOMES},
+        }

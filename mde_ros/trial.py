@@ -1,0 +1,178 @@
+"""Runs the player and the node as processes of their own, and listens to them from this one."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, Image
+
+from mde_core.errors import MdeError
+from mde_ros.process import executor_for, ros_process
+
+START_TIMEOUT = 30.0
+# Time for the last frames to come through.
+DRAIN = 0.5
+
+
+def stamp_of(message: Any) -> int:
+    return int(message.header.stamp.sec * 10**9 + message.header.stamp.nanosec)
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    input_hz: float
+    output_hz: float
+    answered: float  # The share of the camera's frames.
+    node_ms: tuple[float, float]  # Median and 95th percentile, from arrival to published.
+    end_to_end_ms: tuple[float, float]  # From the camera's stamp to this process.
+    node_cpu_ms: float  # For each frame, on all of the node's threads.
+    first_depth_s: float
+    peak_memory_mb: float
+
+    def __str__(self) -> str:
+        spread = "{:.1f} ms median, {:.1f} ms at the 95th percentile".format
+        return (
+            f"  rate          {self.output_hz:.1f} Hz out of {self.input_hz:.1f} Hz in, "
+            f"{self.answered:.1%} answered\n"
+            f"  in the node   {spread(*self.node_ms)}\n"
+            f"  end to end    {spread(*self.end_to_end_ms)}\n"
+            f"  node's CPU    {self.node_cpu_ms:.1f} ms a frame, with DDS\n"
+            f"  first depth   {self.first_depth_s:.2f} s after the node's start\n"
+            f"  node's memory {self.peak_memory_mb:.0f} MB at its peak"
+        )
+
+
+class Listener(Node):
+    """Notes when each frame was sent and when its depth arrived."""
+
+    def __init__(self, namespace: str) -> None:
+        super().__init__("listener", namespace=namespace)
+        self.sent: list[int] = []
+        self.arrived: dict[int, int] = {}
+        self.node_ms: dict[int, float] = {}
+        self.last_problem = "no frame reached the node"
+        # The player sends one of these for each frame, and they cost nothing to hear.
+        self.create_subscription(
+            CameraInfo, "camera_info", lambda info: self.sent.append(stamp_of(info)), 100
+        )
+        self.create_subscription(Image, "depth", self.on_depth, 5)
+        self.create_subscription(DiagnosticArray, "depth/status", self._on_status, 100)
+
+    def on_depth(self, message: Image) -> None:
+        self.arrived[stamp_of(message)] = time.time_ns()
+
+    def _on_status(self, message: DiagnosticArray) -> None:
+        values = {pair.key: pair.value for pair in message.status[0].values}
+        if values["outcome"] == "answered":
+            self.node_ms[stamp_of(message)] = float(values["latency_ms"])
+        else:
+            self.last_problem = message.status[0].message
+
+
+AnyListener = TypeVar("AnyListener", bound=Listener)
+
+
+def run_trial(
+    make_listener: type[AnyListener], player: list[str], node: dict[str, str], seconds: float
+) -> tuple[TrialResult, AnyListener]:
+    """`player` holds the player's arguments, and `node` the node's parameters."""
+    _stay_on_this_machine()
+    namespace = f"/trial_{os.getpid()}"
+    node_arguments = ["--ros-args", "-r", f"__ns:={namespace}"]
+    for name, value in node.items():
+        # Values are read as YAML, so quoting keeps them strings.
+        node_arguments += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+    with ros_process() as stop, ExitStack() as stack:
+        listener = make_listener(namespace)
+        executor = stack.enter_context(executor_for(listener))
+        children: dict[str, subprocess.Popen[bytes]] = {}
+
+        def spin_until(done: Callable[[], object], timeout: float) -> bool:
+            deadline = time.monotonic() + timeout
+            while not done() and time.monotonic() < deadline:
+                executor.spin_once(timeout_sec=0.05)
+                if stop.is_set():
+                    raise KeyboardInterrupt
+                for name, child in children.items():
+                    if child.poll() is not None:
+                        raise MdeError(f"the {name} stopped; its reason is above")
+            return bool(done())
+
+        arguments = ["--loop", "--namespace", namespace, *player]
+        children["player"] = stack.enter_context(_child("mde_ros.player", arguments))
+        spin_until(lambda: listener.count_publishers(f"{namespace}/camera_info"), START_TIMEOUT)
+        launched = time.time_ns()
+        children["node"] = process = stack.enter_context(
+            _child("mde_ros.depth_node", node_arguments)
+        )
+        if not spin_until(lambda: listener.arrived and listener.node_ms, START_TIMEOUT):
+            raise MdeError(f"no depth came: {listener.last_problem}")
+        start, cpu_before = time.time_ns(), _cpu_seconds(process.pid)
+        spin_until(lambda: False, seconds)
+        end, cpu = time.time_ns(), _cpu_seconds(process.pid) - cpu_before
+        spin_until(lambda: False, DRAIN)
+        memory = _peak_memory_mb(process.pid)
+    return _result(listener, launched, range(start, end), cpu, memory), listener
+
+
+def _result(
+    listener: Listener, launched: int, window: range, cpu: float, memory: float
+) -> TrialResult:
+    sent = [stamp for stamp in listener.sent if stamp in window]
+    answered = [stamp for stamp in sent if stamp in listener.arrived and stamp in listener.node_ms]
+    if not answered:
+        raise MdeError(f"no depth came: {listener.last_problem}")
+
+    def spread(values: list[float]) -> tuple[float, float]:
+        return float(np.median(values)), float(np.percentile(values, 95))
+
+    seconds = len(window) / 1e9
+    return TrialResult(
+        input_hz=len(sent) / seconds,
+        output_hz=len(answered) / seconds,
+        answered=len(answered) / len(sent),
+        node_ms=spread([listener.node_ms[stamp] for stamp in answered]),
+        end_to_end_ms=spread([(listener.arrived[stamp] - stamp) / 1e6 for stamp in answered]),
+        node_cpu_ms=1e3 * cpu / len(answered),
+        first_depth_s=(min(listener.arrived.values()) - launched) / 1e9,
+        peak_memory_mb=memory,
+    )
+
+
+def _stay_on_this_machine() -> None:
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+        os.environ.pop(name, None)
+
+
+@contextmanager
+def _child(module: str, arguments: list[str]) -> Iterator["subprocess.Popen[bytes]"]:
+    with subprocess.Popen([sys.executable, "-m", module, *arguments], stdout=sys.stderr) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def _cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _peak_memory_mb(pid: int) -> float:
+    return (
+        int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+    )
