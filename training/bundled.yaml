@@ -5,16 +5,19 @@ model:
 
 train:
   - folder: data/procedural
-    simulate: {patients: 110, scopes: 12, views: 26, seed: 1}
+    simulate: {patients: 220, scopes: 8, views: 16, seed: 1}
   - folder: data/aeropath
-    simulate: {patients: 70, scopes: 12, views: 24, seed: 2, anatomy: data/aeropath_1.nii.gz}
+    simulate: {patients: 100, scopes: 8, views: 20, seed: 2, anatomy: data/aeropath_1.nii.gz}
 
 validation:
   - folder: data/validation
-    simulate: {patients: 8, scopes: 5, views: 8, seed: 3, size: 256}
+    simulate: {patients: 16, scopes: 4, views: 6, seed: 3, size: 256}
 
 schedule:
-  steps: 10000
+  steps: 10500
   batch_size: 32
   learning_rate: 3e-3
   weight_decay: 0.05
+
+loss:
+  metric: 1.5

@@ -84,7 +84,7 @@ def _random_tissue(rng: np.random.Generator) -> Tissue:
         bumps=0.2 * rng.random() ** 1.5,
         gloss=float(np.exp(rng.uniform(-2.5, 1.5))),
         shininess=float(np.exp(rng.uniform(3, 6.5))),
-        texture_scale=float(np.exp(rng.uniform(-0.6, 0.6))),
+        texture_scale=float(np.exp(rng.uniform(-1.0, 1.0))),
         texture_shift=rng.uniform(0, 1000),
     )
 

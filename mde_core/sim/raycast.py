@@ -8,6 +8,7 @@ from embreex.rtcore_scene import EmbreeScene
 
 from mde_core.arrays import Array, normalized
 from mde_core.sim.airway import Airway
+from mde_core.units import MM
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,18 @@ class Raycaster:
         if airway.cartilage is not None:
             self._attributes[: len(airway.cartilage), 3] = airway.cartilage
 
+    def is_outside(self, point: Array) -> bool:
+        """From outside, many rays escape, and the rest go in through one wall and out another."""
+        rays = normalized(np.random.default_rng(0).normal(size=(256, 3))).astype(np.float32)
+        distance = self.cast(point, rays).distance
+        met = np.isfinite(distance)
+        if met.mean() > 0.75 or not met.any():
+            return not met.any()
+        beyond = point + rays[met] * (distance[met, None] + 0.01 * MM)
+        return bool(np.isfinite(self.cast(beyond, rays[met]).distance).mean() > 0.4)
+
     def cast(self, origin: Array, rays: Array) -> Hits:
-        origins = np.tile((origin - self.centre).astype(np.float32), (len(rays), 1))
+        origins = np.broadcast_to(origin - self.centre, rays.shape).astype(np.float32, order="C")
         found = self._scene.run(origins, rays, output=1)
         met = found["primID"] >= 0
         faces = np.where(met, found["primID"], 0)

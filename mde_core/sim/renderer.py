@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mde_core.arrays import Array, normalized
+from mde_core.arrays import Array
 from mde_core.io.poses import Poses
 from mde_core.sim.airway import Airway
 from mde_core.sim.lighting import CENTIMETRE, bounce_rays, bounced_light, direct_light
@@ -31,15 +31,10 @@ class LabelledView:
 class Renderer:
     def __init__(self, airway: Airway) -> None:
         self._caster = Raycaster(airway)
-        self._wall = airway.wall
 
     def outside(self, poses: Poses) -> Array:
         """Which poses lie outside the lumen, where the wall's back would pass for an airway."""
-        directions = normalized(np.random.default_rng(0).normal(size=(128, 3))).astype(np.float32)
-        casts = (self._caster.cast(position, directions) for position in poses.positions)
-        enclosed = np.array([np.isfinite(hits.distance).mean() for hits in casts])
-        # Most of the sky can show from inside a surface with open ends.
-        return enclosed < (0.75 if self._wall.is_watertight else 0.1)
+        return np.array([self._caster.is_outside(position) for position in poses.positions])
 
     def views(
         self, scope: Scope, poses: Poses, look: Look | None, rng: np.random.Generator

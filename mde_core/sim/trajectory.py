@@ -46,12 +46,9 @@ def scatter(airway: Airway, count: int, rng: np.random.Generator) -> Poses:
     stations, free = stations[free >= SCOPE_RADIUS], free[free >= SCOPE_RADIUS]
     if len(stations) == 0:
         raise InputError("no place in the airway is wide enough for a scope; give --poses")
-    # Every route passes the trachea, which would otherwise fill most of the views.
-    cells = np.rint(stations[:, 0] / (4 * MM)) @ (1, 1e4, 1e8)
-    _, cell, visits = np.unique(cells, return_inverse=True, return_counts=True)
-    weights = visits[cell] ** -0.3
-    # Few scopes reach the thinnest branches, and procedures linger at a tumour.
-    weights *= np.minimum(free / (2 * SCOPE_RADIUS), 1) ** 2
+    # Every route passes the trachea, as every procedure does. Few scopes reach thin branches.
+    weights = np.minimum(free / (2 * SCOPE_RADIUS), 1)
+    # Procedures linger at a tumour.
     for tumour in airway.tumours:
         weights[length(stations[:, 1] - tumour.centre) < tumour.reach + 10 * MM] *= 1.5
     chosen = stations[rng.choice(len(stations), count, p=weights / weights.sum())]

@@ -7,11 +7,10 @@ import numpy as np
 import trimesh
 
 from mde_core.arrays import Array, length, normalized
-from mde_core.sim.volume import isosurface
+from mde_core.sim.volume import isosurface, mask_surface
 from mde_core.units import MM
 
-VOXEL = 0.6 * MM
-THINNEST = 1.35 * MM
+THINNEST = 1.45 * MM
 POSTERIOR = np.array([0.0, 1.0, 0.0])
 
 # name: (parent, heading, length in mm, radius as a share of the trachea's)
@@ -46,25 +45,32 @@ class Branch:
 
 
 def procedural_surface(rng: np.random.Generator) -> trimesh.Trimesh:
+    """Smooth like a living wall, or with the traces of voxels like a phantom printed from CT."""
+    from_ct = rng.random() < 0.6
+    voxel = np.full(3, 0.65 * MM)
+    if from_ct:
+        voxel = np.array([across := rng.uniform(0.55, 0.85), across, rng.uniform(0.5, 1.3)]) * MM
     branches = list(_grow(rng))
     boxes = np.array([_bounds(branch) for branch in branches])
     origin = boxes[:, 0].min(axis=0)
-    corners = np.rint((boxes - origin) / VOXEL).astype(int)
+    corners = np.rint((boxes - origin) / voxel).astype(int)
     field = np.full(corners[:, 1].max(axis=0), -4 * MM, np.float32)
     blend = rng.uniform(0.4, 2.0) * MM
     for branch, (low, high) in zip(branches, corners, strict=True):
         box = tuple(map(slice, low, high))
-        offsets = np.moveaxis(np.mgrid[box], 0, -1) * VOXEL + (origin - branch.start)
+        offsets = np.moveaxis(np.mgrid[box], 0, -1) * voxel + (origin - branch.start)
         inside = _depth_inside(branch, offsets.astype(np.float32), rng)
         # A smooth maximum rounds each carina.
         overlap = np.maximum(blend - np.abs(field[box] - inside), 0)
         field[box] = np.maximum(field[box], inside) + overlap**2 / (4 * blend)
-    return isosurface(field, np.eye(3) * VOXEL, origin)
+    if from_ct:
+        return mask_surface(field > 0, np.diag(voxel), origin)
+    return isosurface(field, np.diag(voxel), origin)
 
 
 def _grow(rng: np.random.Generator) -> Iterator[Branch]:
     radius = rng.uniform(8.0, 10.0) * MM
-    flatness = rng.uniform(0.05, 0.45)
+    flatness = rng.uniform(0.02, 0.4)
     down = normalized(np.array([0, 0.15, -1]) + rng.normal(0, 0.05, 3))
     named = {
         "trachea": Branch(np.zeros(3), down, rng.uniform(90, 120) * MM, radius, radius, flatness)
@@ -113,12 +119,20 @@ def _depth_inside(branch: Branch, offsets: Array, rng: np.random.Generator) -> A
     x, y, z = np.moveaxis(offsets @ frame.T, -1, 0)
     along = z.clip(0, branch.length)
     bow = np.sin(np.pi * along / branch.length) * branch.length
-    x, y = x - bow * rng.uniform(-0.05, 0.05), y - bow * rng.uniform(-0.04, 0.04)
+    x, y = x - bow * rng.uniform(-0.06, 0.06), y - bow * rng.uniform(-0.04, 0.04)
     flare = (branch.mouth_radius - branch.radius) * np.exp(-along / (1.2 * branch.radius))
-    radius = branch.radius + flare
-    oval = rng.uniform(0.86, 1.16)
+
+    def drift(amount: float) -> Array:
+        """A slow change along the branch, as no airway is an even pipe."""
+        wavelength = rng.uniform(4, 12) * branch.radius
+        return amount * rng.random() * np.sin(2 * np.pi * (along / wavelength + rng.random()))
+
+    radius = (branch.radius + flare) * (1 + drift(0.07))
+    oval = rng.uniform(0.9, 1.12) + drift(0.08)
     # Blunt ends leave the shape of a fork to the daughters.
-    inside = radius - length(np.stack([x * oval, y / oval, 1.8 * (z - along)], axis=-1))
+    inside = radius - length(
+        np.stack([x * oval, y / oval + x * drift(0.15), 1.8 * (z - along)], axis=-1)
+    )
     if branch.flatness:
         wall = radius * (1 - branch.flatness) + rng.uniform(-0.15, 0.1) * x**2 / radius - y
         corner = 0.3 * branch.radius

@@ -21,14 +21,16 @@ def varied(airway: Airway, rng: np.random.Generator) -> Airway:
     vertices, routes = _reshaped(airway, rng)
     inward, radius, travelled = _tube_coordinates(vertices, routes)
     cartilage, ring_height = _rings(vertices, inward, radius, travelled, rng)
-    roughness = waves(vertices, rng.uniform(3, 9) * MM, rng)[:, 0] * rng.uniform(0, 0.13) * MM
-    lift = (ring_height * (cartilage - 0.4) + roughness) * np.minimum(radius / (6 * MM), 1)
+    roughness = waves(vertices, rng.uniform(3, 14) * MM, rng)[:, 0] * rng.random() ** 2 * 0.2 * MM
+    lift = (ring_height * (cartilage - cartilage.mean()) + roughness) * np.minimum(
+        radius / (6 * MM), 1
+    )
     open_share = np.ones(len(vertices))
-    for _ in range(rng.choice(3, p=[0.45, 0.4, 0.15])):
+    for _ in range(rng.choice(3, p=[0.7, 0.25, 0.05])):
         open_share *= 1 - _stenosis(vertices, inward, radius, _site(routes, rng), rng)
     vertices = vertices + inward * (lift + radius * (1 - open_share))[:, None]
     wall = trimesh.Trimesh(vertices, airway.wall.faces, process=False)
-    tumours = [_tumour(vertices, _site(routes, rng), rng) for _ in range(rng.integers(0, 5))]
+    tumours = [_tumour(vertices, _site(routes, rng), rng) for _ in range(rng.integers(0, 4))]
     return Airway(wall, cartilage, tumours, routes)
 
 
@@ -36,10 +38,10 @@ def _reshaped(airway: Airway, rng: np.random.Generator) -> tuple[Array, list[Arr
     points = np.vstack([airway.wall.vertices, *airway.routes])
     trachea = np.quantile(airway.clearance(airway.routes[0][::4]), 0.8)
     # Adult tracheas are about 13 to 23 mm across at their narrowest.
-    size = np.clip(rng.normal(8.5, 1.0), 6.5, 11.5) * MM / trachea
-    points = points * size * np.exp(rng.normal(0, 0.05, 3))
+    size = np.clip(rng.normal(8.5, 0.8), 6.5, 11.5) * MM / trachea
+    points = points * size * np.exp(rng.normal(0, 0.04, 3))
     points = points + waves(points, 110 * MM, rng, 3) * rng.uniform(0.3, 1.8) * MM
-    points = points + waves(points, 30 * MM, rng, 3) * rng.uniform(0.1, 0.5) * MM
+    points = points + waves(points, 30 * MM, rng, 3) * rng.uniform(0.1, 0.55) * MM
     sizes = [len(airway.wall.vertices), *map(len, airway.routes)]
     vertices, *routes = np.split(points, np.cumsum(sizes)[:-1])
     return vertices, routes
@@ -70,17 +72,19 @@ def _rings(
 ) -> tuple[Array, float]:
     """C-shaped rings, open at the back, which fade in small bronchi."""
     wobble = waves(vertices, 22 * MM, rng)[:, 0] * rng.uniform(0.03, 0.25)
-    wave = 0.5 + 0.5 * np.cos(2 * np.pi * (travelled / (rng.uniform(3, 6) * MM) + wobble))
+    # About two rings to the centimetre in the trachea, and more further down.
+    count = travelled * (1 + travelled / (700 * MM)) / (rng.uniform(3.8, 6.5) * MM)
+    wave = 0.5 + 0.5 * np.cos(2 * np.pi * (count + wobble))
     front = np.clip((inward @ POSTERIOR + rng.uniform(0.7, 1.4)) / 0.35, 0, 1)
-    wide = np.clip(radius / (rng.uniform(2, 6) * MM), 0, 1) ** 2
-    # Phantoms and swollen airways show no rings.
-    height = rng.uniform(0.1, 0.8) * MM * (rng.random() < 0.8)
-    return wave ** rng.uniform(0.6, 1.8) * front * wide, height
+    wide = np.clip(radius / (rng.uniform(2, 5) * MM), 0, 1) ** 2
+    # Phantoms and swollen airways show no rings, so their absence must say nothing of size.
+    shown = rng.random() < 0.5
+    return wave ** rng.uniform(0.6, 1.8) * front * wide * shown, rng.uniform(0.05, 0.7) * MM
 
 
 def _site(routes: list[Array], rng: np.random.Generator) -> Array:
     route = routes[rng.integers(len(routes))]
-    return route[int(len(route) * rng.uniform(0.15, 0.95))]
+    return route[int(len(route) * rng.uniform(0.1, 0.85))]
 
 
 def _stenosis(

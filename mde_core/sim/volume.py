@@ -25,14 +25,19 @@ def read_mask_surface(path: Path, label: int | None = None) -> trimesh.Trimesh:
     """The wall of a CT segmentation, in LPS metres. Of a layered file, the first layer is read."""
     voxels, index_to_world, origin = _read_volume(path)
     lumen, corner = _cropped_lumen(voxels, label, path)
+    try:
+        return mask_surface(lumen, index_to_world, origin + index_to_world @ corner)
+    except ValueError as error:
+        raise InputError(f"{path}: the segmentation is too thin to hold a lumen") from error
+
+
+def mask_surface(lumen: Array, index_to_world: Array, origin: Array) -> trimesh.Trimesh:
     spacing = np.linalg.norm(index_to_world, axis=0)
-    # Smoothing removes the voxels' staircase, which would show as false ridges.
+    # Smoothing removes most of the voxels' staircase, which would show as false ridges.
     sigma = np.maximum(SMOOTHING / spacing, 0.6)
     margin = int(3 * sigma.max()) + 2
     field = ndimage.gaussian_filter(np.pad(lumen, margin).astype(np.float32), sigma) - 0.5
-    if field.max() <= 0:
-        raise InputError(f"{path}: the segmentation is too thin to hold a lumen")
-    surface = isosurface(field, index_to_world, origin + index_to_world @ (corner - margin))
+    surface = isosurface(field, index_to_world, origin - index_to_world.sum(axis=1) * margin)
     return trimesh.smoothing.filter_taubin(surface, iterations=10)
 
 
