@@ -45,9 +45,8 @@ class ImageWarp:
         # Interpolation must not reach into the border.
         interior = cv2.erode(content.view(np.uint8), np.ones((3, 3), np.uint8))
         inside = sample_mask(interior, table)
-        self.valid: Array = inside.reshape(target.height, across, target.width, across).all(
-            axis=(1, 3)
-        )
+        samples = inside.reshape(target.height, across, target.width, across)
+        self.valid = np.asarray(samples.all(axis=(1, 3)))
         table[~inside] = 0
         self._table = table
 
@@ -59,29 +58,35 @@ class ImageWarp:
 
 
 class DepthWarp:
-    """Resamples a model's depth into another camera: NaN where not `valid`, +Inf out of range."""
+    """Resamples a model's depth into another camera: NaN off the content, +Inf out of range."""
+
+    # Resizing is far cheaper than remapping, so a large target is remapped only this finely.
+    SAMPLES_PER_SOURCE_PIXEL = 3
 
     def __init__(self, source: Camera, target: Camera, content: Array) -> None:
-        table = pixel_map(target, source)
-        self.valid = content & (table[..., 0] != NOWHERE)
-        x, y, width, height = cv2.boundingRect(self.valid.view(np.uint8))
+        self._shape = content.shape
+        x, y, width, height = cv2.boundingRect(content.view(np.uint8))
         self._box = np.s_[y : y + height, x : x + width]
-        table = table[self._box]
-        # Invalid pixels read from rows of NaN below the depth, which saves a masking pass.
-        table[..., 0] = table[..., 0].clip(0, source.width - 1)
-        table[..., 1] = table[..., 1].clip(0, source.height - 1)
-        table[~self.valid[self._box]] = (1, source.height + 1.5)
-        self._table = np.ascontiguousarray(table)
+        self._step = max(1, int(target.fx / source.fx / self.SAMPLES_PER_SOURCE_PIXEL))
+        coarse_size = (-(-width // self._step), -(-height // self._step))
+        self._table = pixel_map(target.cropped(x, y, width, height).resized(*coarse_size), source)
+        unseen = cv2.resize((self._table[..., 0] == NOWHERE).astype(np.float32), (width, height))
+        invalid = ~content[self._box] | (unseen > 0)
+        self._invalid = invalid if invalid.any() else None
 
     def __call__(self, depth: Array, max_depth: float, out: Array | None = None) -> Array:
-        padded = np.pad(depth, ((0, 1), (0, 1)), mode="edge")
-        padded = np.vstack([padded, np.full((3, padded.shape[1]), np.nan, np.float32)])
-        out = np.empty(self.valid.shape, np.float32) if out is None else out
+        out = np.empty(self._shape, np.float32) if out is None else out
         rows, columns = self._box
         out[: rows.start] = out[rows.stop :] = np.nan
         out[rows, : columns.start] = out[rows, columns.stop :] = np.nan
         box = out[self._box]
-        cv2.remap(padded, self._table, None, cv2.INTER_LINEAR, box, cv2.BORDER_REPLICATE)
-        if (depth > max_depth).any():
-            np.copyto(box, np.inf, where=box > max_depth)
+        coarse = cv2.remap(depth, self._table, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        cv2.resize(coarse, box.shape[::-1], box)
+        far_rows = np.flatnonzero((coarse > max_depth).any(axis=1))
+        if far_rows.size:
+            top, bottom = (far_rows[[0, -1]] + (-1, 2)) * len(box) // len(coarse)
+            band = box[max(top, 0) : bottom + 1]
+            np.copyto(band, np.inf, where=band > max_depth)
+        if self._invalid is not None:
+            np.copyto(box, np.nan, where=self._invalid)
         return out
