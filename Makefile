@@ -1,4 +1,6 @@
-# make demo [INPUT=video.mp4] [FOV=100 | CAMERA=camera.yaml]    make test    make format
+# make demo [INPUT=video.mp4] [FOV=100 | CAMERA=camera.yaml] [CROP=x,y,width,height]
+# make test
+# make format
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -17,13 +19,14 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 export DEMO_INPUT := $(value INPUT)
 export DEMO_CAMERA := $(value CAMERA)
 export DEMO_FOV := $(value FOV)
-unexport INPUT CAMERA FOV
+export DEMO_CROP := $(value CROP)
+unexport INPUT CAMERA FOV CROP
 
 .PHONY: demo test format
 .PRECIOUS: .venv/for-$(ROS) .venv/has-%
 
 demo: .venv/has-sim
-	@$(BIN)/python -m mde_ros.demo $${DEMO_FOV:+--fov "$$DEMO_FOV"} \
+	@$(BIN)/python -m mde_ros.demo $${DEMO_FOV:+--fov "$$DEMO_FOV"} $${DEMO_CROP:+--crop "$$DEMO_CROP"} \
 		$${DEMO_CAMERA:+--camera "$$DEMO_CAMERA"} $${DEMO_INPUT:+-- "$$DEMO_INPUT"}
 
 test: .venv/has-dev

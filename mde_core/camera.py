@@ -136,6 +136,7 @@ class FieldOfView:
     """The rough stand-in for a calibration: an equidistant lens, centred on the content area."""
 
     degrees: float
+    pixel_aspect: float = 1.0  # A pixel's width over its height.
 
     def __post_init__(self) -> None:
         if not 10 <= self.degrees <= 170:
@@ -144,7 +145,7 @@ class FieldOfView:
     def camera(self, width: int, height: int, centre: tuple[float, float], span: float) -> Camera:
         """The camera that sees this angle across `span` pixels."""
         focal = float(span / np.radians(self.degrees))
-        return Camera(width, height, focal, focal, *centre, EQUIDISTANT)
+        return Camera(width, height, focal, focal * self.pixel_aspect, *centre, EQUIDISTANT)
 
 
 Calibration = Camera | FieldOfView

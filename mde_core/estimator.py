@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from mde_core.arrays import Array
@@ -13,6 +14,7 @@ from mde_core.runtime.backend import Backend, load_backend
 from mde_core.view import ModelView, ViewFinder
 
 MIN_SIDE = 16
+FLAT = 2.0  # In 8-bit levels. Any wall under the scope's own lamps varies by more.
 
 
 class DepthEstimator:
@@ -40,11 +42,12 @@ class DepthEstimator:
         if camera is None:
             raise CalibrationError("this model needs the camera: give a Camera or a FieldOfView")
         view, has_picture = self._find_view(rgb, camera)
-        if not has_picture:
+        image = view.from_frame(rgb)
+        if not has_picture or _is_flat(image, view.from_frame.valid):
             nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
-            return DepthFrame(rgb, view, nothing, self.card.max_depth, "the frame is black")
+            return DepthFrame(rgb, view, nothing, self.card.max_depth, "the frame is blank")
         self._check_field_of_view(view)
-        depth = self.backend(view.from_frame(rgb), view.rays)
+        depth = self.backend(image, view.rays)
         if not np.isfinite(depth).all():
             raise ModelError("the model's output is not finite")
         return DepthFrame(rgb, view, depth, self.card.max_depth)
@@ -67,3 +70,10 @@ def _check_frame(rgb: Array) -> None:
         raise InputError(
             f"the frame is {width}x{height}; sides must be {MIN_SIDE} to {MAX_SIDE} px"
         )
+
+
+def _is_flat(image: Array, valid: Array) -> bool:
+    """Whether the picture is one colour apart from noise, as when there is no signal."""
+    blocks = cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA)
+    filled = cv2.resize(valid * np.uint8(255), (16, 16), interpolation=cv2.INTER_AREA) == 255
+    return bool(filled.sum() < 2 or blocks[filled].std(axis=0).max() < FLAT)

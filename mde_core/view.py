@@ -3,13 +3,14 @@
 Every scope thus uses all of the network's pixels, and the network is told each pixel's angle.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import cv2
 import numpy as np
 
 from mde_core.arrays import Array, pixel_grid
-from mde_core.camera import Calibration, Camera
+from mde_core.camera import Calibration, Camera, FieldOfView
 from mde_core.content.area import ContentArea
 from mde_core.content.framing import Framing
 from mde_core.content.tracker import AreaTracker
@@ -71,7 +72,8 @@ class ViewFinder:
         """The view for this frame, and whether the frame shows a picture."""
         height, width = rgb.shape[:2]
         x, y, across, down = self._framing.window(width, height)
-        found = self._tracker.update(rgb[y : y + down, x : x + across])
+        window, usable = np.s_[y : y + down, x : x + across], self._framing.usable
+        found = self._tracker.update(rgb[window], None if usable is None else usable[window])
         stream = (width, height, calibration)
         area = found if self._framing.find_border else None
         if found is None and stream == self._stream:
@@ -94,6 +96,16 @@ class ViewFinder:
         if isinstance(calibration, Camera):
             camera = calibration.for_frame(width, height)
         else:
-            centre = (area.centre[0] + x, area.centre[1] + y)
-            camera = calibration.camera(width, height, centre, area.span)
+            camera = self._rough_camera(calibration, area, content)
         return ModelView(camera, content, self._size)
+
+    def _rough_camera(self, fov: FieldOfView, area: ContentArea, content: Array) -> Camera:
+        height, width = content.shape
+        x, y, _, _ = self._framing.window(width, height)
+        if area.circle:
+            cx, cy, rx, ry = area.circle
+            return replace(fov, pixel_aspect=ry / rx).camera(
+                width, height, (cx + x, cy + y), 2 * rx
+            )
+        left, top, across, down = cv2.boundingRect(content.view(np.uint8))
+        return fov.camera(width, height, (left + (across - 1) / 2, top + (down - 1) / 2), across)

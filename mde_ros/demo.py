@@ -77,7 +77,10 @@ def _run(args: argparse.Namespace) -> None:
             raise CalibrationError(
                 "the model needs the camera: add FOV=degrees or CAMERA=file.yaml"
             )
-        result, viewer = run_trial(Viewer, [str(source.absolute()), *optics], {}, args.seconds)
+        node = {"crop": args.crop, "mask_file": str(args.mask_file or "")}
+        framing = [f"--{name.replace('_', '-')}={value}" for name, value in node.items() if value]
+        player = [str(source.absolute()), *optics, *framing]
+        result, viewer = run_trial(Viewer, player, node, args.seconds)
     print(f"\nLive over ROS 2, with depth, points and preview subscribed:\n{result}")
     if viewer.scores:
         truth = "the sequence's labels" if args.input else "simulated truth"
@@ -103,6 +106,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("demo", description=__doc__)
     parser.add_argument("input", type=Path, nargs="?", help="default: a simulated airway")
     options.add_calibration(parser)
+    options.add_framing(parser)
     parser.add_argument("--seconds", type=options.between(1.0, 3600.0), default=8.0)
     parser.add_argument("--out", type=Path, default=Path("demo/demo.png"))
     args = parser.parse_args()

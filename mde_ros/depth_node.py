@@ -126,7 +126,7 @@ class DepthNode(LifecycleNode):
         }
         if self._inputs is None:
             return Condition(state, values=values)
-        summary = "publishing depth" if self._configured.outputs.wanted() else "idle: no subscriber"
+        summary = "active" if self._configured.outputs.wanted() else "idle: no subscriber"
         return Condition(summary, self._inputs.missing(), values=values)
 
 

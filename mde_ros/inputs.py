@@ -25,7 +25,7 @@ class Inputs:
         on_frame: Callable[[Image | CompressedImage], None],
     ) -> None:
         self._node, self._transport, self._on_frame = node, transport, on_frame
-        self._last_frame = -float("inf")
+        self._started = self._last_frame = time.monotonic()
         self._raw = MatchingSubscription(node, Image, "image_raw", self._take_frame)
         # As in image_transport, remapping image_raw moves its compressed topic with it.
         compressed = "image_raw/compressed"
@@ -38,6 +38,7 @@ class Inputs:
             node, CameraInfo, "camera_info", self._take_info, latched=True
         )
         self._needs_info = calibration is None
+        self._cameras: set[bytes] = set()
         # One attribute, since the worker thread reads it: a calibration, or why there is none.
         self._calibration: Calibration | str = calibration or f"none came on {self._info.topic}"
         # A steady clock runs while sim time is paused.
@@ -56,7 +57,9 @@ class Inputs:
 
     def missing(self) -> list[str]:
         """Each input that is missing, with what to do about it."""
-        problems = []
+        problems: list[str] = []
+        if time.monotonic() - self._started < SILENCE:
+            return problems
         if time.monotonic() - self._last_frame > SILENCE:
             problems.append(self._why_no_images())
         try:
@@ -81,7 +84,16 @@ class Inputs:
         (self._compressed if source is self._raw else self._raw).close()
         if self._needs_info:
             self._info.match()
+            self._forget_a_departed_camera(set(source.offers()))
         source.match()
+
+    def _forget_a_departed_camera(self, cameras: set[bytes]) -> None:
+        """Another scope, with no calibration of its own, must not inherit the last one's."""
+        if not cameras:
+            return
+        if self._cameras and self._cameras.isdisjoint(cameras) and not self._info.offers():
+            self._calibration = f"the camera changed, and nothing publishes {self._info.topic}"
+        self._cameras = cameras
 
     def _why_no_images(self) -> str:
         source = self._image_source()

@@ -34,6 +34,7 @@ class Pipeline:
         self._changed = threading.Condition()
         self._waiting: tuple[Frame, float] | None = None
         self._closed = False
+        self._last_stamp = (0, 0)
         self._thread = threading.Thread(target=self._work, name="depth", daemon=True)
         self._thread.start()
 
@@ -71,6 +72,10 @@ class Pipeline:
 
     def _answer(self, message: Frame, arrival: float) -> None:
         calibration, header = self._calibration(), self._header(message)
+        stamp = (header.stamp.sec, header.stamp.nanosec)
+        if stamp < self._last_stamp:
+            self._estimator.reset()  # A bag has looped, or another has begun.
+        self._last_stamp = stamp
         frame = self._estimator(decode_image(message), calibration)
         self._outputs.publish(header, frame, self._settings())
         if frame.refusal:

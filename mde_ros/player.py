@@ -16,6 +16,7 @@ from std_msgs.msg import Header
 from mde_core.camera import Calibration
 from mde_core.cli import play
 from mde_core.cli.reporting import report_errors
+from mde_core.content.framing import Framing
 from mde_core.io.images import encode_image
 from mde_core.io.inputs import InputFrame, open_input
 from mde_core.io.sequence import DEPTH, check_depth_unit, read_depth
@@ -44,7 +45,7 @@ class Player(Node):
             check_depth_unit(args.input)
         super().__init__("player", namespace=args.namespace)
         self._args = args
-        self._find_view = ViewFinder(32)
+        self._find_view = ViewFinder(32, Framing.parse(args.crop, args.mask_file))
         reliability = (
             ReliabilityPolicy.BEST_EFFORT if args.best_effort else ReliabilityPolicy.RELIABLE
         )

@@ -33,14 +33,18 @@ class MatchingSubscription:
         self._subscription: Any = None
         self._policies: tuple[bool, bool] | None = None
 
-    def offers(self) -> list[QoSProfile]:
-        """The QoS of each publisher of the right type."""
+    def offers(self) -> dict[bytes, QoSProfile]:
+        """The QoS of each publisher of the right type, by its id."""
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         name = f"/{self._kind.__name__}"
-        return [each.qos_profile for each in publishers if each.topic_type.endswith(name)]
+        return {
+            bytes(each.endpoint_gid): each.qos_profile
+            for each in publishers
+            if each.topic_type.endswith(name)
+        }
 
     def match(self) -> None:
-        offers = self.offers()
+        offers = self.offers().values()
         if not offers and self._subscription is not None:
             return
         reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)

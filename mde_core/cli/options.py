@@ -54,3 +54,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_transport(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compressed", action="store_true", help="the camera sends JPEG")
     parser.add_argument("--best-effort", action="store_true", help="the camera is not reliable")
+
+
+def add_framing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--crop", default="auto", help="auto (default), none, or x,y,width,height")
+    parser.add_argument("--mask-file", type=Path, metavar="PNG", help="black on pixels to ignore")

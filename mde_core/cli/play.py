@@ -9,6 +9,7 @@ from mde_core.cli.handover import hand_over
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_input(parser)
     options.add_calibration(parser)
+    options.add_framing(parser)
     options.add_transport(parser)
     add = parser.add_argument
     add(

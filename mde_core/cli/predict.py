@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from tqdm import tqdm
 
@@ -23,6 +24,7 @@ from mde_core.outputs.grid import Grid
 from mde_core.outputs.preview import side_by_side
 
 RESULTS = ("depth/*.npy", "preview/*.jpg", "preview.mp4")
+RECORD = "predict.json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_calibration(parser)
     options.add_model(parser)
-    parser.add_argument("--crop", default="auto", help="auto (default), none, or x,y,width,height")
-    parser.add_argument("--mask-file", type=Path, metavar="PNG", help="black on pixels to ignore")
+    options.add_framing(parser)
     parser.add_argument(
         "--preview", action="store_true", help="also save frame and depth side by side"
     )
@@ -45,16 +46,7 @@ def run(args: argparse.Namespace) -> None:
     calibration = source.calibration(args.camera, args.fov)
     if calibration is None:
         raise CalibrationError("the model needs the camera: give --camera YAML, or --fov DEG")
-    earlier = [path for pattern in RESULTS for path in args.out.glob(pattern)]
-    if earlier and not args.overwrite:
-        raise InputError(
-            f"{args.out} already holds results; add --overwrite or choose another --out"
-        )
-    if args.input.resolve() in {
-        *(path.resolve() for path in earlier),
-        (args.out / "preview").resolve(),
-    }:
-        raise InputError(f"the results in {args.out} would replace the input; choose another --out")
+    earlier = _earlier_results(args)
     estimator = DepthEstimator.load(
         args.model, args.backend, Framing.parse(args.crop, args.mask_file)
     )
@@ -68,14 +60,40 @@ def run(args: argparse.Namespace) -> None:
             except MdeError as error:
                 raise type(error)(f"frame {item.name}: {error}") from error
             # Earlier results go only once there is something to replace them with.
-            while earlier:
-                earlier.pop().unlink()
+            if written == 0:
+                for path in earlier:
+                    path.unlink()
+                _save_record(args, estimator, frame)
             _save_depth(args.out / "depth" / f"{item.name}.npy", frame)
             if args.preview:
                 save_preview(item.name, frame)
             written, refused = written + 1, refused + (frame.refusal is not None)
-    note = f" ({refused} black frames are all NaN)" if refused else ""
+    note = f" ({refused} blank frames are all NaN)" if refused else ""
     print(f"wrote {written} depth maps to {args.out / 'depth'}{note}")
+
+
+def _earlier_results(args: argparse.Namespace) -> list[Path]:
+    earlier = [path for pattern in RESULTS for path in args.out.glob(pattern)]
+    if not earlier:
+        return []
+    # A data set's labels may be depth/*.npy too.
+    if not (args.out / RECORD).is_file():
+        raise InputError(f"{earlier[0]} was not written by mde predict; choose another --out")
+    if not args.overwrite:
+        raise InputError(
+            f"{args.out} already holds results; add --overwrite or choose another --out"
+        )
+    if args.input.resolve() in {each.resolve() for path in earlier for each in (path, path.parent)}:
+        raise InputError(f"the results in {args.out} would replace the input; choose another --out")
+    return earlier
+
+
+def _save_record(args: argparse.Namespace, estimator: DepthEstimator, first: DepthFrame) -> None:
+    args.out.mkdir(parents=True, exist_ok=True)
+    record = {"model": estimator.card, "backend": estimator.backend.name, "camera": first.camera}
+    (args.out / RECORD).write_bytes(
+        msgspec.json.format(msgspec.json.encode(record, enc_hook=float))
+    )
 
 
 def _save_depth(path: Path, frame: DepthFrame) -> None:

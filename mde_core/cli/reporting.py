@@ -3,15 +3,11 @@
 import sys
 from collections.abc import Callable
 
-import cv2
-
 from mde_core.errors import MdeError
 
 
 def report_errors(program: str, job: Callable[[], object]) -> int:
     """Run a program's job, and return its exit status."""
-    # OpenCV would print its own account of a file that the product's error explains.
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
         job()
     except (MdeError, OSError) as error:

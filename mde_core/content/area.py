@@ -7,7 +7,8 @@ import numpy as np
 from mde_core.arrays import Array
 
 Line = tuple[float, float, float]  # (a, b, c) with a^2 + b^2 = 1: content has a x + b y < c.
-Circle = tuple[float, float, float]  # Centre and radius.
+# Centre, and radii along x and y, which differ where pixels are not square.
+Circle = tuple[float, float, float, float]
 Box = tuple[float, float, float, float]  # Left, top, right and bottom edges.
 
 
@@ -30,20 +31,10 @@ class ContentArea:
         for a, b, c in self.cuts:
             free = np.minimum(free, c - a * x - b * y)
         if self.circle:
-            cx, cy, radius = self.circle
-            free = np.minimum(free, radius - np.sqrt((x - cx) ** 2 + (y - cy) ** 2))
+            cx, cy, rx, ry = self.circle
+            free = np.minimum(free, rx - np.sqrt((x - cx) ** 2 + ((y - cy) * (rx / ry)) ** 2))
         return free
 
     def mask(self, width: int, height: int) -> Array:
         x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)
         return self.clearance(x[None], y[:, None]) > 0.45
-
-    @property
-    def centre(self) -> tuple[float, float]:
-        left, top, right, bottom = self.box
-        return self.circle[:2] if self.circle else ((left + right) / 2, (top + bottom) / 2)
-
-    @property
-    def span(self) -> float:
-        """The width that a field of view refers to: a circle's diameter, or else the box's."""
-        return 2 * self.circle[2] if self.circle else self.box[2] - self.box[0]

@@ -6,13 +6,13 @@ from itertools import product
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, length
-from mde_core.content.area import Box, Circle, ContentArea, Line
-from mde_core.content.survey import PROBES, Survey
+from mde_core.arrays import Array
+from mde_core.content.area import Box, ContentArea, Line
+from mde_core.content.circle import fit_circle
+from mde_core.content.survey import NOISE, Survey
 
 MIN_POINTS_ON_SIDE = 8
 MIN_POINTS_ON_CUT = 4
-MIN_POINTS_ON_CIRCLE = PROBES // 5
 MAX_SPILL = 0.01
 
 
@@ -20,12 +20,27 @@ def fit_area(seen: Survey) -> ContentArea:
     """The shape that explains most of the border, or the whole frame."""
     box = ContentArea(_fit_box(seen, seen.edges, seen.normals))
     shapes = [ContentArea.whole(seen.width, seen.height), box, _with_cut_corners(seen, box)]
+    shapes = [shape for shape in shapes if seen.spill(shape) < MAX_SPILL]
+    best = max(shapes, key=seen.support)
+    # An ellipse can bend to more shapes than a circle, so it must explain clearly more.
+    for stretched, lead in ((False, 0), (True, NOISE)):
+        rounded = _round_area(seen, stretched)
+        if rounded and seen.support(rounded) > seen.support(best) + lead:
+            best = rounded
+    return best
+
+
+def _round_area(seen: Survey, stretched: bool) -> ContentArea | None:
     # Points on a letterbox's bars would pull the circle flat.
-    if circle := _fit_circle(seen, seen.edges[np.abs(seen.normals).max(axis=1) < 0.998]):
-        inside = length(seen.edges - circle[:2]) < circle[2] - 2 * seen.tolerance
-        bars = _fit_box(seen, seen.edges[inside], seen.normals[inside])
-        shapes.append(ContentArea(bars, circle=circle))
-    return max((shape for shape in shapes if seen.spill(shape) < MAX_SPILL), key=seen.support)
+    circle = fit_circle(
+        seen.edges[np.abs(seen.normals).max(axis=1) < 0.998], seen.tolerance, stretched
+    )
+    if circle is None or circle[2] > max(seen.width, seen.height):
+        return None
+    disc = replace(ContentArea.whole(seen.width, seen.height), circle=circle)
+    inside = disc.clearance(*seen.edges.T) > 2 * seen.tolerance
+    area = replace(disc, box=_fit_box(seen, seen.edges[inside], seen.normals[inside]))
+    return area if seen.spill(area) < MAX_SPILL else None
 
 
 def _fit_box(seen: Survey, edges: Array, normals: Array) -> Box:
@@ -56,7 +71,7 @@ def _as_box(sides: list[float]) -> Box:
 
 def _with_cut_corners(seen: Survey, box: ContentArea) -> ContentArea:
     """One straight dark corner may be a lumen behind a fold. A border cuts all four."""
-    centre = np.array(box.centre)
+    centre = np.reshape(box.box, (2, 2)).mean(axis=0)
     off_sides = box.clearance(*seen.edges.T) > seen.tolerance
     corners = list(product((-1, 1), repeat=2))
     cuts = {}
@@ -92,28 +107,3 @@ def _fit_cut(points: Array, tolerance: float) -> Line | None:
     if len(near) < MIN_POINTS_ON_CUT:
         return None
     return a, b, a * x + b * y + float(np.quantile(near, 0.2))
-
-
-def _fit_circle(seen: Survey, points: Array) -> Circle | None:
-    """RANSAC with a fixed seed, so that a frame always gives the same answer."""
-    if len(points) < MIN_POINTS_ON_CIRCLE:
-        return None
-    # A circle is linear in (2 cx, 2 cy, r^2 - cx^2 - cy^2).
-    terms, squares = np.column_stack([points, np.ones(len(points))]), (points**2).sum(axis=1)
-
-    def circles(solutions: Array) -> tuple[Array, Array, Array]:
-        centres = solutions[:, :2] / 2
-        radii = np.sqrt(np.abs(solutions[:, 2] + (centres**2).sum(axis=1)))
-        misses = np.abs(length(points - centres[:, None]) - radii[:, None])
-        return centres, radii, misses < seen.tolerance
-
-    triples = np.random.default_rng(0).integers(len(points), size=(48, 3))
-    _, radii, near = circles((np.linalg.pinv(terms[triples]) @ squares[triples, None])[..., 0])
-    near &= (radii < max(seen.width, seen.height))[:, None]
-    inliers = near[near.sum(axis=1).argmax()]
-    for _ in range(2):
-        if inliers.sum() < MIN_POINTS_ON_CIRCLE:
-            return None
-        solution = np.linalg.lstsq(terms[inliers], squares[inliers], rcond=None)[0]
-        (centre,), (radius,), (inliers,) = circles(solution[None])
-    return float(centre[0]), float(centre[1]), float(radius)

@@ -14,6 +14,7 @@ from mde_core.content.area import ContentArea
 
 COARSE_SIDE = 128
 PROBES = 128
+NOISE = 6  # Fewer border points than this prove nothing.
 BRIGHTEST_BLACK = 40  # Video black is 16, and capture cards add to it.
 FAINTEST_LIGHT = 8
 # Where each probe samples, outward from the outline, in coarse pixels.
@@ -25,6 +26,7 @@ REACH = np.arange(-8 * PER_CELL, 4 * PER_CELL + 1) / PER_CELL
 class Survey:
     width: int
     height: int
+    black: float
     cell: int  # Frame pixels to a coarse pixel.
     lit: Array  # Points all over the picture, N x 2.
     edges: Array  # Points on the border, N x 2.
@@ -41,19 +43,31 @@ class Survey:
 
     def spill(self, area: ContentArea) -> float:
         """The share of the picture that the area would cut off."""
-        return float((area.clearance(*self.lit.T) < -1.5 * self.cell).mean())
+        return float((area.clearance(*self.lit.T) < -2.5 * self.cell).mean())
 
 
-def survey(rgb: Array) -> Survey | None:
-    """None if the frame shows no picture at all."""
+def survey(rgb: Array, usable: Array | None = None) -> Survey | None:
+    """None if the frame shows no picture at all. Only `usable` pixels count as picture."""
+    cell = max(1, min(rgb.shape[:2]) // COARSE_SIDE)
+    fine = _survey_at(rgb, usable, cell)
+    if fine is None or len(fine.edges) >= PROBES // 2:
+        return fine
+    lit_share = len(fine.lit) * (2 * cell) ** 2 / (fine.width * fine.height)
+    # The soft rim of an optical field stop is a step only on a coarser grid.
+    soft = _survey_at(rgb, usable, 2 * cell) if lit_share < 0.95 else None
+    return soft if soft and len(soft.edges) >= len(fine.edges) + PROBES // 4 else fine
+
+
+def _survey_at(rgb: Array, usable: Array | None, cell: int) -> Survey | None:
     height, width = rgb.shape[:2]
-    cell = max(1, min(height, width) // COARSE_SIDE)
     size = (width // cell, height // cell)
     coarse = cv2.resize(
         rgb[: size[1] * cell, : size[0] * cell], size, interpolation=cv2.INTER_NEAREST
     )
     grey = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY)
     black = _black_level(grey)
+    if usable is not None:
+        grey *= usable[: size[1] * cell : cell, : size[0] * cell : cell]
     picture = _largest_lit_region(grey, black)
     if picture is None:
         return None
@@ -62,7 +76,16 @@ def survey(rgb: Array) -> Survey | None:
     points, normals = _spaced_along(cv2.convexHull(picture)[:, 0] * float(cell))
     offsets, is_border = _probe(rgb, points, normals * cell, black)
     edges = points + normals * (offsets * cell)[:, None]
-    return Survey(width, height, cell, lit, edges[is_border], normals[is_border])
+    return Survey(width, height, black, cell, lit, edges[is_border], normals[is_border])
+
+
+def border_still_shown(rgb: Array, area: ContentArea, seen: Survey) -> int:
+    """How many probes across a known area's own outline find a border there."""
+    y, x = np.mgrid[: seen.height : seen.cell, : seen.width : seen.cell].astype(np.float32)
+    inside = cv2.findNonZero((area.clearance(x, y) > 0).view(np.uint8))
+    points, normals = _spaced_along(cv2.convexHull(inside).reshape(-1, 2) * float(seen.cell))
+    offsets, is_border = _probe(rgb, points, normals * seen.cell, seen.black)
+    return int((is_border & (np.abs(offsets) < 2)).sum())
 
 
 def _black_level(grey: Array) -> float:

@@ -3,10 +3,7 @@
 from mde_core.arrays import Array
 from mde_core.content.area import ContentArea
 from mde_core.content.fit import MAX_SPILL, fit_area
-from mde_core.content.survey import Survey, survey
-
-# Fewer border points than this, out of 128 probes, are noise.
-NOISE = 6
+from mde_core.content.survey import NOISE, Survey, border_still_shown, survey
 
 
 class AreaTracker:
@@ -16,21 +13,23 @@ class AreaTracker:
         self._shape: tuple[int, ...] = ()
         self._area: ContentArea | None = None
 
-    def update(self, rgb: Array) -> ContentArea | None:
+    def update(self, rgb: Array, usable: Array | None = None) -> ContentArea | None:
         """The area in force, or None for a frame with no picture."""
-        seen = survey(rgb)
+        seen = survey(rgb, usable)
         if seen is None:
             return None
         if self._area is None or rgb.shape != self._shape:
             self._shape, self._area = rgb.shape, fit_area(seen)
         else:
-            self._area = _revised(self._area, seen)
+            self._area = _revised(self._area, rgb, seen)
         return self._area
 
 
-def _revised(area: ContentArea, seen: Survey) -> ContentArea:
+def _revised(area: ContentArea, rgb: Array, seen: Survey) -> ContentArea:
     if seen.spill(area) >= MAX_SPILL:
-        return fit_area(seen)
+        # A pop-up beside the picture is lit too, but leaves most of the border standing.
+        fresh = fit_area(seen)
+        return area if border_still_shown(rgb, area, seen) - seen.support(fresh) > NOISE else fresh
     support = seen.support(area, slack=1.5)
     if len(seen.edges) - support <= NOISE:
         return area

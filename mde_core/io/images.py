@@ -34,14 +34,12 @@ def _is_cut_jpeg(data: bytes) -> bool:
 
 
 def to_8_bit(pixels: Array) -> Array:
-    """16-bit pixels scaled by the bits in use, since 10- and 12-bit cameras leave the top empty."""
+    """10- and 12-bit cameras leave the top four of 16 bits empty, and would read as black."""
     if pixels.dtype == np.uint8:
         return pixels
     if pixels.dtype != np.uint16:
         raise InputError(f"pixels of type {pixels.dtype} are not supported; use 8 or 16 bits")
-    brightest = int(pixels.max())
-    bits = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
-    return (pixels >> (bits - 8)).astype(np.uint8)
+    return (pixels >> (4 if pixels.max() < 2**12 else 8)).astype(np.uint8)
 
 
 def decode_rgb(data: bytes | memoryview) -> Array:

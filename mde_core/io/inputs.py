@@ -29,6 +29,7 @@ class Input:
     count: int  # A video's container may misstate it, or give 0.
     frame_rate: float | None  # Only a video has one.
     _read: Callable[[], Iterator[InputFrame]]
+    pixel_aspect: float = 1.0
 
     def __iter__(self) -> Iterator[InputFrame]:
         """Frames in order. The next one is decoded while the caller works on this one."""
@@ -42,7 +43,7 @@ class Input:
     def calibration(self, camera_file: Path | None, fov_deg: float | None) -> Calibration | None:
         """What the user gave, or else the folder's own `camera.yaml`."""
         if fov_deg is not None:
-            return FieldOfView(fov_deg)
+            return FieldOfView(fov_deg, self.pixel_aspect)
         own = self.path / sequence.CAMERA
         camera_file = camera_file or (own if own.is_file() else None)
         return Camera.from_yaml(camera_file) if camera_file else None
@@ -57,7 +58,9 @@ def open_input(path: Path) -> Input:
         images = [path]
     else:
         video = VideoReader(path)
-        return Input(path, video.count, video.frame_rate, partial(_video_frames, video))
+        return Input(
+            path, video.count, video.frame_rate, partial(_video_frames, video), video.pixel_aspect
+        )
     return Input(path, len(images), None, partial(_image_frames, images))
 
 

@@ -19,6 +19,10 @@ def read_text(path: Path) -> str:
 
 
 class _StringLoader(yaml.BaseLoader):
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
+        unquoted = getattr(node, "style", None) is None
+        return None if unquoted and node.value in ("null", "~") else super().construct_scalar(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
         for key, _ in node.value:
@@ -28,7 +32,7 @@ class _StringLoader(yaml.BaseLoader):
 
 
 def parse_yaml_strings(text: str, origin: str) -> Any:
-    """YAML with every scalar left a string, since YAML 1.1 misreads `5e-6`, `no` and `010`."""
+    """YAML with scalars but null left as strings, since YAML 1.1 misreads `5e-6`, `no` and `010`."""
     # OpenCV's header is not valid YAML.
     text = re.sub(r"\A\s*%YAML[: ]1\.\d", "", text)
     try:

@@ -18,20 +18,25 @@ class VideoReader:
         capture = self._open()
         self.count = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
         self.frame_rate = capture.get(cv2.CAP_PROP_FPS) or DEFAULT_FRAME_RATE
+        across, down = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+        self.pixel_aspect = across / down if min(across, down) > 0 else 1.0
         if not capture.grab():
             raise InputError(f"{path}: not an image, or a video that can be decoded")
 
     def __iter__(self) -> Iterator[tuple[float, Array]]:
         """Each frame's time in seconds, and its RGB pixels."""
-        capture, seconds = self._open(), 0.0
+        capture, period = self._open(), 1 / self.frame_rate
+        seconds = -period
         while (bgr := capture.read()[1]) is not None:
-            seconds = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            # OpenCV 4 gives 0 for the last frames of an H.264 stream.
+            stated = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            seconds = stated if stated > seconds else seconds + period
             yield seconds, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-        # Containers estimate their length, so only a clear shortfall means a damaged file.
-        duration = self.count / self.frame_rate
-        if seconds + 1 / self.frame_rate < 0.9 * duration - 0.1:
+        end, duration = seconds + period, self.count * period
+        # Some containers state the length of their sound, which may run on a little.
+        if end < duration - max(1.0, 3 * period) or end < 0.9 * duration - 3 * period:
             raise InputError(
-                f"{self._path} is damaged: it ends at {seconds:.1f} of {duration:.1f} s"
+                f"{self._path} is damaged: its picture ends at {end:.1f} of {duration:.1f} s"
             )
 
     def _open(self) -> cv2.VideoCapture:
