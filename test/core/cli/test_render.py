@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import trimesh
+from factories import make_camera
+from scipy.spatial.transform import Rotation
+
+from mde_core import Camera, MdeError
+from mde_core.io.images import read_rgb, write_image
+from mde_core.io.poses import Poses, read_poses
+from mde_core.io.sequence import read_depth
+from mde_core.sim.alignment import poses_for_frames
+
+
+@pytest.fixture
+def tube(tmp_path):
+    """The arguments that render a 16 mm tube along z, from the poses in poses.txt."""
+    trimesh.creation.cylinder(8, 100, 256).export(tmp_path / "tube.stl")
+    make_camera().to_yaml(tmp_path / "camera.yaml")
+    files = ["--camera", tmp_path / "camera.yaml", "--poses", tmp_path / "poses.txt"]
+    return ["render", tmp_path / "tube.stl", "--out", tmp_path / "out", *files]
+
+
+def write_heights(tmp_path, *heights):
+    rows = [f"{index} 0 0 {height} 0 0 0 1" for index, height in enumerate(heights)]
+    (tmp_path / "poses.txt").write_text("\n".join(rows))
+
+
+def test_depth_poses_camera_and_surface_agree(sequence_folder, mde, tmp_path):
+    files = ["--camera", sequence_folder / "camera.yaml", "--poses", sequence_folder / "poses.txt"]
+    assert mde("render", sequence_folder / "surface.ply", "--out", tmp_path, *files) is None
+    first, again = (read_depth(each / "depth/000003.png") for each in (sequence_folder, tmp_path))
+    assert np.nanquantile(np.abs(again - first), 0.999) < 0.011e-3
+
+    rays = Camera.from_yaml(sequence_folder / "camera.yaml").rays()
+    poses, seen = read_poses(sequence_folder / "poses.txt"), np.isfinite(first)
+    points = rays[seen] * (first[seen] / rays[seen][:, 2])[:, None]
+    world = Rotation.from_quat(poses.quaternions[3]).apply(points[::20]) + poses.positions[3]
+    assert trimesh.load_mesh(sequence_folder / "surface.ply").kdtree.query(world * 1e3)[0].max() < 1
+
+
+def test_real_frames_get_their_depth_and_an_overlay(tube, mde, tmp_path):
+    write_heights(tmp_path, 0.01, 0.03)
+    (tmp_path / "real").mkdir()
+    for name in ("shot_9", "shot_10"):
+        write_image(tmp_path / f"real/{name}.png", np.full((480, 640, 3), 100, np.uint8))
+    assert mde(*tube, "--overlay", tmp_path / "real") is None
+    for name, to_end in (("shot_9", 0.04), ("shot_10", 0.02)):
+        assert read_depth(tmp_path / f"out/depth/{name}.png")[232, 326] == pytest.approx(to_end)
+        drawn = np.ptp(read_rgb(tmp_path / f"out/overlay/{name}.jpg"), axis=-1) > 40
+        assert 0.002 < drawn.mean() < 0.2
+
+
+def test_poses_in_millimetres_are_refused(tube, mde, tmp_path):
+    write_heights(tmp_path, 10, 20)
+    assert "in metres (not mm)" in mde(*tube)
+
+
+def test_a_pose_outside_the_airway_gets_no_depth(tube, mde, tmp_path):
+    write_heights(tmp_path, -0.06, 0, 0.01)
+    assert mde(*tube) is None
+    assert np.isnan(read_depth(tmp_path / "out/depth/000000.png")).all()
+    assert np.isfinite(read_depth(tmp_path / "out/depth/000001.png")).all()
+
+
+def test_an_earlier_render_is_kept(sequence_folder, mde):
+    assert "already holds files" in mde("render", "--out", sequence_folder)
+
+
+def test_poses_are_interpolated_to_a_videos_times():
+    turns = Rotation.from_euler("z", [[0], [90]], degrees=True).as_quat()
+    poses = Poses(np.array([0.0, 2.0]), np.array([[0, 0, 0], [0, 0, 0.02]]), turns)
+    at_frames = poses_for_frames(poses, [0.0, 0.5, 1.0])
+    np.testing.assert_allclose(at_frames.positions[:, 2], [0, 0.005, 0.01])
+    assert Rotation.from_quat(at_frames.quaternions[2]).magnitude() == pytest.approx(np.pi / 4)
+    with pytest.raises(MdeError, match="video runs from"):
+        poses_for_frames(poses, [0.0, 1.0, 3.0])

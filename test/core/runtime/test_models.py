@@ -1,0 +1,79 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from factories import bordered_frame
+
+from mde_core import DepthEstimator, FieldOfView, MdeError
+from mde_core.model.card import CARD_KEY
+from mde_core.runtime import export
+from mde_core.runtime.backend import BUNDLED_MODEL
+
+WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
+
+PREDICT_UNDER_WATCH = """
+import sys
+events = []
+watched = ("socket.connect", "socket.getaddrinfo", "urllib.Request", "os.fork")
+sys.addaudithook(lambda event, _: events.append(event) if event in watched else None)
+from mde_core.cli.main import main
+assert main(["predict", sys.argv[1], "--out", sys.argv[2]]) == 0
+print(events, sorted({"torch", "rclpy", "scipy", "mde_core.train", "mde_ros"} & set(sys.modules)))
+"""
+
+
+def test_prediction_needs_no_torch_no_ros_and_no_network(sequence_folder, tmp_path):
+    # CI=true alone would silence OpenVINO's telemetry.
+    environment = {k: v for k, v in os.environ.items() if k != "CI" and "TELEMETRY" not in k}
+    command = [sys.executable, "-c", PREDICT_UNDER_WATCH, sequence_folder, tmp_path]
+    output = subprocess.check_output(command, env=environment | {"HOME": str(tmp_path)}, text=True)
+    assert output.splitlines()[-1] == "[] []"
+
+
+def test_the_bundled_files_hold_the_same_model(estimator):
+    reference = DepthEstimator.load(backend="torch")
+    assert reference.card == estimator.card
+    assert "simulation only" in estimator.card.describe()
+    frame = bordered_frame("circle")[0], FieldOfView(120)
+    np.testing.assert_allclose(estimator(*frame).depth, reference(*frame).depth, rtol=1e-4)
+
+
+def test_an_export_that_is_off_is_not_kept(tmp_path, monkeypatch):
+    run = export.OpenVinoBackend.__call__
+    monkeypatch.setattr(export.OpenVinoBackend, "__call__", lambda *inputs: run(*inputs) * 1.01)
+    with pytest.raises(MdeError, match="was not kept"):
+        export.export_onnx(WEIGHTS, tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("whole", [BUNDLED_MODEL, WEIGHTS])
+def test_a_cut_file_is_refused(tmp_path, whole):
+    (tmp_path / whole.name).write_bytes(whole.read_bytes()[:1_000_000])
+    with pytest.raises(MdeError, match="cut short"):
+        DepthEstimator.load(tmp_path / whole.name)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda card: "", "no model card"),
+        (lambda card: card.replace('"format_version":1', '"format_version":2'), "upgrade"),
+        (lambda card: card.replace("metres", "millimetres"), "broken model card"),
+        (lambda card: card.replace('"input_size":128', '"input_size":256'), "does not match"),
+    ],
+)
+def test_a_model_is_not_run_on_guesses(tmp_path, estimator, edit, cause):
+    model = onnx.load(BUNDLED_MODEL)
+    onnx.helper.set_model_props(model, {CARD_KEY: edit(estimator.card.to_json())})
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(MdeError, match=cause):
+        DepthEstimator.load(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("backend", ["torch", "tensorrt"])
+def test_a_backend_that_cannot_run_the_file_is_an_error(backend):
+    with pytest.raises(MdeError, match=backend):
+        DepthEstimator.load(BUNDLED_MODEL, backend)
