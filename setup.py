@@ -20,6 +20,8 @@ SIM = [
     "SimpleITK>=2.2",
     "threadpoolctl>=3",
     "trimesh>=4.6",
+    # Version 5 does not import with Humble's NumPy 1.21.
+    "trimesh<5; python_version < '3.11'",
 ]
 TRAIN = [*SIM, "onnx>=1.14", "safetensors>=0.4", "torch>=2.5"]
 # Pinned, so that a new release of a tool cannot fail an unchanged tree.

@@ -32,7 +32,7 @@ class _StringLoader(yaml.BaseLoader):
 
 
 def parse_yaml_strings(text: str, origin: str) -> Any:
-    """YAML with scalars but null left as strings, since YAML 1.1 misreads `5e-6`, `no` and `010`."""
+    """YAML with its scalars as strings or None, since YAML 1.1 misreads `5e-6`, `no` and `010`."""
     # OpenCV's header is not valid YAML.
     text = re.sub(r"\A\s*%YAML[: ]1\.\d", "", text)
     try:

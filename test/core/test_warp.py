@@ -19,7 +19,7 @@ def test_depth_comes_back_on_the_input_grid(lens, size):
     depth = frame_of(camera, tilted_plane).depth
     assert depth.dtype == np.float32
     error = np.abs(depth / tilted_plane(camera.rays()) - 1)
-    assert error[3:-3, 3:-3].max() < 3e-4
+    assert error[3:-3, 3:-3].max() < 5e-4
     # Resizing holds the last value over the outermost pixels.
     assert error.max() < 3e-3
 

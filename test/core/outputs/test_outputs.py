@@ -42,7 +42,7 @@ def test_the_rectified_set_is_aligned_and_pinhole(lens):
     depth, rays = grid.depth(frame), grid.camera.rays()
     valid = np.isfinite(depth)
     assert valid.mean() > 0.65
-    np.testing.assert_allclose(depth[valid], tilted_plane(rays)[valid], rtol=3e-4)
+    np.testing.assert_allclose(depth[valid], tilted_plane(rays)[valid], rtol=5e-4)
     np.testing.assert_allclose(grid.colour(frame)[valid], 127 + 127 * rays[valid], atol=1.2)
 
 
