@@ -14,8 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if not args.model.is_file():
-        raise InputError(f"{args.model}: no such model file")
     if args.out.suffix.lower() != ".onnx":
         raise InputError(f"--out must name an .onnx file, not {args.out}")
     if args.out.exists() and not args.overwrite:

@@ -19,6 +19,8 @@ def save_network(path: Path, network: nn.Module, card: ModelCard) -> None:
 
 
 def load_network(path: Path) -> tuple[nn.Module, ModelCard]:
+    if not path.is_file():
+        raise ModelError(f"{path}: no such model file")
     try:
         with safe_open(path, "pt") as file:
             card = ModelCard.from_json((file.metadata() or {}).get(CARD_KEY), path)

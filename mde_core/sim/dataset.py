@@ -20,9 +20,10 @@ from mde_core.sim.airway import Airway
 from mde_core.sim.meshes import read_surface
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
-from mde_core.sim.trajectory import scatter
-from mde_core.sim.variation import procedural_airway, varied
+from mde_core.sim.trajectory import SCOPE_RADIUS, scatter
+from mde_core.sim.variation import ADULT_TRACHEA, procedural_airway, varied
 from mde_core.sim.writer import write_sequence
+from mde_core.units import MM
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -35,6 +36,8 @@ class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     views: Count = 30
     size: Annotated[int, msgspec.Meta(ge=64, le=2048)] = 160
     anatomy: str | None = None
+    trachea_mm: Annotated[float, msgspec.Meta(ge=8, le=40)] = ADULT_TRACHEA / MM
+    scope_mm: Annotated[float, msgspec.Meta(ge=3, le=10)] = 2 * SCOPE_RADIUS / MM
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
@@ -47,7 +50,7 @@ def render_dataset(simulation: Simulation, folder: Path) -> None:
         require_empty(folder)
         folder.mkdir(parents=True, exist_ok=True)
         record.write_bytes(msgspec.json.encode(simulation))
-    elif record.read_bytes() != msgspec.json.encode(simulation):
+    elif msgspec.json.decode(record.read_bytes(), type=Simulation) != simulation:
         raise InputError(f"{folder} was rendered with other settings; remove it or name another")
     missing = [n for n in range(simulation.patients) if not (folder / f"{n:04d}").exists()]
     if not missing:
@@ -69,13 +72,14 @@ def _render_patient(simulation: Simulation, folder: Path, patient: int) -> None:
     threadpool_limits(1)
     cv2.setNumThreads(1)
     rng = np.random.default_rng([simulation.seed, patient])
-    anatomy = simulation.anatomy
-    airway = varied(_load(anatomy), rng) if anatomy else procedural_airway(rng)
+    anatomy, trachea = simulation.anatomy, simulation.trachea_mm * MM
+    airway = varied(_load(anatomy), rng, trachea) if anatomy else procedural_airway(rng, trachea)
     renderer = Renderer(airway)
     unfinished = folder / f".{patient:04d}"
     shutil.rmtree(unfinished, ignore_errors=True)
     for number in range(simulation.scopes):
-        scope, poses = Scope.random(simulation.size, rng), scatter(airway, simulation.views, rng)
+        scope = Scope.random(simulation.size, rng)
+        poses = scatter(airway, simulation.views, rng, simulation.scope_mm * MM / 2)
         views = renderer.views(scope, poses, None, rng)
         write_sequence(unfinished / f"{number:02d}", scope.camera, poses, views)
     unfinished.rename(folder / f"{patient:04d}")

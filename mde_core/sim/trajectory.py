@@ -37,17 +37,19 @@ def fly_through(airway: Airway, count: int, rng: np.random.Generator) -> Poses:
     return _posed(airway, centres, targets, np.tanh(0.3 * sway[:, :3]) / np.sqrt(3), turns)
 
 
-def scatter(airway: Airway, count: int, rng: np.random.Generator) -> Poses:
+def scatter(
+    airway: Airway, count: int, rng: np.random.Generator, scope_radius: float = SCOPE_RADIUS
+) -> Poses:
     """Unrelated views from all over the tree, for training."""
     stations = np.concatenate(
         [_stations(route, rng.uniform(6, 22, len(route)) * MM) for route in airway.routes]
     )
     free = airway.clearance(stations[:, 0])
-    stations, free = stations[free >= SCOPE_RADIUS], free[free >= SCOPE_RADIUS]
+    stations, free = stations[free >= scope_radius], free[free >= scope_radius]
     if len(stations) == 0:
         raise InputError("no place in the airway is wide enough for a scope; give --poses")
     # Every route passes the trachea, as every procedure does. Few scopes reach thin branches.
-    weights = np.minimum(free / (2 * SCOPE_RADIUS), 1)
+    weights = np.minimum(free / (2 * scope_radius), 1)
     # Procedures linger at a tumour.
     for tumour in airway.tumours:
         weights[length(stations[:, 1] - tumour.centre) < tumour.reach + 10 * MM] *= 1.5

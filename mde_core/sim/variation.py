@@ -11,14 +11,16 @@ from mde_core.sim.tree import POSTERIOR, procedural_surface
 from mde_core.sim.waves import waves
 from mde_core.units import MM
 
-
-def procedural_airway(rng: np.random.Generator) -> Airway:
-    return varied(Airway(procedural_surface(rng)), rng)
+ADULT_TRACHEA = 17 * MM  # Across its narrower axis.
 
 
-def varied(airway: Airway, rng: np.random.Generator) -> Airway:
-    """A new adult with this airway's branching. The airway must include the trachea."""
-    vertices, routes = _reshaped(airway, rng)
+def procedural_airway(rng: np.random.Generator, trachea: float = ADULT_TRACHEA) -> Airway:
+    return varied(Airway(procedural_surface(rng)), rng, trachea)
+
+
+def varied(airway: Airway, rng: np.random.Generator, trachea: float = ADULT_TRACHEA) -> Airway:
+    """A new adult with this airway's branching. Its trachea becomes about `trachea` across."""
+    vertices, routes = _reshaped(airway, rng, trachea)
     inward, radius, travelled = _tube_coordinates(vertices, routes)
     cartilage, ring_height = _rings(vertices, inward, radius, travelled, rng)
     roughness = waves(vertices, rng.uniform(3, 14) * MM, rng)[:, 0] * rng.random() ** 2 * 0.2 * MM
@@ -34,11 +36,12 @@ def varied(airway: Airway, rng: np.random.Generator) -> Airway:
     return Airway(wall, cartilage, tumours, routes)
 
 
-def _reshaped(airway: Airway, rng: np.random.Generator) -> tuple[Array, list[Array]]:
+def _reshaped(
+    airway: Airway, rng: np.random.Generator, trachea: float
+) -> tuple[Array, list[Array]]:
     points = np.vstack([airway.wall.vertices, *airway.routes])
-    trachea = np.quantile(airway.clearance(airway.routes[0][::4]), 0.8)
-    # Adult tracheas are about 13 to 23 mm across at their narrowest.
-    size = np.clip(rng.normal(8.5, 0.8), 6.5, 11.5) * MM / trachea
+    own_radius = np.quantile(airway.clearance(airway.routes[0][::4]), 0.8)
+    size = (trachea / 2 + np.clip(rng.normal(0, 0.8), -2, 3) * MM) / own_radius
     points = points * size * np.exp(rng.normal(0, 0.04, 3))
     points = points + waves(points, 110 * MM, rng, 3) * rng.uniform(0.3, 1.8) * MM
     points = points + waves(points, 30 * MM, rng, 3) * rng.uniform(0.1, 0.55) * MM

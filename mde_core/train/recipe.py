@@ -32,6 +32,7 @@ class Model(Section, frozen=True):
     input_size: InputSize = 128
     max_depth_mm: Annotated[float, msgspec.Meta(ge=10, le=400)] = 100.0
     learnt_from: str = "labelled sequences"
+    start_from: str | None = None  # A .safetensors model to fine-tune.
 
 
 class Schedule(Section, frozen=True):

@@ -15,7 +15,7 @@ from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.sequences import score_sequences
 from mde_core.model.card import ModelCard, Provenance
 from mde_core.model.compact import CompactNet
-from mde_core.model.weights import save_network
+from mde_core.model.weights import load_network, save_network
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.train.augment import augment
 from mde_core.train.losses import depth_loss
@@ -32,15 +32,17 @@ FOV_MARGIN = 1.1
 
 def train(recipe: Recipe, folder: Path) -> Path:
     """Train, or resume, and return the model's path."""
+    torch.manual_seed(recipe.seed)
+    start = recipe.model.start_from
+    network, parent = load_network(Path(start).expanduser()) if start else (CompactNet(), None)
     run = Run(folder, recipe)
     training, validation = gather_sequences(recipe)
     samples = Samples(training, recipe.model.input_size, run.cache)
     if len(samples) == 0:
         raise InputError("no training frame has both a picture and a known depth")
-    card = _card(recipe, samples)
-    torch.manual_seed(recipe.seed)
+    card = _card(recipe, samples, parent)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network = CompactNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = Optimizer(network, recipe.schedule.weight_decay)
     done, steps = run.restore(samples.fingerprint, network, optimizer), recipe.schedule.steps
     # Validation may use any scope, also one that the finished model will refuse.
@@ -68,16 +70,20 @@ def train(recipe: Recipe, folder: Path) -> Path:
     return run.model
 
 
-def _card(recipe: Recipe, samples: Samples) -> ModelCard:
+def _card(recipe: Recipe, samples: Samples, parent: ModelCard | None) -> ModelCard:
     narrowest, widest = samples.degrees.min() / FOV_MARGIN, samples.degrees.max() * FOV_MARGIN
     simulated = all(source.simulate for source in recipe.train)
+    steps = recipe.schedule.steps
+    if parent:
+        simulated &= parent.provenance.simulation_only
+        steps += parent.provenance.steps
     return ModelCard(
         name=recipe.model.name,
         architecture=recipe.model.architecture,
         input_size=recipe.model.input_size,
         max_depth=recipe.model.max_depth_mm * MM,
         fov_deg=(float(np.floor(narrowest)), float(min(np.ceil(widest), 171))),
-        provenance=Provenance(recipe.model.learnt_from, simulated, recipe.schedule.steps),
+        provenance=Provenance(recipe.model.learnt_from, simulated, steps),
     )
 
 

@@ -157,3 +157,11 @@ def test_augmented_depth_still_lies_on_a_plane_through_its_rays(tmp_path, rng):
         points = np.stack([*(rays[:2] * np.tan(angle) / angle * depth), depth])[:, known]
         normal = np.linalg.lstsq(points.T, np.full(known.sum(), 0.02), rcond=None)[0]
         np.testing.assert_allclose(np.sort(np.abs(normal)), [0.1, 0.2, 1], atol=1e-3)
+
+
+def test_fine_tuning_starts_from_the_given_weights(finished, recipe_file, tmp_path):
+    overrides = [f"model.start_from={finished}", "schedule.steps=2", "schedule.learning_rate=0"]
+    tuned = trainer.train(read_recipe(recipe_file, overrides), tmp_path)
+    name = "shape_head.weight"
+    np.testing.assert_array_equal(load_file(tuned)[name], load_file(finished)[name])
+    assert DepthEstimator.load(tuned).card.provenance.steps == 62
