@@ -54,8 +54,8 @@ class Player(Node):
             (CompressedImage, "image_raw/compressed") if args.compressed else (Image, "image_raw")
         )
         self._images = self.create_publisher(kind, topic, qos)
-        self._infos = self.create_publisher(CameraInfo, "camera_info", qos)
-        self._truths = self.create_publisher(Image, TRUTH, qos)
+        self._infos = self.create_publisher(CameraInfo, "camera_info", 5)
+        self._truths = self.create_publisher(Image, TRUTH, 5)
 
     def play(self, stop: threading.Event) -> None:
         period = 1 / (self._args.rate or self._source.frame_rate or DEFAULT_FRAME_RATE)
