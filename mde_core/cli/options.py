@@ -53,7 +53,9 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 def add_transport(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compressed", action="store_true", help="the camera sends JPEG")
-    parser.add_argument("--best-effort", action="store_true", help="the camera's images are best-effort")
+    parser.add_argument(
+        "--best-effort", action="store_true", help="the camera's images are best-effort"
+    )
 
 
 def add_framing(parser: argparse.ArgumentParser) -> None:
