@@ -19,8 +19,8 @@ def read_text(path: Path) -> str:
 
 
 class _StringLoader(yaml.BaseLoader):
-    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
-        unquoted = getattr(node, "style", None) is None
+    def construct_scalar(self, node: yaml.ScalarNode) -> Any:
+        unquoted = node.style is None
         return None if unquoted and node.value in ("null", "~") else super().construct_scalar(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
