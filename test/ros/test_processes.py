@@ -8,6 +8,7 @@ import pytest
 from factories import bordered_frame
 from std_msgs.msg import Header
 
+from mde_core.evaluation.sequences import score_sequences
 from mde_core.io.images import read_rgb
 from mde_ros.messages import depth_pixels, image_message
 
@@ -58,10 +59,11 @@ def test_the_player_feeds_the_node(rig, spawn, start_node, sequence_folder, mde,
     assert difference <= (0.03 if flags else 0)
 
 
-def test_the_demo_reports_error_and_leaves_a_picture(sequence_folder, tmp_path):
+def test_the_demo_reports_error_and_leaves_a_picture(sequence_folder, tmp_path, estimator):
     demo = run("mde_ros.demo", sequence_folder, "--seconds", 2, "--out", tmp_path / "demo.png")
     assert demo.returncode == 0, demo.stderr
-    assert 0 < float(re.search(r"MAE ([\d.]+) mm", demo.stdout)[1]) < 3
+    offline = score_sequences(estimator, [sequence_folder]).mae_mm
+    assert float(re.search(r"MAE ([\d.]+) mm", demo.stdout)[1]) == pytest.approx(offline, rel=0.2)
     panels = np.split(read_rgb(tmp_path / "demo.png"), 3, axis=1)
     assert all(panel.std() > 15 for panel in panels)
 
