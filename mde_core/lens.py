@@ -70,7 +70,6 @@ class Lens:
     def undistort(self, points: Array) -> Array:
         """Unit rays (..., 3) of normalised image points (..., 2)."""
         heading, angle = self._invert_radial(points)
-        shift = np.zeros_like(points)
         if self._decentred:
             for _ in range(20):
                 shift = self._tangential(heading, angle)

@@ -67,8 +67,8 @@ class DepthWarp:
         self._shape = content.shape
         x, y, width, height = cv2.boundingRect(content.view(np.uint8))
         self._box = np.s_[y : y + height, x : x + width]
-        self._step = max(1, int(target.fx / source.fx / self.SAMPLES_PER_SOURCE_PIXEL))
-        coarse_size = (-(-width // self._step), -(-height // self._step))
+        step = max(1, int(target.fx / source.fx / self.SAMPLES_PER_SOURCE_PIXEL))
+        coarse_size = (-(-width // step), -(-height // step))
         self._table = pixel_map(target.cropped(x, y, width, height).resized(*coarse_size), source)
         unseen = cv2.resize((self._table[..., 0] == NOWHERE).astype(np.float32), (width, height))
         invalid = ~content[self._box] | (unseen > 0)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +39,11 @@ class Viewer(Listener):
         self.shown: dict[str, Any] = {}
         self._recent: dict[int, dict[str, Any]] = {}
         for topic, kind in {**PICTURE_TOPICS, TRUTH: Image}.items():
-            self.create_subscription(kind, topic, self._keeper(topic), 5)
+            self.create_subscription(kind, topic, partial(self._keep, topic), 5)
 
     def on_depth(self, message: Image) -> None:
         super().on_depth(message)
         self._keep("depth", message)
-
-    def _keeper(self, topic: str) -> Any:
-        return lambda message: self._keep(topic, message)
 
     def _keep(self, topic: str, message: Any) -> None:
         frame = self._recent.setdefault(stamp_of(message), {})

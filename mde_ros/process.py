@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,13 +36,13 @@ def prepare_process() -> None:
 
 
 @contextmanager
-def ros_process(argv: Sequence[str] | None = None) -> Iterator[threading.Event]:
+def ros_process() -> Iterator[threading.Event]:
     """Yields an event that SIGINT and SIGTERM set. ROS stays up until the block ends."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     prepare_process()
-    rclpy.init(args=argv and list(argv), signal_handler_options=SignalHandlerOptions.NO)
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         yield stop
     finally:

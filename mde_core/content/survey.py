@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, length, normalized
+from mde_core.arrays import Array, arc_lengths, interpolated, normalized
 from mde_core.content.area import ContentArea
 
 COARSE_SIDE = 128
@@ -110,9 +110,9 @@ def _largest_lit_region(grey: Array, black: float) -> Array | None:
 def _spaced_along(hull: Array) -> tuple[Array, Array]:
     """Evenly spaced points on a convex polygon, and their outward normals."""
     closed = np.vstack([hull, hull[:1]])
-    travelled = np.concatenate([[0], np.cumsum(length(np.diff(closed, axis=0)))])
+    travelled = arc_lengths(closed)
     stops = (np.arange(PROBES) + 0.5) / PROBES * travelled[-1]
-    points = np.stack([np.interp(stops, travelled, axis) for axis in closed.T], axis=-1)
+    points = interpolated(stops, travelled, closed)
     along = normalized(np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0))
     return points, along[:, ::-1] * (1, -1)
 

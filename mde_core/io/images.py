@@ -1,6 +1,7 @@
 """Image files. Colour is RGB everywhere inside."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -49,15 +50,16 @@ def decode_rgb(data: bytes | memoryview) -> Array:
 
 
 def read_rgb(path: Path) -> Array:
-    try:
-        return decode_rgb(path.read_bytes())
-    except (InputError, OSError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
+    return _read(path, decode_rgb)
 
 
 def read_pixels(path: Path) -> Array:
+    return _read(path, decode_pixels)
+
+
+def _read(path: Path, decode: Callable[[bytes], Array]) -> Array:
     try:
-        return decode_pixels(path.read_bytes())
+        return decode(path.read_bytes())
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
 

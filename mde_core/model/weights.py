@@ -4,7 +4,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
-from torch import nn
+from torch import Tensor, nn
 
 from mde_core.errors import ModelError
 from mde_core.io.files import atomic_path
@@ -12,10 +12,14 @@ from mde_core.model.card import CARD_KEY, ModelCard
 from mde_core.model.compact import CompactNet
 
 
-def save_network(path: Path, network: nn.Module, card: ModelCard) -> None:
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
+    stored = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     with atomic_path(path) as partial:
-        partial.write_bytes(save(tensors, {CARD_KEY: card.to_json()}))
+        partial.write_bytes(save(stored, metadata))
+
+
+def save_network(path: Path, network: nn.Module, card: ModelCard) -> None:
+    save_tensors(path, network.state_dict(), {CARD_KEY: card.to_json()})
 
 
 def load_network(path: Path) -> tuple[nn.Module, ModelCard]:

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from mde_core.arrays import Array
+from mde_core.outputs.preview import beside_frame
 from mde_core.units import MM
 
 TURN = np.radians(55.0)
@@ -12,9 +13,7 @@ BACKGROUND = 24
 
 def draw_overview(rgb: Array, preview: Array, cloud: Array) -> Array:
     """A frame, its depth preview and its cloud, side by side."""
-    height, width = preview.shape[:2]
-    frame = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA)
-    return np.hstack([frame, preview, draw_cloud(cloud, height)])
+    return np.hstack([beside_frame(rgb, preview), draw_cloud(cloud, len(preview))])
 
 
 def draw_cloud(cloud: Array, size: int) -> Array:

@@ -19,7 +19,6 @@ class Grid:
     """Build one for each `ModelView`, and use it for all of that view's frames."""
 
     def __init__(self, view: ModelView, camera: Camera) -> None:
-        self.view = view
         self.camera = camera
         self._colour_warp = ImageWarp(view.source, camera, view.content)
         self.depth_warp = DepthWarp(view.camera, camera, self._colour_warp.valid)

@@ -29,10 +29,12 @@ def preview(frame: DepthFrame, grid: Grid) -> Array:
 
 
 def side_by_side(frame: DepthFrame, grid: Grid) -> Array:
-    size = (grid.camera.width, grid.camera.height)
-    return np.hstack(
-        [cv2.resize(frame.rgb, size, interpolation=cv2.INTER_AREA), preview(frame, grid)]
-    )
+    return beside_frame(frame.rgb, preview(frame, grid))
+
+
+def beside_frame(rgb: Array, picture: Array) -> Array:
+    """The frame at the picture's size, then the picture."""
+    return np.hstack([cv2.resize(rgb, picture.shape[1::-1], interpolation=cv2.INTER_AREA), picture])
 
 
 def with_scale(picture: Array, max_depth: float) -> Array:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from mde_core.arrays import Array
+from mde_core.arrays import Array, interpolated
 from mde_core.errors import InputError
 from mde_core.io.poses import Poses
 from mde_core.units import MM
@@ -30,9 +30,7 @@ def poses_for_frames(poses: Poses, times: list[float | None]) -> Poses:
             f"{mismatch}, from {first:.3f} to {last:.3f} s, but the video runs from "
             f"{seconds[0]:.3f} to {seconds[-1]:.3f} s"
         )
-    positions = np.column_stack(
-        [np.interp(seconds, poses.times, axis) for axis in poses.positions.T]
-    )
+    positions = interpolated(seconds, poses.times, poses.positions)
     rotations = Slerp(poses.times, Rotation.from_quat(poses.quaternions))(seconds.clip(first, last))
     return Poses(seconds, positions, rotations.as_quat())
 

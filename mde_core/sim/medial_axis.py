@@ -5,7 +5,7 @@ import trimesh
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
-from mde_core.arrays import Array, length
+from mde_core.arrays import Array, arc_lengths, interpolated, length
 from mde_core.errors import InputError
 from mde_core.units import MM
 
@@ -84,6 +84,6 @@ def _enclosed_points(wall: Array) -> Array:
 
 def _smoothed(chain: Array) -> Array:
     smooth = ndimage.gaussian_filter1d(chain, 2.5, axis=0, mode="nearest")
-    travelled = np.concatenate([[0], np.cumsum(length(np.diff(smooth, axis=0)))])
+    travelled = arc_lengths(smooth)
     steps = np.arange(0, travelled[-1], ROUTE_STEP)
-    return np.stack([np.interp(steps, travelled, axis) for axis in smooth.T], axis=-1)
+    return interpolated(steps, travelled, smooth)

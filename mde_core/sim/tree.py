@@ -60,9 +60,7 @@ def procedural_surface(rng: np.random.Generator) -> trimesh.Trimesh:
         box = tuple(map(slice, low, high))
         offsets = np.moveaxis(np.mgrid[box], 0, -1) * voxel + (origin - branch.start)
         inside = _depth_inside(branch, offsets.astype(np.float32), rng)
-        # A smooth maximum rounds each carina.
-        overlap = np.maximum(blend - np.abs(field[box] - inside), 0)
-        field[box] = np.maximum(field[box], inside) + overlap**2 / (4 * blend)
+        field[box] = _smooth_maximum(field[box], inside, blend)  # Rounds each carina.
     if from_ct:
         return mask_surface(field > 0, np.diag(voxel), origin)
     return isosurface(field, np.diag(voxel), origin)
@@ -135,7 +133,10 @@ def _depth_inside(branch: Branch, offsets: Array, rng: np.random.Generator) -> A
     )
     if branch.flatness:
         wall = radius * (1 - branch.flatness) + rng.uniform(-0.15, 0.1) * x**2 / radius - y
-        corner = 0.3 * branch.radius
-        rounding = np.maximum(corner - np.abs(inside - wall), 0) ** 2 / (4 * corner)
-        inside = np.minimum(inside, wall) - rounding
+        inside = -_smooth_maximum(-inside, -wall, 0.3 * branch.radius)
     return inside
+
+
+def _smooth_maximum(a: Array, b: Array, blend: float) -> Array:
+    """The larger of the two, rounded off where they are within `blend` of each other."""
+    return np.maximum(a, b) + np.maximum(blend - np.abs(a - b), 0) ** 2 / (4 * blend)

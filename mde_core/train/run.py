@@ -6,11 +6,12 @@ from pathlib import Path
 
 import msgspec
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import nn
 
 from mde_core.errors import InputError
-from mde_core.io.files import atomic_path, require_empty
+from mde_core.io.files import require_empty
+from mde_core.model.weights import save_tensors
 from mde_core.train.optimizer import Optimizer
 from mde_core.train.recipe import Recipe
 
@@ -39,10 +40,8 @@ class Run:
     def save(self, step: int, data: str, network: nn.Module, optimizer: Optimizer) -> None:
         """`data` is the training set's fingerprint."""
         tensors = {**network.state_dict(), **dict(optimizer.state())}
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         notes = {"format_version": str(STATE_VERSION), "step": str(step), "data": data}
-        with atomic_path(self._state) as partial:
-            partial.write_bytes(save(tensors, notes))
+        save_tensors(self._state, tensors, notes)
 
     def restore(self, data: str, network: nn.Module, optimizer: Optimizer) -> int:
         """Load the last saved state, if there is one, and return the steps already done."""

@@ -15,7 +15,7 @@ from mde_core.camera import Camera
 from mde_core.io import sequence
 from mde_core.io.images import list_images
 from mde_core.view import ModelView, ViewFinder
-from mde_core.warp import pixel_map
+from mde_core.warp import pixel_map, sample_mask
 
 # Neighbouring labels further apart than this ratio lie on two surfaces.
 DEPTH_EDGE = 1.25
@@ -32,8 +32,9 @@ class Samples:
         if not cache.exists():
             self._build(images, cache)
         self._records = np.load(cache / "samples.npy", mmap_mode="r")
-        self._usable = np.flatnonzero(np.load(cache / "degrees.npy"))
-        self.degrees: Array = np.load(cache / "degrees.npy")[self._usable]
+        degrees = np.load(cache / "degrees.npy")
+        self._usable = np.flatnonzero(degrees)
+        self.degrees: Array = degrees[self._usable]
 
     def __len__(self) -> int:
         return len(self._usable)
@@ -97,9 +98,7 @@ def _resample_label(depth: Array, view: ModelView, table: Array) -> Array:
     smooth = cv2.dilate(known, kernel) < DEPTH_EDGE * cv2.erode(known, kernel)
     nearest = cv2.remap(known, table, None, cv2.INTER_NEAREST)
     linear = cv2.remap(known, table, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    label = np.where(
-        cv2.remap(smooth.view(np.uint8), table, None, cv2.INTER_NEAREST), linear, nearest
-    )
+    label = np.where(sample_mask(smooth, table), linear, nearest)
     return np.where(label > 0, label, np.nan)
 
 
