@@ -23,7 +23,16 @@ SIM = [
     # Version 5 does not import with Humble's NumPy 1.21.
     "trimesh<5; python_version < '3.11'",
 ]
-TRAIN = [*SIM, "onnx>=1.14", "safetensors>=0.4", "torch>=2.5"]
+TRAIN = [
+    *SIM,
+    "accelerate>=1.0",
+    "huggingface_hub>=0.24",
+    "onnx>=1.14",
+    "safetensors>=0.4",
+    "tensorboard>=2.14",
+    # Before 2.6, a checkpoint could run code despite `weights_only`.
+    "torch>=2.6",
+]
 # Pinned, so that a new release of a tool cannot fail an unchanged tree.
 DEV = [
     *TRAIN,
@@ -31,6 +40,7 @@ DEV = [
     "pytest>=8",
     "ruff==0.17.8",
     "torch==2.13.0",
+    "transformers==5.27.1",
     "types-PyYAML",
     "types-tqdm",
 ]

@@ -2,19 +2,20 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.camera import MAX_SIDE, Calibration
+from mde_core.content.blank import is_flat
 from mde_core.content.framing import Framing
 from mde_core.errors import CalibrationError, InputError, ModelError
 from mde_core.frame import DepthFrame
+from mde_core.optics import lens_difference
 from mde_core.runtime.backend import Backend, load_backend
-from mde_core.view import ModelView, ViewFinder
+from mde_core.view import ModelView
+from mde_core.view_finder import ViewFinder
 
 MIN_SIDE = 16
-FLAT = 2.0  # In 8-bit levels. Any wall under the scope's own lamps varies by more.
 
 
 class DepthEstimator:
@@ -35,24 +36,28 @@ class DepthEstimator:
 
     def reset(self) -> None:
         """Forget the frames seen so far."""
-        self._find_view = ViewFinder(self.card.input_size, self._framing)
+        card = self.card
+        self._find_view = ViewFinder(card.input_size, self._framing, card.view, card.scope)
 
     def __call__(self, rgb: Array, camera: Calibration | None = None) -> DepthFrame:
         _check_frame(rgb)
-        if camera is None:
-            raise CalibrationError("this model needs the camera: give a Camera or a FieldOfView")
         view, has_picture = self._find_view(rgb, camera)
         image = view.from_frame(rgb)
-        if not has_picture or _is_flat(image, view.from_frame.valid):
+        if not has_picture or is_flat(image, view.from_frame.valid):
             nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
-            return DepthFrame(rgb, view, nothing, self.card.max_depth, "the frame is blank")
-        self._check_field_of_view(view)
+            return DepthFrame(rgb, view, nothing, self.card.farthest, "the frame is blank")
+        self._check_scope(view)
         depth = self.backend(image, view.rays)
         if not np.isfinite(depth).all():
             raise ModelError("the model's output is not finite")
-        return DepthFrame(rgb, view, depth, self.card.max_depth)
+        return DepthFrame(rgb, view, depth, self.card.farthest)
 
-    def _check_field_of_view(self, view: ModelView) -> None:
+    def _check_scope(self, view: ModelView) -> None:
+        if self.card.scope and (difference := lens_difference(view.camera, self.card.scope)):
+            raise CalibrationError(
+                f"this is not the scope that the model learnt on: {difference}; check the "
+                "calibration and the crop, or adapt the model to this scope"
+            )
         narrowest, widest = self.card.fov_deg
         if not narrowest <= view.degrees <= widest:
             raise CalibrationError(
@@ -70,10 +75,3 @@ def _check_frame(rgb: Array) -> None:
         raise InputError(
             f"the frame is {width}x{height}; sides must be {MIN_SIDE} to {MAX_SIDE} px"
         )
-
-
-def _is_flat(image: Array, valid: Array) -> bool:
-    """Whether the picture is one colour apart from noise, as when there is no signal."""
-    blocks = cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA)
-    filled = cv2.resize(valid * np.uint8(255), (16, 16), interpolation=cv2.INTER_AREA) == 255
-    return bool(filled.sum() < 2 or blocks[filled].std(axis=0).max() < FLAT)

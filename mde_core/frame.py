@@ -17,9 +17,9 @@ class DepthFrame:
     refusal: str | None = None  # Why the frame has no depth.
 
     @property
-    def camera(self) -> Camera:
-        """The calibration in force for `depth`."""
-        return self.view.source
+    def camera(self) -> Camera | None:
+        """The calibration in force for `depth`. Only a ViT can do without one."""
+        return self.view.source if self.view.calibrated else None
 
     @cached_property
     def depth(self) -> Array:

@@ -13,7 +13,7 @@ from mde_core.errors import MdeError
 from mde_core.estimator import DepthEstimator
 from mde_ros.diagnostics import Condition, Diagnostics
 from mde_ros.inputs import Inputs
-from mde_ros.outputs import Outputs
+from mde_ros.outputs import GEOMETRY, Outputs
 from mde_ros.parameters import Parameters
 from mde_ros.pipeline import Pipeline
 from mde_ros.process import executor_for, ros_process
@@ -53,6 +53,7 @@ class DepthNode(LifecycleNode):
         try:
             calibration = settings.calibration()
             estimator = DepthEstimator.load(settings.model, settings.backend, settings.framing())
+            estimator.card.require_airway_scale()
         except Exception as error:  # rclpy would swallow it without a word.
             self._failure = str(error)
             return TransitionCallbackReturn.FAILURE
@@ -77,7 +78,8 @@ class DepthNode(LifecycleNode):
         )
         self._while_active.enter_context(closing(pipeline))
         transport = parameters.settings.image_transport
-        inputs = Inputs(self, transport, configured.calibration, pipeline.submit)
+        card = configured.estimator.card
+        inputs = Inputs(self, transport, configured.calibration, card, pipeline.submit)
         self._inputs = self._while_active.enter_context(closing(inputs))
         return result
 
@@ -126,8 +128,9 @@ class DepthNode(LifecycleNode):
         }
         if self._inputs is None:
             return Condition(state, values=values)
-        summary = "active" if self._configured.outputs.wanted() else "idle: no subscriber"
-        return Condition(summary, self._inputs.missing(), values=values)
+        outputs = self._configured.outputs
+        summary = "active" if outputs.wanted() else "idle: no subscriber"
+        return Condition(summary, self._inputs.missing(outputs.wanted(GEOMETRY)), values=values)
 
 
 def _run() -> None:

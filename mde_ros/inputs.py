@@ -10,6 +10,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from mde_core.camera import Calibration
 from mde_core.errors import CalibrationError
 from mde_core.io.messages import decode_camera_info
+from mde_core.model.card import ModelCard
 from mde_ros.subscription import MatchingSubscription
 
 MATCH_PERIOD = 0.1
@@ -22,9 +23,11 @@ class Inputs:
         node: Node,
         transport: str,
         calibration: Calibration | None,
+        card: ModelCard,
         on_frame: Callable[[Image | CompressedImage], None],
     ) -> None:
         self._node, self._transport, self._on_frame = node, transport, on_frame
+        self._card = card
         self._started = self._last_frame = time.monotonic()
         self._raw = MatchingSubscription(node, Image, "image_raw", self._take_frame)
         # As in image_transport, remapping image_raw moves its compressed topic with it.
@@ -39,6 +42,8 @@ class Inputs:
         )
         self._needs_info = calibration is None
         self._cameras: set[bytes] = set()
+        self._info_publishers: set[bytes] = set()
+        self._info_due = 0.0  # Until then, a newly found publisher's CameraInfo is waited for.
         # One attribute, since the worker thread reads it: a calibration, or why there is none.
         self._calibration: Calibration | str = calibration or f"none came on {self._info.topic}"
         # A steady clock runs while sim time is paused.
@@ -47,15 +52,16 @@ class Inputs:
         )
         self._match()
 
-    def calibration(self) -> Calibration:
-        if isinstance(calibration := self._calibration, str):
-            raise CalibrationError(
-                f"no calibration: {calibration}. Publish a calibrated CameraInfo, or set "
-                "camera_file, or fov_deg for a rough one"
-            )
-        return calibration
+    def calibration(self) -> Calibration | None:
+        """None if there is none and the model can do without."""
+        if not isinstance(calibration := self._calibration, str):
+            return calibration
+        # The calibration on its way may show that this is not the model's scope.
+        if self._card.needs_calibration or time.monotonic() < self._info_due:
+            raise CalibrationError(self._no_calibration())
+        return None
 
-    def missing(self) -> list[str]:
+    def missing(self, geometry_wanted: bool) -> list[str]:
         """Each input that is missing, with what to do about it."""
         problems: list[str] = []
         if time.monotonic() - self._started < SILENCE:
@@ -63,7 +69,8 @@ class Inputs:
         if time.monotonic() - self._last_frame > SILENCE:
             problems.append(self._why_no_images())
         try:
-            self.calibration()
+            if self.calibration() is None and geometry_wanted and not self._card.scope:
+                problems.append(f"no points or rect/*: {self._no_calibration()}")
         except CalibrationError as error:
             problems.append(str(error))
         return problems
@@ -72,6 +79,12 @@ class Inputs:
         self._node.destroy_timer(self._timer)
         for subscription in (self._raw, self._compressed, self._info):
             subscription.close()
+
+    def _no_calibration(self) -> str:
+        return (
+            f"no calibration: {self._calibration}. Publish a calibrated CameraInfo, or set "
+            "camera_file, or fov_deg for a rough one"
+        )
 
     def _image_source(self) -> MatchingSubscription:
         only_compressed = (
@@ -83,15 +96,21 @@ class Inputs:
         source = self._image_source()
         (self._compressed if source is self._raw else self._raw).close()
         if self._needs_info:
+            self._await_new_publishers(set(self._info.offers()))
             self._info.match()
             self._forget_a_departed_camera(set(source.offers()))
         source.match()
+
+    def _await_new_publishers(self, publishers: set[bytes]) -> None:
+        if publishers - self._info_publishers:
+            self._info_due = time.monotonic() + SILENCE
+        self._info_publishers = publishers
 
     def _forget_a_departed_camera(self, cameras: set[bytes]) -> None:
         """Another scope, with no calibration of its own, must not inherit the last one's."""
         if not cameras:
             return
-        if self._cameras and self._cameras.isdisjoint(cameras) and not self._info.offers():
+        if self._cameras and self._cameras.isdisjoint(cameras) and not self._info_publishers:
             self._calibration = f"the camera changed, and nothing publishes {self._info.topic}"
         self._cameras = cameras
 

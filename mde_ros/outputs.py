@@ -1,6 +1,6 @@
 """The node's outputs. Each is computed only while it has a subscriber."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -30,6 +30,7 @@ TOPICS = {
     "depth/preview": (Image, 3),
     STATUS: (DiagnosticArray, 50),
 }
+GEOMETRY = ("points", "rect/image", "rect/depth", "rect/camera_info")  # These need a calibration.
 
 
 class Outputs:
@@ -43,8 +44,8 @@ class Outputs:
         self._rectified = lru_cache(maxsize=1)(Grid.rectified)
         self._depth = Image()
 
-    def wanted(self) -> bool:
-        return any(publisher.get_subscription_count() for publisher in self._publishers.values())
+    def wanted(self, topics: Iterable[str] = TOPICS) -> bool:
+        return any(self._publishers[topic].get_subscription_count() for topic in topics)
 
     def publish(self, header: Header, frame: DepthFrame, settings: Settings) -> None:
         def marked(depth: Array) -> Array:
@@ -55,6 +56,12 @@ class Outputs:
         def full_depth() -> Image:
             marked(self._write_depth(header, frame))
             return self._depth
+
+        def depth_info() -> CameraInfo:
+            if frame.camera:
+                return info(header, frame.camera)
+            # K all zero is how ROS says "uncalibrated".
+            return CameraInfo(header=header, height=frame.rgb.shape[0], width=frame.rgb.shape[1])
 
         def rect() -> Grid:
             return self._rectified(frame.view, settings.rect_max_side)
@@ -67,14 +74,14 @@ class Outputs:
             messages.camera_info_message,
             messages.cloud_message,
         )
-        self._offer("depth/camera_info", lambda: info(header, frame.camera))
+        self._offer("depth/camera_info", depth_info)
         self._offer("depth", full_depth)
-        self._offer(
-            "points", lambda: cloud(header, point_cloud(frame, reduced(settings.points_max_side)))
-        )
-        self._offer("rect/camera_info", lambda: info(header, rect().camera))
-        self._offer("rect/image", lambda: image(header, rect().colour(frame)))
-        self._offer("rect/depth", lambda: image(header, marked(rect().depth(frame))))
+        if frame.camera:
+            side = settings.points_max_side
+            self._offer("points", lambda: cloud(header, point_cloud(frame, reduced(side))))
+            self._offer("rect/camera_info", lambda: info(header, rect().camera))
+            self._offer("rect/image", lambda: image(header, rect().colour(frame)))
+            self._offer("rect/depth", lambda: image(header, marked(rect().depth(frame))))
         self._offer(
             "depth/preview",
             lambda: image(header, preview(frame, reduced(settings.preview_max_side))),

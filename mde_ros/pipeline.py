@@ -27,7 +27,7 @@ class Pipeline:
         outputs: Outputs,
         tally: Tally,
         settings: Callable[[], Settings],
-        calibration: Callable[[], Calibration],
+        calibration: Callable[[], Calibration | None],
     ) -> None:
         self._estimator, self._outputs, self._tally = estimator, outputs, tally
         self._settings, self._calibration = settings, calibration

@@ -17,11 +17,11 @@ from mde_core.camera import Calibration
 from mde_core.cli import play
 from mde_core.cli.reporting import report_errors
 from mde_core.content.framing import Framing
-from mde_core.io.images import encode_image
+from mde_core.io.images import encode_image, list_images
 from mde_core.io.inputs import InputFrame, open_input
 from mde_core.io.sequence import DEPTH, check_depth_unit, read_depth
 from mde_core.io.video import DEFAULT_FRAME_RATE
-from mde_core.view import ViewFinder
+from mde_core.view_finder import ViewFinder
 from mde_ros.messages import camera_info_message, image_message
 from mde_ros.process import executor_for, ros_process
 
@@ -42,7 +42,7 @@ class Player(Node):
         self._source = open_input(args.input)
         self._calibration: Calibration | None = self._source.calibration(args.camera, args.fov)
         if (args.input / DEPTH).is_dir():
-            check_depth_unit(args.input)
+            check_depth_unit(list_images(args.input / DEPTH))
         super().__init__("player", namespace=args.namespace)
         self._args = args
         self._find_view = ViewFinder(32, Framing.parse(args.crop, args.mask_file))

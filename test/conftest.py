@@ -1,3 +1,4 @@
+import functools
 import os
 
 import numpy as np
@@ -10,6 +11,7 @@ from mde_core.cli.main import main
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 @pytest.fixture
@@ -35,6 +37,36 @@ def sequence_folder(tmp_path_factory):
         main(["render", "--out", str(folder), "--frames", "6", "--size", "192", "--seed", "5"]) == 0
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def vit_file(tmp_path_factory):
+    """Makes a ViT-S with random weights, at 56 px. Keywords are fields of its card."""
+    import torch
+
+    from mde_core.model.card import ModelCard, Provenance
+    from mde_core.model.vit_dpt import VitDpt
+    from mde_core.model.weights import save_network
+
+    @functools.cache
+    def make(max_depth=0.1, scope=None):
+        torch.manual_seed(0)
+        path = tmp_path_factory.mktemp("vit") / "vit.safetensors"
+        network = VitDpt("vits", 56, max_depth)
+        network.head.conv3.weight.data *= 30  # So that depth varies with the picture.
+        card = ModelCard(
+            name="vit",
+            architecture="vits",
+            input_size=56,
+            view="square_crop",
+            max_depth=max_depth,
+            scope=scope,
+            provenance=Provenance("nothing", True, 0),
+        )
+        save_network(path, network, card)
+        return path
+
+    return make
 
 
 @pytest.fixture

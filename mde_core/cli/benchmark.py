@@ -65,11 +65,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _time_frames(estimator: DepthEstimator, pictures: list[Array], seconds: float) -> list[float]:
-    _ = estimator(pictures[0], FOV).depth  # The first frame builds the tables.
+    camera = FOV if estimator.card.needs_calibration else None
+    _ = estimator(pictures[0], camera).depth  # The first frame builds the tables.
     times: list[float] = []
     upcoming = itertools.cycle(pictures)
     while sum(times) < seconds:
         rgb, start = next(upcoming), time.perf_counter()
-        _ = estimator(rgb, FOV).depth
+        _ = estimator(rgb, camera).depth
         times.append(time.perf_counter() - start)
     return times

@@ -4,13 +4,26 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from mde_core.cli import benchmark, export, play, predict, render, train
+from mde_core.cli import (
+    benchmark,
+    export,
+    extract,
+    importing,
+    play,
+    predict,
+    render,
+    train,
+    translate,
+)
 from mde_core.cli.reporting import report_errors
 from mde_core.memory import reuse_freed_memory
 
 COMMANDS = {
     "predict": predict,
     "render": render,
+    "extract": extract,
+    "translate": translate,
+    "import": importing,
     "train": train,
     "export": export,
     "play": play,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from mde_core.errors import InputError
 from mde_core.runtime.backend import BACKENDS
 
 Number = TypeVar("Number", int, float)
@@ -33,6 +34,18 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input", type=Path, metavar="INPUT", help="an image, a folder, a sequence folder or a video"
     )
+
+
+def add_output_file(parser: argparse.ArgumentParser, suffix: str) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar=f"M{suffix}")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing file")
+
+
+def check_output_file(args: argparse.Namespace, suffix: str) -> None:
+    if args.out.suffix.lower() != suffix:
+        raise InputError(f"--out must name a file that ends in {suffix}, not {args.out}")
+    if args.out.exists() and not args.overwrite:
+        raise InputError(f"{args.out} exists; add --overwrite or choose another --out")
 
 
 def add_calibration(parser: argparse.ArgumentParser) -> None:

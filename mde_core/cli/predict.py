@@ -44,12 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     source = open_input(args.input)
     calibration = source.calibration(args.camera, args.fov)
-    if calibration is None:
-        raise CalibrationError("the model needs the camera: give --camera YAML, or --fov DEG")
     earlier = _earlier_results(args)
     estimator = DepthEstimator.load(
         args.model, args.backend, Framing.parse(args.crop, args.mask_file)
     )
+    if calibration is None and estimator.card.needs_calibration:
+        raise CalibrationError("the model needs the camera: give --camera YAML, or --fov DEG")
     print(estimator.card.describe(), file=sys.stderr)
 
     written = refused = 0

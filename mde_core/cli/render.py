@@ -11,6 +11,7 @@ from mde_core.io.inputs import open_input
 from mde_core.io.poses import read_poses
 
 DEFAULT_SIZE, DEFAULT_FOV, DEFAULT_FRAMES = (256, 256), 110.0, 200
+LIKE_SIZE = 518
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label", type=int, help="the lumen's value, in a mask with several")
     add("--vary", action="store_true", help="make a new patient of it: size, rings and lesions")
     options.add_calibration(parser)
-    add("--size", type=options.frame_size, metavar="W[xH]", help="default: the camera's, or 256")
+    add("--like", type=Path, metavar="DIR", help="take lens and border from mde extract's frames")
+    add(
+        "--size",
+        type=options.frame_size,
+        metavar="W[xH]",
+        help=f"default: the camera's, {LIKE_SIZE} with --like, or else {DEFAULT_SIZE[0]}",
+    )
     add("--border", choices=("round", "octagon", "none"), help="default: round; none with --camera")
     add("--frames", type=options.between(1, 1_000_000), help=f"default: {DEFAULT_FRAMES}")
     add(
@@ -51,7 +58,9 @@ def run(args: argparse.Namespace) -> None:
         from mde_core.sim.scope import Scope
     real = open_input(args.overlay) if args.overlay else None
     size = next(iter(real)).rgb.shape[1::-1] if real else args.size
-    if args.camera:
+    if args.like:
+        scope = Scope.like(args.like, min(size) if size else LIKE_SIZE)
+    elif args.camera:
         camera = Camera.from_yaml(args.camera)
         scope = Scope(camera.for_frame(*size) if size else camera, args.border or "none")
     else:
@@ -75,6 +84,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_combination(args: argparse.Namespace) -> None:
+    if args.like and (args.camera or args.fov or args.border):
+        raise InputError("--like fixes the lens and the border; drop --camera, --fov and --border")
     if args.poses and (args.frames or args.vary):
         raise InputError("--poses fixes the views and the anatomy; drop --frames and --vary")
     if args.overlay and not (args.anatomy and args.poses and args.camera):

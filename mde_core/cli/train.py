@@ -25,4 +25,5 @@ def run(args: argparse.Namespace) -> None:
 
         recipe = read_recipe(args.recipe, args.set)
         from mde_core.train.trainer import train
-    print(f"wrote {train(recipe, args.out)}")
+    if model := train(recipe, args.out):
+        print(f"wrote {model}")

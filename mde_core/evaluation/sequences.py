@@ -1,21 +1,28 @@
-"""Scores an estimator on labelled sequence folders."""
+"""Scores an estimator on labelled clips."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
-from mde_core.camera import Camera
+import numpy as np
+
 from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.metrics import Scores, mean_scores, score_frame
 from mde_core.io import sequence
-from mde_core.io.images import list_images
+from mde_core.io.clip import Clip
 
 
-def score_sequences(estimator: DepthEstimator, folders: Iterable[Path]) -> Scores:
-    frames = []
-    for folder in folders:
+def score_clips(estimator: DepthEstimator, clips: Iterable[Clip]) -> tuple[Scores, Scores]:
+    """Scores on the paper's mask (every pixel, in a clip with none) and on its boundary mask."""
+    overall: list[Scores] = []
+    boundary: list[Scores] = []
+    for clip in clips:
         estimator.reset()
-        camera = Camera.from_yaml(folder / sequence.CAMERA)
-        for image in list_images(folder / sequence.IMAGES):
-            rgb, truth = sequence.read_labelled(image)
-            frames.append(score_frame(estimator(rgb, camera).depth, truth))
-    return mean_scores(frames)
+        camera = clip.camera()
+        for index in range(len(clip.images)):
+            rgb, truth = clip.read(index)
+            assert truth is not None
+            depth = estimator(rgb, camera).depth
+            mask = clip.region(index, sequence.MASK, truth.shape)
+            overall.append(score_frame(depth, truth if mask is None else np.where(mask, truth, 0)))
+            if (rim := clip.region(index, sequence.BOUNDARY, truth.shape)) is not None:
+                boundary.append(score_frame(depth[rim], truth[rim]))
+    return mean_scores(overall), mean_scores(boundary)

@@ -80,7 +80,7 @@ def _folder_images(folder: Path) -> list[Path]:
 
 def _image_frames(images: list[Path]) -> Iterator[InputFrame]:
     for image in images:
-        label = sequence.depth_path(image)
+        label = sequence.label_path(image)
         labelled = image.parent.name == sequence.IMAGES and label.is_file()
         yield InputFrame(image.stem, read_rgb(image), label=label if labelled else None)
 

@@ -4,13 +4,20 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from mde_core.camera import Camera
 from mde_core.errors import ModelError
+from mde_core.view import ViewKind
 
 CARD_KEY = "mde_card"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PATCH = 14
+LONGEST_AIRWAY_RANGE = 0.5
+# A ViT ends in a sigmoid, which never reaches its range. This share of it means "no nearer".
+SATURATED = 0.98
 
+Architecture = Literal["compact", "vits", "vitb", "vitl"]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
-InputSize = Annotated[int, msgspec.Meta(ge=32, le=2048, multiple_of=32)]
+InputSize = Annotated[int, msgspec.Meta(ge=2 * PATCH, le=2048)]
 
 
 class Provenance(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,25 +26,71 @@ class Provenance(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     steps: int
 
 
+class TranslatorCard(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The shape of CUT's generator, and the side of the pictures that it learnt on."""
+
+    size: Annotated[int, msgspec.Meta(ge=32, le=2048)]
+    width: Annotated[int, msgspec.Meta(ge=4, le=256)]
+    blocks: Annotated[int, msgspec.Meta(ge=1, le=32)]
+
+
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format_version: int = FORMAT_VERSION
     name: str
-    architecture: Literal["compact"]
+    architecture: Architecture
     input_size: InputSize
-    view: Literal["equidistant"] = "equidistant"
+    view: ViewKind = "equidistant"
     normalisation: Literal["in_network"] = "in_network"
-    units: Literal["metres"] = "metres"
-    max_depth: Positive
-    fov_deg: tuple[Positive, Positive]  # The narrowest and widest scope that it serves.
+    units: Literal["metres", "none"] = "metres"  # "none": an encoder alone, to start training.
+    max_depth: Annotated[float, msgspec.Meta(ge=0)]
+    fov_deg: tuple[Positive, Positive] = (1.0, 180.0)  # The narrowest and widest scope it serves.
+    scope: Camera | None = None  # The square crop's camera, if the model is tied to one scope.
+    translator: TranslatorCard | None = None  # Runs in front of the network, in RG-UDA.
     provenance: Provenance
 
+    def __post_init__(self) -> None:
+        check_input_size(self.architecture, self.input_size)
+        if self.view != view_of(self.architecture):
+            raise ValueError(f"{self.architecture} does not take the {self.view} view")
+        if (self.units == "metres") != (self.max_depth > 0):
+            raise ValueError("max_depth must be positive for metres, and 0 for an encoder")
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.view == "equidistant"
+
+    @property
+    def room_scale(self) -> bool:
+        return self.max_depth > LONGEST_AIRWAY_RANGE
+
+    @property
+    def farthest(self) -> float:
+        """Output past this means that the wall is out of range."""
+        return self.max_depth * (1 if self.architecture == "compact" else SATURATED)
+
+    def require_metres(self) -> None:
+        if self.units != "metres":
+            raise ModelError(
+                f"model {self.name} gives no metres; it can only start training (model.start_from)"
+            )
+
+    def require_airway_scale(self) -> None:
+        self.require_metres()
+        if self.room_scale:
+            raise ModelError(
+                f"model {self.name} is room-scale (up to {self.max_depth:g} m), and would give "
+                "metres for millimetres; adapt it first with mde train"
+            )
+
     def to_json(self) -> str:
-        return msgspec.json.encode(self).decode()
+        return msgspec.json.encode(self, enc_hook=float).decode()
 
     @classmethod
     def from_json(cls, text: str | None, origin: object) -> "ModelCard":
         if not text:
-            raise ModelError(f"{origin} has no model card, so its units and view are unknown")
+            raise ModelError(
+                f"{origin} has no model card, so its units and view are unknown; see mde import"
+            )
         try:
             version = msgspec.json.decode(text, type=_Versioned).format_version
             if version > FORMAT_VERSION:
@@ -51,8 +104,18 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     def describe(self) -> str:
         origin = self.provenance
         warning = "learnt from simulation only" if origin.simulation_only else "learnt from"
-        return f"model {self.name}, {warning}: {origin.learnt_from}"
+        scale = " (room-scale: not for airways)" if self.room_scale else ""
+        return f"model {self.name}{scale}, {warning}: {origin.learnt_from}"
 
 
 class _Versioned(msgspec.Struct):
     format_version: int
+
+
+def view_of(architecture: Architecture) -> ViewKind:
+    return "equidistant" if architecture == "compact" else "square_crop"
+
+
+def check_input_size(architecture: Architecture, size: int) -> None:
+    if size % (step := 32 if architecture == "compact" else PATCH):
+        raise ValueError(f"input_size must be a multiple of {step} for {architecture}, not {size}")

@@ -1,11 +1,13 @@
 """The compact network: a residual U-Net that is told each pixel's viewing angle."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mde_core.model.network import DepthNetwork
 from mde_core.units import MM
 
 WIDTHS = (32, 64, 104, 144)
@@ -42,8 +44,8 @@ class Merge(nn.Module):
         return self.refine(enlarged + skip * gain)
 
 
-class CompactNet(nn.Module):
-    """uint8 RGB (N x S x S x 3) and `ModelView.rays` (N x 3 x S x S) to metres (N x S x S)."""
+class CompactNet(DepthNetwork):
+    latent_width = WIDTHS[-1]
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,23 +65,34 @@ class CompactNet(nn.Module):
         nn.init.zeros_(self.shape_head.weight)
         nn.init.zeros_(self.scale_head.weight)
 
-    def forward(self, image: Tensor, rays: Tensor) -> Tensor:
-        off_axis_squared = rays[:, :1] ** 2 + rays[:, 1:2] ** 2
-        features = torch.cat([_exposure_free(image, rays[:, 2:]), rays, off_axis_squared], dim=1)
+    def encode(self, image: Tensor, rays: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
+        features = torch.cat([_exposure_free(image, rays[:, 2:]), rays, _off_axis_squared(rays)], 1)
         features = features.contiguous(memory_format=torch.channels_last)
         skips = []
         for stage in self.encoder:
             features = stage(features)
             skips.append(features)
         summary = self.summarise(torch.cat([skip.mean(dim=(2, 3)) for skip in skips], dim=1))
-        features = skips.pop() + self.broadcast(summary)[:, :, None, None]
+        return [maps[:decoded] for maps in (*skips, summary)], summary
+
+    def decode(self, features: list[Tensor], rays: Tensor) -> Tensor:
+        *skips, summary = features
+        maps = skips.pop() + self.broadcast(summary)[:, :, None, None]
         for merge in self.decoder:
-            features = merge(features, skips.pop(), summary)
-        log_range = functional.pixel_shuffle(self.shape_head(features), 2)
-        log_range = log_range + self.scale_head(summary)[:, :, None, None] + math.log(TYPICAL_RANGE)
-        log_range = functional.interpolate(log_range, scale_factor=2.0, mode="bilinear")
+            maps = merge(maps, skips.pop(), summary)
+        shape = functional.pixel_shuffle(self.shape_head(maps).float(), 2)
+        scale = self.scale_head(summary).float()[:, :, None, None] + math.log(TYPICAL_RANGE)
+        log_range = functional.interpolate(shape + scale, scale_factor=2.0, mode="bilinear")
         # Brightness follows the range along the ray, so that is learnt, and z derived from it.
-        return (log_range.exp() * off_axis_squared.sqrt().cos().clamp(min=0.05))[:, 0]
+        return (log_range.exp() * _off_axis_squared(rays).sqrt().cos().clamp(min=0.05))[:, 0]
+
+    def encoder_parameters(self) -> Iterator[nn.Parameter]:
+        yield from self.encoder.parameters()
+        yield from self.summarise.parameters()
+
+
+def _off_axis_squared(rays: Tensor) -> Tensor:
+    return rays[:, :1] ** 2 + rays[:, 1:2] ** 2
 
 
 def _exposure_free(image: Tensor, valid: Tensor) -> Tensor:

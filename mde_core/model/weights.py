@@ -1,15 +1,27 @@
 """Networks as safetensors files, which carry their card and can run no code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from mde_core.errors import ModelError
 from mde_core.io.files import atomic_path
-from mde_core.model.card import CARD_KEY, ModelCard
+from mde_core.model.card import CARD_KEY, Architecture, ModelCard, TranslatorCard
 from mde_core.model.compact import CompactNet
+from mde_core.model.generator import Generator, Translated
+from mde_core.model.network import DepthNetwork
+from mde_core.model.vit_dpt import VitDpt
+
+TRANSLATOR_KEY = "mde_translator_1"  # The number is the format's version.
+
+
+def build_network(architecture: Architecture, size: int, max_depth: float) -> DepthNetwork:
+    return CompactNet() if architecture == "compact" else VitDpt(architecture, size, max_depth)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
@@ -22,14 +34,45 @@ def save_network(path: Path, network: nn.Module, card: ModelCard) -> None:
     save_tensors(path, network.state_dict(), {CARD_KEY: card.to_json()})
 
 
+def read_model(path: Path) -> tuple[dict[str, Tensor], ModelCard]:
+    with _reading(path) as notes:
+        card = ModelCard.from_json(notes.get(CARD_KEY), path)
+        return load_file(path), card
+
+
 def load_network(path: Path) -> tuple[nn.Module, ModelCard]:
+    tensors, card = read_model(path)
+    card.require_metres()
+    network: nn.Module = build_network(card.architecture, card.input_size, card.max_depth)
+    if card.translator:
+        network = Translated(Generator(card.translator), network)
+    with _reading(path):
+        network.load_state_dict(tensors)
+    return network.eval(), card
+
+
+def save_translator(path: Path, generator: Generator) -> None:
+    card = msgspec.json.encode(generator.card).decode()
+    save_tensors(path, generator.state_dict(), {TRANSLATOR_KEY: card})
+
+
+def load_translator(path: Path) -> Generator:
+    with _reading(path) as notes:
+        if TRANSLATOR_KEY not in notes:
+            raise ModelError(f"{path} is not a translator from this release's mde translate train")
+        generator = Generator(msgspec.json.decode(notes[TRANSLATOR_KEY], type=TranslatorCard))
+        generator.load_state_dict(load_file(path))
+    return generator.eval()
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[dict[str, str]]:
+    """Gives the file's metadata, and turns the block's failures into one line."""
     if not path.is_file():
         raise ModelError(f"{path}: no such model file")
     try:
         with safe_open(path, "pt") as file:
-            card = ModelCard.from_json((file.metadata() or {}).get(CARD_KEY), path)
-        network = CompactNet()
-        network.load_state_dict(load_file(path))
-    except (SafetensorError, RuntimeError, OSError) as error:
-        raise ModelError(f"{path} is cut short or is not a model: {str(error)[:200]}") from error
-    return network.eval(), card
+            yield file.metadata() or {}
+    except (SafetensorError, RuntimeError, OSError, msgspec.DecodeError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise ModelError(f"{path} is cut short or is not a model: {reason}") from error

@@ -15,6 +15,7 @@ STEEPEST_SLOPE = float(np.tan(np.radians(82.0)))
 
 def point_cloud(frame: DepthFrame, grid: Grid) -> Array:
     """H x W points in metres, in the optical frame. Points with no surface are NaN."""
+    frame.view.require_calibration()
     z = grid.depth_warp(_surfaces_only(frame), np.inf)
     bgra = cv2.cvtColor(grid.colour(frame), cv2.COLOR_RGB2BGRA)
     # An alpha of 255 would make some colours read as NaN.

@@ -34,6 +34,7 @@ class Grid:
     @classmethod
     def rectified(cls, view: ModelView, max_side: int = DEFAULT_MAX_SIDE) -> "Grid":
         """A pinhole with square pixels that covers the content, up to WIDEST_PINHOLE."""
+        view.require_calibration()
         low, high = np.tan(np.clip(view.bounds, -WIDEST_PINHOLE / 2, WIDEST_PINHOLE / 2))
         side = min(max_side, max(view.source.width, view.source.height))
         focal = side / float((high - low).max())

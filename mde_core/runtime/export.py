@@ -59,5 +59,6 @@ def _errors(
     exported: DepthEstimator, reference: DepthEstimator, card: ModelCard
 ) -> Iterator[float]:
     for phase, degrees in enumerate(np.linspace(*card.fov_deg, 5)[1:-1]):
-        frame = tube_pattern(320, 320, phase), FieldOfView(degrees)
+        camera = FieldOfView(degrees) if card.needs_calibration else None
+        frame = tube_pattern(320, 320, phase), camera
         yield float(np.abs(exported(*frame).view_depth / reference(*frame).view_depth - 1).max())

@@ -31,6 +31,8 @@ class OpenVinoBackend:
         # would fight the camera driver for their cores.
         settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
         self._request = core.compile_model(model, "CPU", settings).create_infer_request()
+        self._inputs = len(model.inputs)  # A ViT takes no rays.
 
     def __call__(self, image: Array, rays: Array) -> Array:
-        return self._request.infer([image[None], rays[None]], share_inputs=True)[0][0]
+        inputs = [image[None], rays[None]][: self._inputs]
+        return self._request.infer(inputs, share_inputs=True)[0][0]

@@ -14,9 +14,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from mde_core.camera import FieldOfView
 from mde_core.errors import InputError
 from mde_core.io.files import require_empty
 from mde_core.sim.airway import Airway
+from mde_core.sim.look import Look
 from mde_core.sim.meshes import read_surface
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
@@ -39,14 +41,24 @@ class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     trachea_mm: Annotated[float, msgspec.Meta(ge=8, le=40)] = ADULT_TRACHEA / MM
     scope_mm: Annotated[float, msgspec.Meta(ge=3, le=10)] = 2 * SCOPE_RADIUS / MM
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    # Scopes are drawn at random, unless one of these fixes them.
+    like: str | None = None
+    fov_deg: Annotated[float, msgspec.Meta(ge=10, le=170)] | None = None
+    plain: bool = False  # One look for every view.
+
+    def __post_init__(self) -> None:
+        if self.like and self.fov_deg:
+            raise ValueError("give like or fov_deg, not both")
 
 
 def render_dataset(simulation: Simulation, folder: Path) -> None:
     """Render the patients that `folder` still lacks, on all cores."""
     record = folder / "simulation.json"
     if not record.exists():
+        # A wrong path must leave no record behind.
         if simulation.anatomy:
-            _load(simulation.anatomy)  # A wrong path must leave no record behind.
+            _load(simulation.anatomy)
+        _fixed_scope(simulation)
         require_empty(folder)
         folder.mkdir(parents=True, exist_ok=True)
         record.write_bytes(msgspec.json.encode(simulation))
@@ -67,6 +79,14 @@ def _load(anatomy: str) -> Airway:
     return Airway(read_surface(Path(anatomy)))
 
 
+@lru_cache(maxsize=1)
+def _fixed_scope(simulation: Simulation) -> Scope | None:
+    size = simulation.size
+    if simulation.fov_deg:
+        return Scope.equidistant(size, size, FieldOfView(simulation.fov_deg), "round")
+    return Scope.like(Path(simulation.like).expanduser(), size) if simulation.like else None
+
+
 def _render_patient(simulation: Simulation, folder: Path, patient: int) -> None:
     # Each core already has a process of its own.
     threadpool_limits(1)
@@ -78,8 +98,8 @@ def _render_patient(simulation: Simulation, folder: Path, patient: int) -> None:
     unfinished = folder / f".{patient:04d}"
     shutil.rmtree(unfinished, ignore_errors=True)
     for number in range(simulation.scopes):
-        scope = Scope.random(simulation.size, rng)
+        scope = _fixed_scope(simulation) or Scope.random(simulation.size, rng)
         poses = scatter(airway, simulation.views, rng, simulation.scope_mm * MM / 2)
-        views = renderer.views(scope, poses, None, rng)
+        views = renderer.views(scope, poses, Look() if simulation.plain else None, rng)
         write_sequence(unfinished / f"{number:02d}", scope.camera, poses, views)
     unfinished.rename(folder / f"{patient:04d}")

@@ -2,20 +2,38 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
+import cv2
 import numpy as np
 
 from mde_core.arrays import Array, length, pixel_grid
 from mde_core.camera import Camera, FieldOfView
+from mde_core.content.usual import usual_view
+from mde_core.errors import CalibrationError
+from mde_core.io.clip import find_clips
 from mde_core.lens import Lens
+from mde_core.view import middle_square
 
 BORDERS = ("round", "octagon", "none")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scope:
     camera: Camera
-    border: str = "none"
+    border: str | Array = "none"  # One of BORDERS, or the picture's own mask.
+
+    @classmethod
+    def like(cls, frames: Path, size: int) -> "Scope":
+        """The lens and border of a real sequence, with the picture `size` px across."""
+        clip = find_clips(frames, labelled=False)[0]
+        if clip.camera_file is None:
+            raise CalibrationError(f"{clip.folder} has no camera.yaml; extract it with --camera")
+        view = usual_view(clip)
+        scale = size / middle_square(view.picture)[2]
+        shape = round(view.source.width * scale), round(view.source.height * scale)
+        picture = cv2.resize(view.picture * np.uint8(255), shape, interpolation=cv2.INTER_AREA)
+        return cls(view.source.resized(*shape), picture > 127)
 
     @classmethod
     def equidistant(cls, width: int, height: int, fov: FieldOfView, border: str) -> "Scope":
@@ -44,6 +62,8 @@ class Scope:
         centre = np.array([width - 1, height - 1]) / 2
         offsets = np.abs(pixel_grid(width, height) - centre) / (min(width, height) / 2)
         inside = np.isfinite(self._all_rays[..., 2])
+        if not isinstance(self.border, str):
+            return inside & self.border
         if self.border == "round":
             return inside & (length(offsets) <= 1)
         if self.border == "octagon":

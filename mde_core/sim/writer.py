@@ -29,8 +29,8 @@ def write_sequence(
     for view, name in zip(views, names, strict=True):
         image = folder / sequence.IMAGES / f"{name}.jpg"
         write_image(image, view.rgb, view.look.sensor.jpeg_quality)
-        sequence.write_depth(sequence.depth_path(image), view.depth)
-        write_image(folder / sequence.BOUNDARY / f"{name}.png", _tumour_rim(view))
+        sequence.write_depth(sequence.label_path(image), view.depth)
+        write_image(sequence.label_path(image, sequence.BOUNDARY), _tumour_rim(view))
 
 
 def _tumour_rim(view: LabelledView) -> Array:

@@ -1,1 +1,1 @@
-"""Supervised training. Inference never imports this package."""
+"""Training and adaptation. Inference never imports this package."""

@@ -1,16 +1,48 @@
-"""The supervised loss, on log depth so that near and far walls count alike."""
+"""The supervised losses, on log depth so that near and far walls count alike.
+
+`depth` and `truth` are N x H x W metres, and `truth` is NaN where unknown.
+"""
 
 import torch
 from torch import Tensor
 
 from mde_core.train.recipe import Loss
+from mde_core.units import MM
 
 # Labels beyond the range are clamped this far past it, so that they read as out of range.
 OVERSHOOT = 1.5
+NEAREST_LABEL = 1 * MM
+SILOG_LAMBDA = 0.5
 
 
 def depth_loss(depth: Tensor, truth: Tensor, max_depth: float, weights: Loss) -> Tensor:
-    """`depth` and `truth` are N x H x W metres, and `truth` is NaN where unknown."""
+    # A sigmoid can round to zero.
+    depth = depth.clamp(min=1e-3 * MM)
+    terms = []
+    if weights.metric or weights.shape or weights.gradient:
+        terms.append(_absolute_errors(depth, truth, max_depth, weights))
+    if weights.silog:
+        terms.append(weights.silog * silog(depth, truth, max_depth))
+    if weights.open_lumen:
+        terms.append(weights.open_lumen * open_lumen(depth, truth, max_depth))
+    return torch.stack(terms).sum()
+
+
+def silog(depth: Tensor, truth: Tensor, max_depth: float) -> Tensor:
+    """The paper's scale-invariant loss, over the batch's labels from 1 mm to the range."""
+    counted = (truth >= NEAREST_LABEL) & (truth <= max_depth)
+    error = (depth / truth.where(counted, 1.0)).log() * counted
+    count = counted.sum().clamp(min=1)
+    variance = error.square().sum() / count - SILOG_LAMBDA * (error.sum() / count).square()
+    return variance.clamp(min=1e-12).sqrt()
+
+
+def open_lumen(depth: Tensor, truth: Tensor, max_depth: float) -> Tensor:
+    """SiLog ignores walls past the range, which would leave the network free to draw them near."""
+    return ((max_depth / depth).log().relu() * (truth > max_depth)).mean()
+
+
+def _absolute_errors(depth: Tensor, truth: Tensor, max_depth: float, weights: Loss) -> Tensor:
     known = truth.isfinite().float()
     error = (depth / truth.nan_to_num(1.0).clamp(max=OVERSHOOT * max_depth)).log() * known
     scale_error = _frame_means(error, known)[:, None, None]

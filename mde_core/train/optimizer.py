@@ -1,71 +1,87 @@
-"""Muon (Jordan et al., 2024) for the hidden convolutions, and Adam for the rest.
+"""Several optimisers as one, each with its own curve of the learning rate."""
 
-torch's own Muon takes no convolution weights, and works in bfloat16, which most CPUs emulate.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Adam, AdamW
 
-MOMENTUM = 0.92
+from mde_core.train.muon import Muon
+from mde_core.train.objective import Objective
+from mde_core.train.recipe import Recipe
+
+Curve = Callable[[float], float]  # From the share of the run that is done, to a share of the rate.
 
 
 class Optimizer:
-    def __init__(self, network: nn.Module, weight_decay: float) -> None:
-        self._weight_decay = weight_decay
-        self._parameters = dict(network.named_parameters())
-        self._velocities = {
-            name: torch.zeros_like(weight)
-            for name, weight in self._parameters.items()
-            if weight.ndim == 4 and "head" not in name
+    def __init__(self, module: nn.Module, parts: list[tuple[torch.optim.Optimizer, Curve]]) -> None:
+        self._weights = dict(module.named_parameters())
+        self._parts = [part for part, _ in parts]
+        self._groups = [
+            (group, group["lr"], curve) for part, curve in parts for group in part.param_groups
+        ]
+        self._owners = {
+            weight: part
+            for part in self._parts
+            for group in part.param_groups
+            for weight in group["params"]
         }
-        self._others = {n: w for n, w in self._parameters.items() if n not in self._velocities}
-        self._adam = torch.optim.Adam(self._others.values(), betas=(0.9, 0.99), fused=True)
 
-    @torch.no_grad()
-    def step(self, learning_rate: float) -> None:
+    def step(self, progress: float) -> None:
         """Apply the gradients and clear them."""
-        self._adam.param_groups[0]["lr"] = learning_rate / 2
-        self._adam.step()
-        for name, velocity in self._velocities.items():
-            weight = self._parameters[name]
-            assert weight.grad is not None
-            velocity.lerp_(weight.grad, 1 - MOMENTUM)
-            update = _orthogonalised(weight.grad.lerp(velocity, MOMENTUM).flatten(1))
-            # This size gives the update the same RMS as Adam's.
-            size = 0.2 * max(update.shape) ** 0.5
-            weight.mul_(1 - learning_rate * self._weight_decay)
-            weight.sub_(update.reshape(weight.shape), alpha=learning_rate * size)
-        for weight in self._parameters.values():
-            weight.grad = None
+        for group, rate, curve in self._groups:
+            group["lr"] = rate * curve(progress)
+        for part in self._parts:
+            part.step()
+            part.zero_grad()
 
     def state(self) -> Iterator[tuple[str, Tensor]]:
-        for name, velocity in self._velocities.items():
-            yield f"{name}/velocity", velocity
-        for name, weight in self._others.items():
-            for key, value in self._adam.state[weight].items():
-                yield f"{name}/{key}", value
+        for name, weight in self._weights.items():
+            if weight in self._owners:
+                for key, value in self._owners[weight].state[weight].items():
+                    yield f"{name}/{key}", value
 
     def load_state(self, state: dict[str, Tensor]) -> None:
         for label, value in state.items():
             name, key = label.split("/")
-            weight = self._parameters[name]
+            weight = self._weights[name]
             if value.shape == weight.shape:
                 # The fused step needs the weight's own memory layout.
                 value = torch.empty_like(weight).copy_(value)
-            if name in self._velocities:
-                self._velocities[name] = value
-            else:
-                self._adam.state[weight][key] = value.to(weight.device)
+            self._owners[weight].state[weight][key] = value.to(weight.device)
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    """Newton-Schulz steps that bring every singular value near 1."""
-    matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
-    return matrix
+def depth_optimizer(objective: Objective, recipe: Recipe) -> Optimizer:
+    schedule, network = recipe.schedule, objective.network
+    rate, decay, power = schedule.learning_rate, schedule.weight_decay, schedule.decay_power
+    weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
+    parts: list[torch.optim.Optimizer]
+    if schedule.optimizer == "muon":
+        hidden = [weights.pop(n) for n in [*weights] if weights[n].ndim == 4 and "head" not in n]
+        others = Adam(weights.values(), rate / 2, betas=(0.9, 0.99), fused=True)
+        parts = [Muon(hidden, rate, decay), others]
+    else:
+        encoder = dict.fromkeys(network.encoder_parameters())
+        head = [weight for weight in weights.values() if weight not in encoder]
+        groups: list[dict[str, Any]] = [
+            {"params": [*encoder]},
+            {"params": head, "lr": rate * schedule.head_rate},
+        ]
+        parts = [AdamW(groups, rate, weight_decay=decay, fused=True)]
+
+    def curve(done: float) -> float:
+        if power is not None:
+            return (1 - done) ** power
+        # A short warm-up, a plateau, then a straight line to zero.
+        return min(done / 0.02, 1.0, (1 - done) / 0.7)
+
+    curves: list[tuple[torch.optim.Optimizer, Curve]] = [(part, curve) for part in parts]
+    if objective.discriminator is not None:
+        own_rate = recipe.adaptation.discriminator_rate
+        curves.append((Adam(objective.discriminator.parameters(), own_rate, fused=True), _constant))
+    return Optimizer(objective, curves)
+
+
+def _constant(_: float) -> float:
+    return 1.0

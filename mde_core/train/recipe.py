@@ -8,11 +8,31 @@ import msgspec
 
 from mde_core.errors import InputError
 from mde_core.io.text import parse_yaml_strings, read_yaml_strings
-from mde_core.model.card import InputSize
+from mde_core.model.card import Architecture, InputSize, check_input_size
 from mde_core.sim.dataset import Count, Simulation
 
 # The upper bound also rules out NaN and infinity.
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1000)]
+Whole = Annotated[int, msgspec.Meta(ge=0)]
+Precision = Literal["auto", "fp32", "bf16"]
+
+# The classes below hold the compact network's defaults. A ViT's are the paper's.
+VIT_DEFAULTS: dict[str, dict[str, Any]] = {
+    "model": {"input_size": 518},
+    "schedule": {
+        "epochs": 30,
+        "batch_size": 16,
+        "optimizer": "adamw",
+        "learning_rate": 5e-6,
+        "head_rate": 10,
+        "weight_decay": 0.01,
+        "decay_power": 0.9,
+        "precision": "auto",
+        "augmentation": "paper",
+        "checkpoint_every": 300,
+    },
+    "loss": {"metric": 0, "shape": 0, "gradient": 0, "silog": 1, "open_lumen": 1},
+}
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,7 +40,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Source(Section, frozen=True):
-    """Labelled sequences at or below `folder`. With `simulate`, they are rendered there first."""
+    """Sequences at or below `folder`. With `simulate`, they are rendered there first."""
 
     folder: str
     simulate: Simulation | None = None
@@ -28,36 +48,90 @@ class Source(Section, frozen=True):
 
 class Model(Section, frozen=True):
     name: str = "custom"
-    architecture: Literal["compact"] = "compact"
+    architecture: Architecture = "compact"
     input_size: InputSize = 128
     max_depth_mm: Annotated[float, msgspec.Meta(ge=10, le=400)] = 100.0
     learnt_from: str = "labelled sequences"
     start_from: str | None = None  # A .safetensors model to fine-tune.
+    translator: str | None = None  # RG-UDA: goes in front of the finished network.
+
+    def __post_init__(self) -> None:
+        check_input_size(self.architecture, self.input_size)
 
 
 class Schedule(Section, frozen=True):
-    steps: Count = 10_000
+    steps: Whole | None = 10_000
+    epochs: Count | None = None  # Counts only where `steps` is not given.
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 32
+    accumulate: Count = 1
+    optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: Rate = 3e-3
+    head_rate: Rate = 1.0
     weight_decay: Rate = 0.05
+    decay_power: Rate | None = None
+    precision: Precision = "fp32"
+    augmentation: Literal["scopes", "paper"] = "scopes"
     checkpoint_every: Count = 1000
+
+    def __post_init__(self) -> None:
+        if self.steps is None and self.epochs is None:
+            raise ValueError("give steps or epochs")
+        if self.optimizer == "muon" and self.head_rate != 1:
+            raise ValueError("head_rate needs optimizer: adamw")
 
 
 class Loss(Section, frozen=True):
-    """Weights of the terms."""
+    """Weights of the supervised terms."""
 
     metric: Rate = 1.0
     shape: Rate = 1.0
     gradient: Rate = 2.0
+    silog: Rate = 0.0
+    open_lumen: Rate = 0.0
+
+    def __post_init__(self) -> None:
+        if not (self.metric or self.shape or self.gradient or self.silog):
+            raise ValueError("metric, shape, gradient and silog are all 0")
+
+
+class Adaptation(Section, frozen=True):
+    """What is learnt from the unlabelled frames."""
+
+    adversarial: Rate = 0.0  # DIFL
+    consistency: Rate = 0.0  # CON
+    discriminator_rate: Rate = 1e-4
+    separate_encoder: bool = False  # DFA
+    teacher: str | None = None  # A model whose depth labels the frames.
+
+    @property
+    def active(self) -> bool:
+        return bool(self.adversarial or self.consistency or self.teacher)
+
+    def __post_init__(self) -> None:
+        if self.separate_encoder and (self.teacher or not self.adversarial):
+            raise ValueError("separate_encoder needs an adversarial weight, and takes no teacher")
 
 
 class Recipe(Section, frozen=True):
-    train: Annotated[list[Source], msgspec.Meta(min_length=1)]
-    validation: Annotated[list[Source], msgspec.Meta(min_length=1)]
+    train: list[Source] = []
+    validation: list[Source] = []
+    unlabelled: list[Source] = []
+    split: str | None = None  # The paper's split file, in place of the three lists.
     model: Model = Model()
     schedule: Schedule = Schedule()
     loss: Loss = Loss()
-    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    adaptation: Adaptation = Adaptation()
+    seed: Whole = 0
+
+    @property
+    def trains_head(self) -> bool:
+        return self.schedule.steps != 0 and not self.adaptation.separate_encoder
+
+    def __post_init__(self) -> None:
+        if not (self.trains_head or self.model.start_from):
+            raise ValueError("the head is not trained, so model.start_from must name a model")
+        if self.schedule.optimizer == "muon" and self.model.architecture != "compact":
+            raise ValueError("muon is for the compact network; use optimizer: adamw")
 
 
 def read_recipe(path: Path, overrides: Iterable[str] = ()) -> Recipe:
@@ -65,10 +139,21 @@ def read_recipe(path: Path, overrides: Iterable[str] = ()) -> Recipe:
     fields = read_yaml_strings(path)
     for override in overrides:
         _apply(override, fields)
+    _fill_defaults(fields)
     try:
         return msgspec.convert(fields, Recipe, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _fill_defaults(fields: dict[str, Any]) -> None:
+    sections = {name: fields.setdefault(name, {}) for name in VIT_DEFAULTS}
+    if not all(isinstance(section, dict) for section in sections.values()):
+        return  # The conversion names the fault.
+    if sections["model"].get("architecture", "compact") != "compact":
+        fields |= {name: VIT_DEFAULTS[name] | section for name, section in sections.items()}
+    if fields["schedule"].get("epochs"):
+        fields["schedule"].setdefault("steps", None)
 
 
 def _apply(override: str, fields: Any) -> None:

@@ -1,52 +1,56 @@
-"""A training run's folder: its recipe, log, resumable state and model."""
+"""A run's folder: its recipe, log, resumable state and result."""
 
 import json
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor
 
 from mde_core.errors import InputError
-from mde_core.io.files import require_empty
+from mde_core.io.files import atomic_path, require_empty
 from mde_core.model.weights import save_tensors
-from mde_core.train.optimizer import Optimizer
-from mde_core.train.recipe import Recipe
 
 STATE_VERSION = 1
 
 
 class Run:
-    def __init__(self, folder: Path, recipe: Recipe) -> None:
-        """Start a run in an empty folder, or take up an unfinished run of the same recipe."""
-        self.model = folder / "model.safetensors"
+    def __init__(self, folder: Path, result: str) -> None:
+        self.folder = folder
+        self.result = folder / result
         self.cache = folder / "cache"
+        self.problems = folder / "problems.txt"
         self._state = folder / "state.safetensors"
         self._log = folder / "log.jsonl"
-        record = folder / "recipe.yaml"
-        if self.model.exists():
+
+    def claim(self, recipe: msgspec.Struct) -> None:
+        """Start in an empty folder, or take up an unfinished run of the same recipe."""
+        folder, record = self.folder, self.folder / "recipe.yaml"
+        if any((folder / f"{name}.safetensors").exists() for name in ("model", "translator")):
             raise InputError(f"{folder} holds a finished run; choose another --out")
         if self._state.exists():
-            if msgspec.yaml.decode(record.read_bytes(), type=Recipe) != recipe:
+            if _recorded(record, type(recipe)) != recipe:
                 raise InputError(f"{folder} holds a run of another recipe; resume it with {record}")
             return
         if not record.exists():
             require_empty(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        record.write_bytes(msgspec.yaml.encode(recipe))
+        with atomic_path(record) as partial:
+            partial.write_bytes(msgspec.yaml.encode(recipe))
 
-    def save(self, step: int, data: str, network: nn.Module, optimizer: Optimizer) -> None:
+    def save(self, step: int, data: str, tensors: Iterable[tuple[str, Tensor]]) -> None:
         """`data` is the training set's fingerprint."""
-        tensors = {**network.state_dict(), **dict(optimizer.state())}
         notes = {"format_version": str(STATE_VERSION), "step": str(step), "data": data}
-        save_tensors(self._state, tensors, notes)
+        save_tensors(self._state, dict(tensors), notes)
 
-    def restore(self, data: str, network: nn.Module, optimizer: Optimizer) -> int:
-        """Load the last saved state, if there is one, and return the steps already done."""
+    def saved(self) -> tuple[int, str, dict[str, Tensor]] | None:
+        """What `save` last stored."""
         if not self._state.exists():
-            return 0
+            return None
         try:
             with safe_open(self._state, "pt") as file:
                 notes = file.metadata()
@@ -54,16 +58,29 @@ class Run:
             raise InputError(f"{self._state} is damaged; remove it to start again") from error
         if int(notes["format_version"]) > STATE_VERSION:
             raise InputError(f"{self._state} is from a newer release; upgrade mde_ros")
-        if notes["data"] != data:
-            self.log(step=int(notes["step"]), note="resumed on changed training files")
-        tensors = load_file(self._state)
-        network.load_state_dict({name: tensors.pop(name) for name in network.state_dict()})
-        optimizer.load_state(tensors)
-        return int(notes["step"])
+        return int(notes["step"]), notes["data"], load_file(self._state)
+
+    def entries(self) -> list[dict[str, Any]]:
+        lines = self._log.read_text().splitlines() if self._log.exists() else []
+        return [json.loads(line) for line in lines]
 
     def log(self, **entry: object) -> None:
-        with self._log.open("a") as file:
-            print(json.dumps(entry), file=file)
+        self._write_log([*self.entries(), entry])
+
+    def forget_after(self, step: int) -> None:
+        """A kill can leave entries that the saved state has not reached."""
+        self._write_log([entry for entry in self.entries() if 0 < entry["step"] <= step])
 
     def drop_cache(self) -> None:
         shutil.rmtree(self.cache)
+
+    def _write_log(self, entries: list[dict[str, Any]]) -> None:
+        with atomic_path(self._log) as partial:
+            partial.write_bytes(msgspec.json.Encoder().encode_lines(entries))
+
+
+def _recorded(record: Path, kind: type[msgspec.Struct]) -> msgspec.Struct | None:
+    try:
+        return msgspec.yaml.decode(record.read_bytes(), type=kind)
+    except msgspec.DecodeError:
+        return None

@@ -1,112 +1,154 @@
-"""Training samples: labelled frames in the model's view, cached on disk so that steps are cheap."""
+"""Training samples: frames in the model's view, cached on disk so that steps are cheap."""
 
 import hashlib
 import os
 import shutil
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from threading import Lock
+from typing import NoReturn
 
-import cv2
+import msgspec
 import numpy as np
 from tqdm import tqdm
 
 from mde_core.arrays import Array
 from mde_core.camera import Camera
+from mde_core.errors import MdeError
+from mde_core.estimator import DepthEstimator
 from mde_core.io import sequence
-from mde_core.io.images import list_images
-from mde_core.view import ModelView, ViewFinder
-from mde_core.warp import pixel_map, sample_mask
+from mde_core.io.clip import Clip
+from mde_core.optics import lens_difference
+from mde_core.train.labels import resample_label
+from mde_core.view import ViewKind
+from mde_core.view_finder import ViewFinder
 
-# Neighbouring labels further apart than this ratio lie on two surfaces.
-DEPTH_EDGE = 1.25
+
+@dataclass
+class Summary:
+    """What preparing one clip found."""
+
+    usable: list[int]  # Rows of the cache.
+    problems: list[str]
+    degrees: float | None = None  # These two are the usual view's, if the clip is calibrated.
+    camera: Camera | None = None
 
 
 class Samples:
     """Frames go through the same `ViewFinder` as they do at inference."""
 
-    def __init__(self, folders: list[Path], size: int, cache_root: Path) -> None:
-        self._size = size
-        images = [list_images(folder / sequence.IMAGES) for folder in folders]
-        self.fingerprint = _fingerprint(folders, images, size)
+    def __init__(
+        self,
+        clips: list[Clip],
+        size: int,
+        kind: ViewKind,
+        cache_root: Path,
+        teacher: Path | None = None,
+    ) -> None:
+        """A `teacher` model labels the frames."""
+        self.clips, self._size, self._kind = clips, size, kind
+        self.fingerprint = _fingerprint(clips, f"{size} {kind}", teacher)
         cache = cache_root / self.fingerprint
         if not cache.exists():
-            self._build(images, cache)
+            self._teacher = DepthEstimator.load(teacher) if teacher else None
+            self._teacher_is_free = Lock()
+            self._build(cache)
         self._records = np.load(cache / "samples.npy", mmap_mode="r")
-        degrees = np.load(cache / "degrees.npy")
-        self._usable = np.flatnonzero(degrees)
-        self.degrees: Array = degrees[self._usable]
+        summaries = (cache / "clips.json").read_bytes()
+        self.summaries = msgspec.json.decode(summaries, type=list[Summary])
+        self._usable = np.array([row for clip in self.summaries for row in clip.usable], int)
 
     def __len__(self) -> int:
         return len(self._usable)
 
-    def batch(self, indices: Array) -> tuple[Array, Array, Array]:
-        """Images, rays and depth in metres (NaN where unknown)."""
-        records = self._records[self._usable[indices]]
-        rays = np.empty((len(records), 3, self._size, self._size), np.float32)
-        rays[:, 0], rays[:, 1] = records["angle_x"][:, None, :], records["angle_y"][:, :, None]
-        rays[:, 2] = records["valid"]
-        return np.array(records["image"]), rays, records["depth"].astype(np.float32)
+    def records(self, indices: Array) -> Array:
+        """Copies, with the fields `image`, `depth` (metres, NaN unknown), `valid` and `angles`."""
+        return np.asarray(self._records[self._usable[indices]])
 
-    def _build(self, images: list[list[Path]], cache: Path) -> None:
+    def examples(self) -> Array:
+        """A few records from all over the set, to look at."""
+        return self.records(np.linspace(0, len(self) - 1, min(len(self), 6)).astype(int))
+
+    def _build(self, cache: Path) -> None:
         side = self._size
+        labelled = self._teacher or any(clip.labels for clip in self.clips)
         record = np.dtype(
             [
                 ("image", np.uint8, (side, side, 3)),
-                ("depth", np.float16, (side, side)),
+                ("depth", np.float16, (side, side) if labelled else (1, 1)),
                 ("valid", bool, (side, side)),
-                ("angle_x", np.float32, (side,)),
-                ("angle_y", np.float32, (side,)),
-            ]
+                ("angles", np.float32, (2, side)),
+            ],
+            align=True,
         )
         unfinished = cache.with_suffix(".partial")
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir(parents=True)
-        starts = np.cumsum([0, *map(len, images)])
-        count = int(starts[-1])
-        records = np.lib.format.open_memmap(unfinished / "samples.npy", "w+", record, (count,))
-        degrees = np.zeros(count)  # Stays 0 for a frame with nothing to learn from.
-
-        def fill(paths: list[Path], start: int) -> int:
-            camera = Camera.from_yaml(paths[0].parent.parent / sequence.CAMERA)
-            find_view, tables = ViewFinder(side), {}
-            for index, path in enumerate(paths, start):
-                rgb, depth = sequence.read_labelled(path)
-                view, has_picture = find_view(rgb, camera)
-                if view not in tables:
-                    tables = {view: pixel_map(view.camera, view.source)}
-                label = _resample_label(depth, view, tables[view])
-                angles = view.rays[0, 0], view.rays[1, :, 0]
-                records[index] = view.from_frame(rgb), label, view.from_frame.valid, *angles
-                degrees[index] = view.degrees * (has_picture and np.isfinite(label).any())
-            return len(paths)
-
-        with (
-            ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
-            tqdm(desc="prepare", total=count, unit="frame") as progress,
-        ):
-            for done in pool.map(fill, images, starts):
-                progress.update(done)
+        starts = np.cumsum([0, *(len(clip.images) for clip in self.clips)]).tolist()
+        records = np.lib.format.open_memmap(unfinished / "samples.npy", "w+", record, (starts[-1],))
+        with tqdm(desc="prepare", total=starts[-1], unit="frame", disable=not self.clips) as bar:
+            pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+            try:
+                summaries = list(pool.map(partial(self._fill, records, bar), self.clips, starts))
+            finally:
+                pool.shutdown(cancel_futures=True)
         records.flush()
-        np.save(unfinished / "degrees.npy", degrees)
+        (unfinished / "clips.json").write_bytes(msgspec.json.encode(summaries, enc_hook=float))
         unfinished.rename(cache)
 
+    def _fill(self, records: Array, bar: "tqdm[NoReturn]", clip: Clip, start: int) -> Summary:
+        try:
+            camera = clip.camera()
+        except MdeError as error:
+            return Summary([], [str(error)])
+        if camera is None and self._kind == "equidistant":
+            return Summary([], [f"{clip.folder / sequence.CAMERA} is missing"])
+        find_view, views, problems = ViewFinder(self._size, kind=self._kind), {}, []
+        for index, path in enumerate(clip.images):
+            bar.update()
+            try:
+                rgb, depth = clip.read(index)
+                for region in (sequence.MASK, sequence.BOUNDARY) if clip.labels else ():
+                    clip.region(index, region, rgb.shape[:2])
+            except MdeError as error:
+                problems.append(str(error))
+                continue
+            try:
+                view, has_picture = find_view(rgb, camera)
+                depth = self._taught(rgb, camera) if self._teacher else depth
+            except MdeError as error:
+                problems.append(f"{path}: {error}")
+                continue
+            label = np.nan if depth is None else resample_label(depth, view)
+            angles = view.rays[0, self._size // 2], view.rays[1, :, self._size // 2]
+            records[start + index] = view.from_frame(rgb), label, view.from_frame.valid, angles
+            if has_picture and (depth is None or np.isfinite(label).any()):
+                views[start + index] = view.degrees, view.camera
+        if not views or camera is None:
+            return Summary(list(views), problems)
+        degrees, usual = Counter(views.values()).most_common(1)[0][0]
+        # Where the border was mistaken, a square crop is zoomed and its scale is wrong.
+        told_angles = self._kind == "equidistant"
+        rows = [n for n, (_, c) in views.items() if told_angles or not lens_difference(c, usual)]
+        return Summary(rows, problems, degrees, usual)
 
-def _resample_label(depth: Array, view: ModelView, table: Array) -> Array:
-    """Interpolate within one surface only. At edges and holes, take the nearest label."""
-    known = np.where(view.content & np.isfinite(depth), depth, np.float32(0))
-    kernel = np.ones((3, 3), np.uint8)
-    smooth = cv2.dilate(known, kernel) < DEPTH_EDGE * cv2.erode(known, kernel)
-    nearest = cv2.remap(known, table, None, cv2.INTER_NEAREST)
-    linear = cv2.remap(known, table, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    label = np.where(sample_mask(smooth, table), linear, nearest)
-    return np.where(label > 0, label, np.nan)
+    def _taught(self, rgb: Array, camera: Camera | None) -> Array:
+        assert self._teacher is not None
+        self._teacher.card.require_airway_scale()
+        with self._teacher_is_free:
+            return self._teacher(rgb, camera).depth
 
 
-def _fingerprint(folders: list[Path], images: list[list[Path]], size: int) -> str:
+def _fingerprint(clips: list[Clip], view: str, teacher: Path | None) -> str:
     """Changes whenever a file that the samples come from does."""
-    digest = hashlib.sha256(str(size).encode())
-    for folder, paths in zip(folders, images, strict=True):
-        for path in (folder / sequence.CAMERA, *paths, *map(sequence.depth_path, paths)):
-            status = path.stat()
-            digest.update(f"{path.name} {status.st_size} {status.st_mtime_ns}".encode())
+    digest = hashlib.sha256(view.encode())
+    for clip in clips:
+        regions = [clip.folder / sequence.MASK, clip.folder / sequence.BOUNDARY]
+        for path in (teacher, clip.camera_file, *regions, *clip.images, *(clip.labels or ())):
+            if path and path.exists():
+                status = path.stat()
+                digest.update(os.fsencode(f"{path.name} {status.st_size} {status.st_mtime_ns}"))
     return digest.hexdigest()[:16]

@@ -65,10 +65,10 @@ def test_labels_in_whole_millimetres_ask_for_the_unit(tmp_path):
     (tmp_path / "depth").mkdir()
     write_image(tmp_path / "depth/0.png", np.array([[5, 90]], np.uint16))
     with pytest.raises(MdeError, match="Which unit"):
-        check_depth_unit(tmp_path)
+        check_depth_unit(list_images(tmp_path / "depth"))
     # Beside an ordinary view, the same values are a close-up.
     write_depth(tmp_path / "depth/1.png", np.array([[0.005, 0.03]]))
-    check_depth_unit(tmp_path)
+    check_depth_unit(list_images(tmp_path / "depth"))
 
 
 def test_images_are_listed_in_natural_order(tmp_path):

@@ -1,0 +1,49 @@
+"""Turn videos into cropped, unlabelled frames for training."""
+
+import argparse
+from pathlib import Path
+
+from mde_core.cli import options
+from mde_core.content.framing import Framing
+from mde_core.errors import InputError
+from mde_core.extraction.extract import extract_frames
+from mde_core.io.files import require_empty
+from mde_core.io.inputs import open_input
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help="videos, or folders of images")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the sequence folder to make; with several inputs, it gets one for each",
+    )
+    options.add_calibration(parser)
+    options.add_framing(parser)
+    add(
+        "--every",
+        type=options.between(1, 10**6),
+        default=1,
+        metavar="N",
+        help="keep at most the sharpest of every N frames (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    framing = Framing.parse(args.crop, args.mask_file)
+    sources = [open_input(path) for path in args.inputs]
+    names = [path.resolve().name if path.is_dir() else path.stem for path in args.inputs]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two inputs are named {repeated[0]}; extract each to its own --out")
+    folders = [args.out / name for name in names] if len(names) > 1 else [args.out]
+    for folder in folders:
+        require_empty(folder)
+    for source, folder in zip(sources, folders, strict=True):
+        calibration = source.calibration(args.camera, args.fov)
+        verdicts = extract_frames(source, calibration, framing, folder, args.every)
+        kept = verdicts.pop("kept")
+        skipped = ", ".join(f"{count} {reason}" for reason, count in verdicts.items()) or "none"
+        print(f"wrote {kept} frames to {folder}; skipped {skipped}")

@@ -1,0 +1,1 @@
+"""Unlabelled training frames from video."""

@@ -1,0 +1,52 @@
+"""Reads a video twice: to find its border and judge its frames, then to write the chosen ones."""
+
+from collections import Counter
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from mde_core.camera import Calibration
+from mde_core.content.blank import is_flat
+from mde_core.content.framing import Framing, Rectangle
+from mde_core.errors import InputError
+from mde_core.extraction.selection import SIDE, Glance, judge
+from mde_core.io import sequence
+from mde_core.io.files import atomic_folder
+from mde_core.io.images import write_image
+from mde_core.io.inputs import Input
+from mde_core.view import ModelView
+from mde_core.view_finder import ViewFinder
+
+
+def extract_frames(
+    source: Input, calibration: Calibration | None, framing: Framing, out: Path, every: int = 1
+) -> Counter[str]:
+    """Write a sequence folder, and count the frames by verdict."""
+    find_view = ViewFinder(SIDE, framing, "square_crop")
+    glances: list[Glance | None] = []
+    views: dict[Rectangle, ModelView] = {}
+    for frame in tqdm(source, f"judge {source.path.name}", source.count or None, unit="frame"):
+        view, has_picture = find_view(frame.rgb, calibration)
+        image, valid = view.from_frame(frame.rgb), view.from_frame.valid
+        if has_picture and not is_flat(image, valid):
+            views[view.box] = view
+            glances.append(Glance.of(image, valid, view.box))
+        else:
+            glances.append(None)
+    if not views:
+        raise InputError(f"{source.path}: every frame is blank")
+    verdicts, box = judge(glances, every)
+    view, (x, y, width, height) = views[box], box
+    inside = np.s_[y : y + height, x : x + width]
+    with atomic_folder(out) as folder:
+        (folder / sequence.IMAGES).mkdir()
+        if view.calibrated:
+            view.source.cropped(*box).to_yaml(folder / sequence.CAMERA)
+        for frame, verdict in zip(tqdm(source, "write", len(verdicts)), verdicts, strict=True):
+            if verdict == "kept":
+                # Text beside the picture may name the patient.
+                cropped = cv2.copyTo(frame.rgb[inside], view.picture[inside].view(np.uint8))
+                write_image(folder / sequence.IMAGES / f"{frame.name}.jpg", cropped)
+    return Counter(verdicts)

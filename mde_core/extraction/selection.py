@@ -1,0 +1,62 @@
+"""Chooses the frames of a video that are worth learning from."""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.content.framing import Rectangle
+
+SIDE = 192  # Frames are judged at this size, where sensor noise has mostly averaged out.
+BLURRED = 0.6  # The share of the video's good sharpness below which a frame is blurred.
+REPEATED = 2.5  # The mean difference of two thumbnails, in 8-bit levels.
+REMEMBERED = 64
+BORDER_SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class Glance:
+    """The little that is remembered of one frame that has a picture."""
+
+    box: Rectangle
+    sharpness: float
+    thumbnail: Array
+
+    @classmethod
+    def of(cls, image: Array, valid: Array, box: Rectangle) -> "Glance":
+        grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.5, 4))
+        inner = cv2.erode(valid.view(np.uint8), np.ones((21, 21), np.uint8))
+        # Fine detail over coarse detail depends on focus, and little on what is in view.
+        detail = cv2.norm(fine, middle, cv2.NORM_L2, inner)
+        sharpness = detail / (cv2.norm(middle, coarse, cv2.NORM_L2, inner) + 1e-6)
+        thumbnail = cv2.resize(grey, (16, 16), interpolation=cv2.INTER_AREA).astype(np.uint8)
+        return cls(box, sharpness, thumbnail)
+
+
+def judge(glances: list[Glance | None], every: int) -> tuple[list[str], Rectangle]:
+    """Each frame's verdict, and the video's usual box. None stands for a blank frame."""
+    box = Counter(glance.box for glance in glances if glance).most_common(1)[0][0]
+    verdicts = ["with another border" if glance else "blank" for glance in glances]
+    framed = {
+        index: glance
+        for index, glance in enumerate(glances)
+        if glance and np.abs(np.subtract(glance.box, box)).max() <= 1 + BORDER_SLACK * min(box[2:])
+    }
+    good = np.percentile([glance.sharpness for glance in framed.values()], 75)
+    recent: deque[Array] = deque(maxlen=REMEMBERED)
+    for index, glance in framed.items():
+        first = index - index % every
+        rivals = (framed[n].sharpness for n in range(first, first + every) if n in framed)
+        if glance.sharpness < BLURRED * good:
+            verdicts[index] = "blurred"
+        elif any(sharpness > glance.sharpness for sharpness in rivals):
+            verdicts[index] = "thinned out"
+        elif recent and np.abs(np.array(recent) - glance.thumbnail).mean((1, 2)).min() < REPEATED:
+            verdicts[index] = "repeated"
+        else:
+            verdicts[index] = "kept"
+            recent.append(glance.thumbnail.astype(np.int16))
+    return verdicts, box

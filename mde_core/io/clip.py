@@ -1,0 +1,67 @@
+"""A clip: the files of one sequence, from a sequence folder or from a split file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+
+from mde_core.arrays import Array
+from mde_core.camera import Camera
+from mde_core.errors import InputError
+from mde_core.io import sequence
+from mde_core.io.images import list_images, read_pixels, read_rgb
+
+
+@dataclass(frozen=True)
+class Clip:
+    folder: Path  # Two clips with the same folder show the same patient.
+    images: list[Path]
+    labels: list[Path] | None = None
+    camera_file: Path | None = None
+
+    @classmethod
+    def from_folder(cls, folder: Path, labelled: bool) -> "Clip":
+        images = list_images(folder / sequence.IMAGES)
+        if not images:
+            raise InputError(f"{folder / sequence.IMAGES} holds no images")
+        labels = [sequence.label_path(image) for image in images] if labelled else None
+        camera = folder / sequence.CAMERA
+        return cls(folder, images, labels, camera if camera.is_file() else None)
+
+    def camera(self) -> Camera | None:
+        return Camera.from_yaml(self.camera_file) if self.camera_file else None
+
+    def read(self, index: int) -> tuple[Array, Array | None]:
+        """A frame, and its depth if the clip has labels."""
+        rgb = read_rgb(self.images[index])
+        if self.labels is None:
+            return rgb, None
+        label = self.labels[index]
+        depth = sequence.read_depth(label)
+        (height, width), (rows, columns) = rgb.shape[:2], depth.shape
+        if (height, width) == (rows, columns):
+            return rgb, depth
+        # The paper's translated frames are smaller than their labels.
+        if label.suffix.lower() in sequence.ARRAY_SUFFIXES and height * columns == width * rows:
+            return cv2.resize(rgb, (columns, rows), interpolation=cv2.INTER_AREA), depth
+        raise InputError(
+            f"{self.images[index]} is {width}x{height}, but {label} is {columns}x{rows}"
+        )
+
+    def region(self, index: int, kind: str, shape: tuple[int, ...]) -> Array | None:
+        """A frame's `mask` or `boundary`, if the clip has that folder."""
+        path = sequence.label_path(self.images[index], kind)
+        if not (self.folder / kind).is_dir():
+            return None
+        pixels = read_pixels(path)
+        if pixels.shape[:2] != shape:
+            raise InputError(f"{path} and its frame differ in size")
+        return pixels.reshape(*shape, -1)[..., :3].max(axis=-1) > 0
+
+
+def find_clips(root: Path, labelled: bool) -> list[Clip]:
+    """The sequence folders at or below `root`."""
+    if not (folders := sequence.find_sequences(root)):
+        hint = "" if labelled else "; mde extract makes one"
+        raise InputError(f"{root}: no sequence folder (one with images/) at or below it{hint}")
+    return [Clip.from_folder(folder.resolve(), labelled) for folder in folders]

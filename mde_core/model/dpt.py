@@ -1,0 +1,70 @@
+"""The DPT head (Ranftl et al., 2021), as Depth Anything V2 has it."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def _conv3(inputs: int, outputs: int, stride: int = 1, bias: bool = True) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, stride, 1, bias=bias)
+
+
+def _enlarged(features: Tensor, side: int) -> Tensor:
+    return functional.interpolate(features, (side, side), mode="bilinear", align_corners=True)
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv1, self.conv2 = _conv3(width, width), _conv3(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.conv2(self.conv1(features.relu()).relu_())
+
+
+class Level(nn.Module):
+    """Brings one tap to its own resolution, and fuses it with the coarser levels."""
+
+    def __init__(self, index: int, tokens: int, channels: int, width: int) -> None:
+        super().__init__()
+        self.project = nn.Conv2d(tokens, channels, 1)
+        self.resize: nn.Module = nn.Identity()
+        if index < 2:
+            self.resize = nn.ConvTranspose2d(channels, channels, 4 >> index, 4 >> index)
+        elif index == 3:
+            self.resize = _conv3(channels, channels, stride=2)
+        self.narrow = _conv3(channels, width, bias=False)
+        self.skip = Residual(width) if index < 3 else nn.Identity()
+        self.refine = Residual(width)
+        self.mix = nn.Conv2d(width, width, 1)
+
+    def forward(self, tap: Tensor, coarser: Tensor | None) -> Tensor:
+        features = self.skip(self.narrow(self.resize(self.project(tap))))
+        if coarser is not None:
+            features = features + _enlarged(coarser, features.shape[-1])
+        # A 1 x 1 convolution commutes with the enlarging that follows, and costs a quarter here.
+        return self.mix(self.refine(features))
+
+
+class Head(nn.Module):
+    def __init__(self, tokens: int, channels: Sequence[int], width: int, size: int) -> None:
+        super().__init__()
+        self._size = size
+        self.levels = nn.ModuleList(Level(n, tokens, channels[n], width) for n in range(4))
+        self.conv1, self.conv2 = _conv3(width, width // 2), _conv3(width // 2, 32)
+        self.conv3 = nn.Conv2d(32, 1, 1)
+        # A new head starts at 15% of its range, where most airway walls are.
+        nn.init.constant_(self.conv3.bias, -1.75)  # type: ignore[arg-type]
+
+    def forward(self, taps: list[Tensor]) -> Tensor:
+        """Depth as a share of the range, N x S x S."""
+        features = self.levels[3](taps[3], None)
+        for index in (2, 1, 0):
+            features = self.levels[index](taps[index], features)
+        features = self.conv1(_enlarged(features, 2 * features.shape[-1]))
+        features = self.conv2(_enlarged(features, self._size)).relu_()
+        # bfloat16 would round the depth to steps of nearly 1%.
+        with torch.autocast(features.device.type, enabled=False):
+            return self.conv3(features.float()).sigmoid()[:, 0]

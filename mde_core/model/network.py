@@ -1,0 +1,24 @@
+"""What every depth network offers."""
+
+from collections.abc import Iterator
+
+from torch import Tensor, nn
+
+
+class DepthNetwork(nn.Module):
+    """uint8 RGB (N x S x S x 3) and `ModelView.rays` (N x 3 x S x S) to metres (N x S x S)."""
+
+    latent_width: int
+
+    def encode(self, image: Tensor, rays: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
+        """What `decode` needs for the first `decoded` images, and every image's latent vector."""
+        raise NotImplementedError
+
+    def decode(self, features: list[Tensor], rays: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def encoder_parameters(self) -> Iterator[nn.Parameter]:
+        raise NotImplementedError
+
+    def forward(self, image: Tensor, rays: Tensor) -> Tensor:
+        return self.decode(self.encode(image, rays, len(image))[0], rays)

@@ -1,0 +1,81 @@
+"""Finds every fault in the data before the first step, and reports them together."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mde_core.camera import Camera
+from mde_core.errors import InputError
+from mde_core.io.clip import Clip
+from mde_core.io.sequence import check_depth_unit
+from mde_core.optics import lens_difference
+from mde_core.train.samples import Samples
+
+# A compact model serves scopes up to this ratio narrower or wider than those it learnt from.
+FOV_MARGIN = 1.1
+PROBLEMS_SHOWN = 5
+
+
+def report(problems: list[str], listing: Path) -> None:
+    listing.unlink(missing_ok=True)
+    if not problems:
+        return
+    rest = ""
+    if len(problems) > PROBLEMS_SHOWN:
+        listing.write_text("\n".join(problems) + "\n")
+        rest = f"; all {len(problems)} are listed in {listing}"
+    raise InputError(f"faults in the data: {'; '.join(problems[:PROBLEMS_SHOWN])}{rest}")
+
+
+def file_problems(name: str, samples: Samples) -> Iterator[str]:
+    for clip, summary in zip(samples.clips, samples.summaries, strict=True):
+        yield from summary.problems
+        if clip.labels and not summary.problems:
+            try:
+                check_depth_unit(clip.labels)
+            except InputError as error:
+                yield str(error)
+    if samples.clips and not len(samples) and not any(s.problems for s in samples.summaries):
+        yield f"every {name} frame is blank, or has no known depth"
+
+
+def leaks(learnt: list[Clip], scored: list[Clip]) -> Iterator[str]:
+    folders = {clip.folder for clip in learnt}
+    images = {image for clip in learnt for image in clip.images}
+    for clip in scored:
+        if clip.folder in folders or not images.isdisjoint(clip.images):
+            yield (
+                f"{clip.folder} is in both the training and the validation set (split by "
+                "sequence or patient, never by frame)"
+            )
+
+
+def lenses(*sets: Samples) -> dict[Path, Camera]:
+    """The square crop's camera, for each clip that has a calibration."""
+    pairs = (pair for each in sets for pair in zip(each.clips, each.summaries, strict=True))
+    return {clip.folder: summary.camera for clip, summary in pairs if summary.camera}
+
+
+def lens_problems(cameras: dict[Path, Camera]) -> Iterator[str]:
+    """The first camera is the one that the others must match."""
+    origin = next(iter(cameras), Path())
+    for folder, camera in cameras.items():
+        if difference := lens_difference(camera, cameras[origin]):
+            yield (
+                f"the lens of {folder} differs from that of {origin}: {difference} "
+                "(render with --like the real frames)"
+            )
+
+
+def served_degrees(train: Samples) -> tuple[float, float]:
+    degrees = [summary.degrees for summary in train.summaries if summary.degrees] or [1.0, 180.0]
+    return min(degrees) / FOV_MARGIN, max(degrees) * FOV_MARGIN
+
+
+def coverage_problems(train: Samples, real: Samples) -> Iterator[str]:
+    narrowest, widest = served_degrees(train)
+    for clip, summary in zip(real.clips, real.summaries, strict=True):
+        if summary.degrees and not narrowest <= summary.degrees <= widest:
+            yield (
+                f"the lens of {clip.folder} spans {summary.degrees:.0f} degrees, and the labelled "
+                f"views cover {narrowest:.0f} to {widest:.0f}"
+            )

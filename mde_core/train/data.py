@@ -1,0 +1,48 @@
+"""A recipe's data, prepared and checked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mde_core.camera import Camera
+from mde_core.io.clip import Clip
+from mde_core.model.card import view_of
+from mde_core.train import checks
+from mde_core.train.recipe import Recipe
+from mde_core.train.run import Run
+from mde_core.train.samples import Samples
+from mde_core.train.sources import gather_clips
+
+
+@dataclass(frozen=True)
+class Data:
+    train: Samples
+    validation: Samples
+    real: Samples
+    held_out: Samples
+    scope: Camera | None  # For a ViT, the lens that all calibrated clips share.
+
+
+def prepare_data(recipe: Recipe, run: Run) -> Data:
+    sets, kind = gather_clips(recipe), view_of(recipe.model.architecture)
+    learns, teacher = recipe.schedule.steps != 0, recipe.adaptation.teacher
+
+    def prepared(clips: list[Clip], teacher: Path | None = None) -> Samples:
+        return Samples(clips, recipe.model.input_size, kind, run.cache, teacher)
+
+    named = {
+        "training": prepared(sets.train if learns else []),
+        "validation": prepared(sets.validation),
+        "unlabelled": prepared(
+            sets.unlabelled if learns else [], Path(teacher).expanduser() if teacher else None
+        ),
+        "val_real": prepared(sets.held_out),
+    }
+    train, validation, real, held_out = named.values()
+    cameras = checks.lenses(real, train, validation) if kind == "square_crop" else {}
+    problems = [
+        *checks.leaks(sets.train + sets.unlabelled, sets.validation + sets.held_out),
+        *(line for name, each in named.items() for line in checks.file_problems(name, each)),
+        *(checks.lens_problems(cameras) if cameras else checks.coverage_problems(train, real)),
+    ]
+    checks.report(problems, run.problems)
+    return Data(train, validation, real, held_out, next(iter(cameras.values()), None))

@@ -1,0 +1,64 @@
+"""Every row of the paper's table, as a choice of loss terms."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from mde_core.model.network import DepthNetwork
+from mde_core.train import alignment
+from mde_core.train.batches import Batch
+from mde_core.train.losses import depth_loss
+from mde_core.train.recipe import Adaptation, Loss
+
+
+class Objective(nn.Module):
+    """Each term's gradient reaches only what it is to train, so one backward pass serves all."""
+
+    def __init__(
+        self, network: DepthNetwork, max_depth: float, loss: Loss, adaptation: Adaptation
+    ) -> None:
+        super().__init__()
+        self.network, self._max_depth = network, max_depth
+        self._loss, self._adaptation = loss, adaptation
+        self.discriminator = None
+        if adaptation.adversarial:
+            self.discriminator = alignment.Discriminator(network.latent_width)
+        if adaptation.separate_encoder:
+            # DFA: a fixed copy reads the synthetic frames, and only the encoder learns.
+            self.source = deepcopy(network.requires_grad_(False))
+            for weight in network.encoder_parameters():
+                weight.requires_grad_()
+
+    def forward(self, synthetic: Batch, real: Batch | None = None) -> dict[str, Tensor]:
+        """The weighted terms."""
+        if real is None:
+            depth = self.network(synthetic.image, synthetic.rays)
+            return {"supervised": self._depth_loss(depth, synthetic)}
+        if self._adaptation.separate_encoder:
+            fixed = self.source.eval().encode(synthetic.image, synthetic.rays, decoded=0)[1]
+            return self._aligning(fixed, self.network.encode(real.image, real.rays, decoded=0)[1])
+        count = len(synthetic.image)
+        # Real frames stop at the encoder, unless a teacher has labelled them.
+        decoded = 2 * count if self._adaptation.teacher else count
+        rays = torch.cat([synthetic.rays, real.rays])
+        features, latent = self.network.encode(
+            torch.cat([synthetic.image, real.image]), rays, decoded
+        )
+        depth = self.network.decode(features, rays[:decoded])
+        terms = {"supervised": self._depth_loss(depth[:count], synthetic)}
+        if self._adaptation.teacher:
+            terms["distillation"] = self._depth_loss(depth[count:], real)
+        return terms | self._aligning(latent[:count], latent[count:])
+
+    def _depth_loss(self, depth: Tensor, batch: Batch) -> Tensor:
+        return depth_loss(depth, batch.depth, self._max_depth, self._loss)
+
+    def _aligning(self, synthetic: Tensor, real: Tensor) -> dict[str, Tensor]:
+        terms, weights = {}, self._adaptation
+        if (judge := self.discriminator) is not None:
+            terms["discriminator"] = alignment.discriminator_loss(judge, synthetic, real)
+            terms["adversarial"] = weights.adversarial * alignment.adversarial_loss(judge, real)
+        if weights.consistency:
+            terms["consistency"] = weights.consistency * alignment.consistency_loss(synthetic, real)
+        return terms

@@ -1,0 +1,46 @@
+"""Scores and pictures of a network in training, through the path that inference takes."""
+
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import nn
+
+from mde_core.arrays import Array
+from mde_core.estimator import DepthEstimator
+from mde_core.evaluation.sequences import score_clips
+from mde_core.model.card import ModelCard
+from mde_core.outputs.preview import colourise
+from mde_core.runtime.torch_backend import TorchBackend
+from mde_core.train.batches import Batch
+from mde_core.train.data import Data
+from mde_core.train.monitor import Review
+from mde_core.train.samples import Samples
+
+
+def validate(network: nn.Module, card: ModelCard, data: Data, is_last: bool) -> Review:
+    # Validation may use any scope, also one that the finished model will refuse.
+    estimator = DepthEstimator(TorchBackend(network, replace(card, fov_deg=(1, 180), scope=None)))
+    overall, boundary = score_clips(estimator, data.validation.clips)
+    scores = asdict(overall) | {"boundary_rmse_mm": boundary.rmse_mm}
+    text = f"validation {overall}"
+    if is_last and data.held_out.clips:
+        held_out = score_clips(estimator, data.held_out.clips)[0]
+        scores |= {f"val_real_{name}": value for name, value in asdict(held_out).items()}
+        text += f"; val_real {held_out}"
+    shown = {"validation": data.validation, "unlabelled": data.real}
+    pictures = {name: _sheet(network, card, each) for name, each in shown.items() if len(each)}
+    return Review(scores, pictures, text)
+
+
+@torch.no_grad()
+def _sheet(network: nn.Module, card: ModelCard, samples: Samples) -> Array:
+    """Rows of frames, their predicted depth and, if they have them, their labels."""
+    records = samples.examples()
+    batch = Batch.of(records, next(network.parameters()).device)
+    depths = [np.where(records["valid"], network(batch.image, batch.rays).cpu().numpy(), np.nan)]
+    if records["depth"].shape == records["valid"].shape:
+        depths.append(records["depth"].astype(np.float32))
+    rows = [colourise(np.hstack([*depth]), card.max_depth) for depth in depths]
+    return np.vstack([np.hstack([*records["image"]]), *rows])

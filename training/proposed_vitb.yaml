@@ -1,0 +1,13 @@
+# The proposed method with ViT-B.
+model:
+  name: proposed_vitb
+  architecture: vitb
+  input_size: 518
+  start_from: weights/start_vitb.safetensors
+
+train: [{folder: data/translated/train}]
+validation: [{folder: data/translated/validation}]
+unlabelled: [{folder: data/real}]
+
+adaptation: {adversarial: 1, consistency: 1}
+schedule: {epochs: 30, optimizer: adamw, learning_rate: 5e-6, decay_power: 0.9}

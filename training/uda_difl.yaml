@@ -1,0 +1,13 @@
+# UDA + DIFL: a discriminator makes the encoder's features alike in both domains.
+model:
+  name: uda_difl
+  architecture: vits
+  input_size: 518
+  start_from: weights/start_vits.safetensors
+
+train: [{folder: data/translated/train}]
+validation: [{folder: data/translated/validation}]
+unlabelled: [{folder: data/real}]
+
+adaptation: {adversarial: 1}
+schedule: {epochs: 30, optimizer: adamw, learning_rate: 5e-6, decay_power: 0.9}
