@@ -47,7 +47,7 @@ DEV = [
 
 setup(
     name=PACKAGE,
-    version="0.1.0",
+    version="0.2.0",
     description="Metric depth from a bronchoscope's single camera, on ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",

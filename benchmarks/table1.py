@@ -74,7 +74,7 @@ def mde(result: Path, *words: object, threads: int | None = None) -> None:
     """Run a command, unless its result is there."""
     if result.exists():
         return
-    print("mde", *words, flush=True)
+    print(f"mde {words[0]}: {result}", flush=True)
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     command = [sys.executable, "-m", "mde_core", *map(str, words)]
     subprocess.run(command, env=environment, check=True)

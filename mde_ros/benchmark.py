@@ -8,6 +8,7 @@ from pathlib import Path
 from mde_core.cli import benchmark
 from mde_core.cli.reporting import report_errors
 from mde_core.io.images import write_image
+from mde_core.runtime.backend import load_backend
 from mde_ros.trial import Listener, run_trial
 
 
@@ -15,7 +16,9 @@ def _run(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for index, rgb in enumerate(benchmark.frames(args)):
             write_image(Path(scratch) / f"{index}.bmp", rgb)
-        player = [scratch, "--fov", str(benchmark.FOV.degrees), "--rate", str(args.rate)]
+        player = [scratch, "--rate", str(args.rate)]
+        if camera := benchmark.rough_camera(load_backend(args.model, args.backend).card):
+            player += ["--fov", str(camera.degrees)]
         player += ["--compressed"] * args.compressed + ["--best-effort"] * args.best_effort
         node = {"model": str(args.model or ""), "backend": args.backend}
         result, _ = run_trial(Listener, player, node, args.seconds)

@@ -111,7 +111,9 @@ class DepthNode(LifecycleNode):
         settings = self._parameter_set.settings
         if settings.fov_deg:
             return f"a rough one, from fov_deg {settings.fov_deg:g}"
-        return settings.camera_file or self.resolve_topic_name("camera_info")
+        tied = self._configured is not None and self._configured.estimator.card.scope
+        topic = self.resolve_topic_name("camera_info")
+        return settings.camera_file or (f"{topic}, or else the model's own" if tied else topic)
 
     def _condition(self) -> Condition:
         state = self._state_machine.current_state[1]

@@ -12,9 +12,10 @@ from mde_core.camera import FieldOfView
 from mde_core.cli import options
 from mde_core.cli.handover import HOW_TO_GET_ROS, hand_over, has_ros
 from mde_core.estimator import DepthEstimator
+from mde_core.model.card import ModelCard
 from mde_core.runtime.pattern import tube_pattern
 
-FOV = FieldOfView(110.0)
+DEGREES = 110.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +47,13 @@ def frames(args: argparse.Namespace) -> list[Array]:
     return [tube_pattern(width, height, phase, args.border == "round") for phase in range(6)]
 
 
+def rough_camera(card: ModelCard) -> FieldOfView | None:
+    """One that the model serves."""
+    narrowest, widest = card.fov_deg
+    degrees = DEGREES if narrowest < DEGREES < widest else (narrowest + widest) / 2
+    return FieldOfView(degrees) if card.needs_calibration else None
+
+
 def run(args: argparse.Namespace) -> None:
     estimator = DepthEstimator.load(args.model, args.backend)
     cores = len(os.sched_getaffinity(0))
@@ -65,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _time_frames(estimator: DepthEstimator, pictures: list[Array], seconds: float) -> list[float]:
-    camera = FOV if estimator.card.needs_calibration else None
+    camera = rough_camera(estimator.card)
     _ = estimator(pictures[0], camera).depth  # The first frame builds the tables.
     times: list[float] = []
     upcoming = itertools.cycle(pictures)

@@ -49,9 +49,9 @@ class Clip:
         )
 
     def region(self, index: int, kind: str, shape: tuple[int, ...]) -> Array | None:
-        """A frame's `mask` or `boundary`, if the clip has that folder."""
+        """A frame's `mask` if the clip has masks, or its `boundary` if the frame has one."""
         path = sequence.label_path(self.images[index], kind)
-        if not (self.folder / kind).is_dir():
+        if not (self.folder / kind).is_dir() or (kind == sequence.BOUNDARY and not path.exists()):
             return None
         pixels = read_pixels(path)
         if pixels.shape[:2] != shape:

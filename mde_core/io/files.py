@@ -8,6 +8,8 @@ from pathlib import Path
 
 from mde_core.errors import InputError
 
+STAGING = ".partial"
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
@@ -23,18 +25,19 @@ def atomic_path(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """As `atomic_path`, for a new folder: half a data set must not pass for a whole one."""
+    # Inside it, since the folder itself may be a mount point, which cannot be replaced.
+    partial = path / STAGING
     require_empty(path)
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
         yield partial
-        partial.replace(path)
+        for child in list(partial.iterdir()):
+            child.rename(path / child.name)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(partial)
 
 
 def require_empty(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or set(folder.iterdir()) - {folder / STAGING}):
         raise InputError(f"{folder} already holds files; remove it or choose another --out")

@@ -30,7 +30,7 @@ class Backbone(msgspec.Struct):
 class Config(msgspec.Struct):
     """What matters of a `transformers` folder's `config.json`."""
 
-    model_type: str
+    model_type: str | None = None  # None in the files of other libraries.
     depth_estimation_type: str = "relative"
     max_depth: float | None = None
     backbone_config: Backbone | None = None
@@ -82,7 +82,7 @@ def _read_folder(folder: Path, name: str) -> Checkpoint:
     tensors = {key: tensor for file in files for key, tensor in _read_tensors(file).items()}
     config = _read_json(folder / "config.json", Config)
     preprocessor = _read_json(folder / "preprocessor_config.json", Preprocessor)
-    return Checkpoint(name, tensors, config, preprocessor)
+    return Checkpoint(name, tensors, config if config and config.model_type else None, preprocessor)
 
 
 def _read_json(path: Path, kind: type[Settings]) -> Settings | None:

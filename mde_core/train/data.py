@@ -1,5 +1,6 @@
 """A recipe's data, prepared and checked."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,4 +46,6 @@ def prepare_data(recipe: Recipe, run: Run) -> Data:
         *(checks.lens_problems(cameras) if cameras else checks.coverage_problems(train, real)),
     ]
     checks.report(problems, run.problems)
+    if unknown := [clip.folder for clip in train.clips + real.clips if not clip.camera_file]:
+        print(f"no calibration, so its lens was not compared: {unknown[0]}", file=sys.stderr)
     return Data(train, validation, real, held_out, next(iter(cameras.values()), None))

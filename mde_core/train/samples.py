@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from threading import Lock
+from threading import Event, Lock
 from typing import NoReturn
 
 import msgspec
@@ -22,6 +22,7 @@ from mde_core.estimator import DepthEstimator
 from mde_core.io import sequence
 from mde_core.io.clip import Clip
 from mde_core.optics import lens_difference
+from mde_core.runtime.backend import load_backend
 from mde_core.train.labels import resample_label
 from mde_core.view import ViewKind
 from mde_core.view_finder import ViewFinder
@@ -53,13 +54,17 @@ class Samples:
         self.fingerprint = _fingerprint(clips, f"{size} {kind}", teacher)
         cache = cache_root / self.fingerprint
         if not cache.exists():
-            self._teacher = DepthEstimator.load(teacher) if teacher else None
-            self._teacher_is_free = Lock()
+            self._teacher = load_backend(teacher) if teacher else None
+            if self._teacher:
+                self._teacher.card.require_airway_scale()
+            self._teacher_is_free, self._stopped = Lock(), Event()
             self._build(cache)
         self._records = np.load(cache / "samples.npy", mmap_mode="r")
         summaries = (cache / "clips.json").read_bytes()
         self.summaries = msgspec.json.decode(summaries, type=list[Summary])
         self._usable = np.array([row for clip in self.summaries for row in clip.usable], int)
+        if any(clip.problems for clip in self.summaries):
+            shutil.rmtree(cache)  # The cure may be one that the fingerprint does not see.
 
     def __len__(self) -> int:
         return len(self._usable)
@@ -94,6 +99,7 @@ class Samples:
             try:
                 summaries = list(pool.map(partial(self._fill, records, bar), self.clips, starts))
             finally:
+                self._stopped.set()
                 pool.shutdown(cancel_futures=True)
         records.flush()
         (unfinished / "clips.json").write_bytes(msgspec.json.encode(summaries, enc_hook=float))
@@ -107,7 +113,10 @@ class Samples:
         if camera is None and self._kind == "equidistant":
             return Summary([], [f"{clip.folder / sequence.CAMERA} is missing"])
         find_view, views, problems = ViewFinder(self._size, kind=self._kind), {}, []
+        teacher = DepthEstimator(self._teacher) if self._teacher else None
         for index, path in enumerate(clip.images):
+            if self._stopped.is_set():
+                break
             bar.update()
             try:
                 rgb, depth = clip.read(index)
@@ -118,7 +127,9 @@ class Samples:
                 continue
             try:
                 view, has_picture = find_view(rgb, camera)
-                depth = self._taught(rgb, camera) if self._teacher else depth
+                if teacher:
+                    with self._teacher_is_free:
+                        depth = teacher(rgb, camera).depth
             except MdeError as error:
                 problems.append(f"{path}: {error}")
                 continue
@@ -135,19 +146,12 @@ class Samples:
         rows = [n for n, (_, c) in views.items() if told_angles or not lens_difference(c, usual)]
         return Summary(rows, problems, degrees, usual)
 
-    def _taught(self, rgb: Array, camera: Camera | None) -> Array:
-        assert self._teacher is not None
-        self._teacher.card.require_airway_scale()
-        with self._teacher_is_free:
-            return self._teacher(rgb, camera).depth
-
 
 def _fingerprint(clips: list[Clip], view: str, teacher: Path | None) -> str:
     """Changes whenever a file that the samples come from does."""
     digest = hashlib.sha256(view.encode())
     for clip in clips:
-        regions = [clip.folder / sequence.MASK, clip.folder / sequence.BOUNDARY]
-        for path in (teacher, clip.camera_file, *regions, *clip.images, *(clip.labels or ())):
+        for path in (teacher, clip.camera_file, *clip.images, *(clip.labels or ())):
             if path and path.exists():
                 status = path.stat()
                 digest.update(os.fsencode(f"{path.name} {status.st_size} {status.st_mtime_ns}"))

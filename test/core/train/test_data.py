@@ -102,7 +102,8 @@ def test_every_fault_is_reported_at_once(copied, tmp_path):
     (tmp_path / "train/depth/000002.png").unlink()
     write_depth(tmp_path / "validation/depth/000001.png", np.full((50, 96), 0.01))
     (tmp_path / "unlabelled/images/000003.jpg").write_bytes(b"")
-    (tmp_path / "validation/boundary/000004.png").unlink()
+    write_image(tmp_path / "validation/boundary/000004.png", np.zeros((9, 9), np.uint8))
+    (tmp_path / "validation/boundary/000005.png").unlink()
     Camera(96, 96, 40, 40, 47.5, 47.5).to_yaml(tmp_path / "unlabelled/camera.yaml")
     with pytest.raises(MdeError, match="all 6 are listed"):
         copied()
