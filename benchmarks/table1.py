@@ -102,7 +102,15 @@ def make_data(args: argparse.Namespace, scale: Scale) -> None:
     translator, translated = Path("runs/cut/translator.safetensors"), Path("data/translated")
     domains = "data/renders/train", args.real
     mde(translator, "translate", "train", *domains, "--out", "runs/cut", *scale.cut.split())
-    mde(translated, "translate", "apply", translator, "data/renders", "--out", translated)
+    mde(
+        translated / "validation",
+        "translate",
+        "apply",
+        translator,
+        "data/renders",
+        "--out",
+        translated,
+    )
 
 
 def train(row: Row, seed: int, args: argparse.Namespace, weights: dict[str, Path | None]) -> None:
@@ -152,13 +160,15 @@ def score(folder: Path, test: Path) -> tuple[Scores, Scores]:
 
 def parse_arguments() -> argparse.Namespace:
     def path(text: str) -> Path:
+        if not Path(text).exists():
+            raise argparse.ArgumentTypeError(f"{text} does not exist")
         return Path(text).resolve()
 
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("real", type=path, metavar="REAL", help="unlabelled sequences, with camera.yaml")
     add("test", type=path, metavar="TEST", help="labelled sequences from the same scope")
-    add("--out", type=path, required=True, metavar="DIR", help="gets table1.md, .csv and .tex")
+    add("--out", type=Path, required=True, metavar="DIR", help="gets table1.md, .csv and .tex")
     add("--ct", type=path, help="a mask or mesh, whose variations are half of the renders")
     add("--depth-anything", type=path, metavar="M", help="imported; default start: DINOv2")
     add("--endoomni", type=path, metavar="M", help="imported")
@@ -167,13 +177,26 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def claim_folder(args: argparse.Namespace) -> None:
+    """Finished runs are reused, so they must come from the same inputs."""
+    inputs = [
+        str(getattr(args, name)) for name in ("real", "ct", "depth_anything", "endoomni", "small")
+    ]
+    record, content = Path("inputs.json"), msgspec.json.encode(inputs)
+    if record.exists() and record.read_bytes() != content:
+        sys.exit(f"{args.out} holds runs with other options; choose another --out")
+    record.write_bytes(content)
+
+
 def main() -> None:
     args = parse_arguments()
     find_clips(args.test, labelled=True)  # A wrong path must not wait for the last step.
     args.out.mkdir(parents=True, exist_ok=True)
     os.chdir(args.out)
+    claim_folder(args)
     start = args.depth_anything or Path("weights/dinov2.safetensors")
-    mde(start, "import", "facebook/dinov2-small", "--out", start)
+    if args.depth_anything is None:
+        mde(start, "import", "facebook/dinov2-small", "--out", start)
     make_data(args, SMALL if args.small else PAPER)
     weights = {
         "none": None,

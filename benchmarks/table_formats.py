@@ -26,13 +26,17 @@ class Result:
                 values = [getattr(scores[region], name) for scores in self.seeds]
                 spread = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
                 cells.append(f"{np.mean(values):.{digits}f}{spread}" if values else "not run")
-        return cells
+        answered = [overall.answered for overall, _ in self.seeds]
+        return [*cells, f"{np.mean(answered):.3f}" if answered else ""]
 
 
 def write_tables(results: list[Result], stem: Path) -> str:
     """Returns the Markdown."""
     titles = [region + title for region in REGIONS for title, _ in METRICS.values()]
-    rows = [["Method", "Weights", "Seeds", *titles], *(result.cells() for result in results)]
+    rows = [
+        ["Method", "Weights", "Seeds", *titles, "Answered"],
+        *(result.cells() for result in results),
+    ]
     markdown = _markdown(rows)
     stem.with_suffix(".md").write_text(markdown, encoding="utf-8")
     stem.with_suffix(".tex").write_text(_latex(rows), encoding="utf-8")
@@ -47,7 +51,7 @@ def _markdown(rows: list[list[str]]) -> str:
 
 def _latex(rows: list[list[str]]) -> str:
     header, *body = (" & ".join(row) + r" \\" for row in rows)
-    lines = [r"\begin{tabular}{llc" + "c" * 6 + "}", header, r"\hline", *body, r"\end{tabular}"]
+    lines = [r"\begin{tabular}{llc" + "c" * 7 + "}", header, r"\hline", *body, r"\end{tabular}"]
     return "\n".join(lines).replace("±", r"$\pm$").replace("δ1", r"$\delta_1$") + "\n"
 
 

@@ -10,7 +10,7 @@ from mde_core.content.blank import is_flat
 from mde_core.content.framing import Framing
 from mde_core.errors import CalibrationError, InputError, ModelError
 from mde_core.frame import DepthFrame
-from mde_core.optics import lens_difference
+from mde_core.optics import border_difference, lens_difference
 from mde_core.runtime.backend import Backend, load_backend
 from mde_core.view import ModelView
 from mde_core.view_finder import ViewFinder
@@ -36,8 +36,8 @@ class DepthEstimator:
 
     def reset(self) -> None:
         """Forget the frames seen so far."""
-        card = self.card
-        self._find_view = ViewFinder(card.input_size, self._framing, card.view, card.scope)
+        card, lens = self.card, self.card.scope.camera if self.card.scope else None
+        self._find_view = ViewFinder(card.input_size, self._framing, card.view, lens)
 
     def __call__(self, rgb: Array, camera: Calibration | None = None) -> DepthFrame:
         _check_frame(rgb)
@@ -46,18 +46,25 @@ class DepthEstimator:
         if not has_picture or is_flat(image, view.from_frame.valid):
             nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
             return DepthFrame(rgb, view, nothing, self.card.farthest, "the frame is blank")
-        self._check_scope(view)
+        self._check_scope(view, camera is not None)
         depth = self.backend(image, view.rays)
         if not np.isfinite(depth).all():
             raise ModelError("the model's output is not finite")
         return DepthFrame(rgb, view, depth, self.card.farthest)
 
-    def _check_scope(self, view: ModelView) -> None:
-        if self.card.scope and (difference := lens_difference(view.camera, self.card.scope)):
-            raise CalibrationError(
-                f"this is not the scope that the model learnt on: {difference}; check the "
-                "calibration and the crop, or adapt the model to this scope"
+    def _check_scope(self, view: ModelView, calibrated: bool) -> None:
+        if scope := self.card.scope:
+            # With no calibration, only the border tells where the model's own lens lies.
+            difference = (
+                lens_difference(view.camera, scope.camera)
+                if calibrated
+                else border_difference(view.optics, scope)
             )
+            if difference:
+                raise CalibrationError(
+                    f"this is not the scope that the model learnt on: {difference}; check the "
+                    "calibration, the crop and the mask, or adapt the model to this scope"
+                )
         narrowest, widest = self.card.fov_deg
         if not narrowest <= view.degrees <= widest:
             raise CalibrationError(

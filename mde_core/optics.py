@@ -1,5 +1,6 @@
 """Tells whether two square crops come from the same kind of scope."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +11,26 @@ from mde_core.camera import Camera
 # Two calibrations of one lens agree more closely than this, and so do two fits of its border.
 TOLERANCE = 0.05
 CHORDS = (0.5, 0.9)  # Shares of the crop's side.
+# A crop that is 4% too tight changes a border's shape by this much.
+BORDER_TOLERANCE = 0.035
+
+
+@dataclass(frozen=True)
+class Optics:
+    """What a square crop shows of its scope."""
+
+    camera: Camera  # The crop's own.
+    aspect: float  # The picture's width over its height.
+    fill: float  # The share of the crop that lies inside the border.
+
+
+def border_difference(first: Optics, second: Optics) -> str | None:
+    """How the borders differ, in words, or None if they are alike."""
+    if abs(first.aspect / second.aspect - 1) > BORDER_TOLERANCE:
+        return f"its picture is {first.aspect:.2f} times as wide as high, not {second.aspect:.2f}"
+    if abs(first.fill - second.fill) > BORDER_TOLERANCE:
+        return f"its picture fills {first.fill:.0%} of a square, not {second.fill:.0%}"
+    return None
 
 
 @lru_cache(maxsize=64)

@@ -16,6 +16,7 @@ from mde_core.camera import Camera
 from mde_core.content.framing import Rectangle
 from mde_core.errors import CalibrationError
 from mde_core.lens import EQUIDISTANT
+from mde_core.optics import Optics
 from mde_core.warp import DepthWarp, ImageWarp
 
 ViewKind = Literal["equidistant", "square_crop"]
@@ -59,6 +60,14 @@ class ModelView:
     @cached_property
     def to_frame(self) -> DepthWarp:
         return DepthWarp(self.camera, self.source, self.content)
+
+    @cached_property
+    def optics(self) -> Optics:
+        # The hull leaves out the holes that a mask file makes.
+        hull = cv2.convexHull(cv2.findNonZero(self.content.view(np.uint8)))
+        _, _, width, height = self.box
+        fill = cv2.contourArea(hull) / max(min(width, height) - 1, 1) ** 2
+        return Optics(self.camera, width / height, fill)
 
     def require_calibration(self) -> None:
         if not self.calibrated:

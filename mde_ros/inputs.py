@@ -43,6 +43,7 @@ class Inputs:
         self._needs_info = calibration is None
         self._cameras: set[bytes] = set()
         self._info_publishers: set[bytes] = set()
+        self._info_is_unreadable = False
         self._info_due = 0.0  # Until then, a newly found publisher's CameraInfo is waited for.
         # One attribute, since the worker thread reads it: a calibration, or why there is none.
         self._calibration: Calibration | str = calibration or f"none came on {self._info.topic}"
@@ -56,8 +57,9 @@ class Inputs:
         """None if there is none and the model can do without."""
         if not isinstance(calibration := self._calibration, str):
             return calibration
-        # The calibration on its way may show that this is not the model's scope.
-        if self._card.needs_calibration or time.monotonic() < self._info_due:
+        # A calibration that is on its way, or unreadable, may be another scope's.
+        in_doubt = self._info_is_unreadable or time.monotonic() < self._info_due
+        if self._card.needs_calibration or (self._card.scope and in_doubt):
             raise CalibrationError(self._no_calibration())
         return None
 
@@ -111,6 +113,7 @@ class Inputs:
         if not cameras:
             return
         if self._cameras and self._cameras.isdisjoint(cameras) and not self._info_publishers:
+            self._info_is_unreadable = False
             self._calibration = f"the camera changed, and nothing publishes {self._info.topic}"
         self._cameras = cameras
 
@@ -143,4 +146,5 @@ class Inputs:
             self._calibration = decode_camera_info(message)
         except CalibrationError as error:
             # The camera has changed, so the calibration before this one no longer holds.
+            self._info_is_unreadable = any(message.k)
             self._calibration = f"on {self._info.topic}, {error}"

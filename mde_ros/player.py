@@ -13,7 +13,7 @@ from rclpy.utilities import remove_ros_args
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
-from mde_core.camera import Calibration
+from mde_core.camera import Calibration, Camera
 from mde_core.cli import play
 from mde_core.cli.reporting import report_errors
 from mde_core.content.framing import Framing
@@ -92,7 +92,11 @@ class Player(Node):
         else:
             image = image_message(Header(), frame.rgb)
         info = None
-        if self._calibration:
+        if isinstance(self._calibration, Camera):
+            info = camera_info_message(
+                Header(), self._calibration.for_frame(*frame.rgb.shape[1::-1])
+            )
+        elif self._calibration:
             view, _ = self._find_view(frame.rgb, self._calibration)
             info = camera_info_message(Header(), view.source)
         truth = image_message(Header(), read_depth(frame.label)) if frame.label else None

@@ -9,6 +9,7 @@ from mde_core.errors import InputError
 from mde_core.extraction.extract import extract_frames
 from mde_core.io.files import require_empty
 from mde_core.io.inputs import open_input
+from mde_core.io.sequence import CAMERA, IMAGES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +42,11 @@ def run(args: argparse.Namespace) -> None:
     folders = [args.out / name for name in names] if len(names) > 1 else [args.out]
     for folder in folders:
         require_empty(folder)
+        beside = {path.name for path in folder.parent.glob("*")} - {folder.name, CAMERA}
+        if beside == {IMAGES}:
+            raise InputError(
+                f"{folder.parent} is a sequence, and training would not look inside it for another"
+            )
     for source, folder in zip(sources, folders, strict=True):
         calibration = source.calibration(args.camera, args.fov)
         verdicts = extract_frames(source, calibration, framing, folder, args.every)

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from mde_core.camera import Camera
 from mde_core.errors import ModelError
+from mde_core.optics import Optics
 from mde_core.view import ViewKind
 
 CARD_KEY = "mde_card"
@@ -44,7 +44,7 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     units: Literal["metres", "none"] = "metres"  # "none": an encoder alone, to start training.
     max_depth: Annotated[float, msgspec.Meta(ge=0)]
     fov_deg: tuple[Positive, Positive] = (1.0, 180.0)  # The narrowest and widest scope it serves.
-    scope: Camera | None = None  # The square crop's camera, if the model is tied to one scope.
+    scope: Optics | None = None  # If the model is tied to one scope.
     translator: TranslatorCard | None = None  # Runs in front of the network, in RG-UDA.
     provenance: Provenance
 
@@ -83,7 +83,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
             )
 
     def to_json(self) -> str:
-        return msgspec.json.encode(self, enc_hook=float).decode()
+        current = msgspec.structs.replace(self, format_version=FORMAT_VERSION)
+        return msgspec.json.encode(current, enc_hook=float).decode()
 
     @classmethod
     def from_json(cls, text: str | None, origin: object) -> "ModelCard":

@@ -1,5 +1,6 @@
 """Turns a foreign checkpoint into a model file, guessing nothing that it does not state."""
 
+import math
 from pathlib import Path
 
 import torch
@@ -89,7 +90,12 @@ def _range(
             f"{checkpoint.name} taps other blocks than Depth Anything V2; "
             "--kind relative imports its encoder"
         )
-    stated = PAPER_RANGE if kind == "paper" else config.max_depth if config else None
+    stated = config.max_depth if config else None
+    given = given or (PAPER_RANGE if kind == "paper" else None)
+    if given and stated and not math.isclose(given, stated):
+        raise ModelError(
+            f"the config of {checkpoint.name} gives a range of {stated:g} m, not {given:g} m"
+        )
     if max_depth := given or stated:
         return max_depth
     raise ModelError(

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mde_core.camera import Camera
 from mde_core.errors import InputError
 from mde_core.io.clip import Clip
 from mde_core.io.sequence import check_depth_unit
-from mde_core.optics import lens_difference
+from mde_core.optics import Optics, lens_difference
 from mde_core.train.samples import Samples
 
 # A compact model serves scopes up to this ratio narrower or wider than those it learnt from.
@@ -42,24 +41,26 @@ def leaks(learnt: list[Clip], scored: list[Clip]) -> Iterator[str]:
     folders = {clip.folder for clip in learnt}
     images = {image for clip in learnt for image in clip.images}
     for clip in scored:
-        if clip.folder in folders or not images.isdisjoint(clip.images):
+        # In a split file, an unlabelled clip is named by its images' folder.
+        places = {clip.folder, *(image.parent for image in clip.images)}
+        if places & folders or not images.isdisjoint(clip.images):
             yield (
                 f"{clip.folder} is in both the training and the validation set (split by "
                 "sequence or patient, never by frame)"
             )
 
 
-def lenses(*sets: Samples) -> dict[Path, Camera]:
-    """The square crop's camera, for each clip that has a calibration."""
+def lenses(*sets: Samples) -> dict[Path, Optics]:
+    """For each clip that has a calibration."""
     pairs = (pair for each in sets for pair in zip(each.clips, each.summaries, strict=True))
-    return {clip.folder: summary.camera for clip, summary in pairs if summary.camera}
+    return {clip.folder: summary.optics for clip, summary in pairs if summary.optics}
 
 
-def lens_problems(cameras: dict[Path, Camera]) -> Iterator[str]:
-    """The first camera is the one that the others must match."""
-    origin = next(iter(cameras), Path())
-    for folder, camera in cameras.items():
-        if difference := lens_difference(camera, cameras[origin]):
+def lens_problems(scopes: dict[Path, Optics]) -> Iterator[str]:
+    """The first is the one that the others must match."""
+    origin = next(iter(scopes), Path())
+    for folder, optics in scopes.items():
+        if difference := lens_difference(optics.camera, scopes[origin].camera):
             yield (
                 f"the lens of {folder} differs from that of {origin}: {difference} "
                 "(render with --like the real frames)"

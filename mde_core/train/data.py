@@ -4,9 +4,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from mde_core.camera import Camera
 from mde_core.io.clip import Clip
 from mde_core.model.card import view_of
+from mde_core.optics import Optics
 from mde_core.train import checks
 from mde_core.train.recipe import Recipe
 from mde_core.train.run import Run
@@ -20,7 +20,7 @@ class Data:
     validation: Samples
     real: Samples
     held_out: Samples
-    scope: Camera | None  # For a ViT, the lens that all calibrated clips share.
+    scope: Optics | None  # For a ViT, the lens that all calibrated clips share.
 
 
 def prepare_data(recipe: Recipe, run: Run) -> Data:
@@ -39,13 +39,13 @@ def prepare_data(recipe: Recipe, run: Run) -> Data:
         "val_real": prepared(sets.held_out),
     }
     train, validation, real, held_out = named.values()
-    cameras = checks.lenses(real, train, validation) if kind == "square_crop" else {}
+    scopes = checks.lenses(real, train, validation) if kind == "square_crop" else {}
     problems = [
         *checks.leaks(sets.train + sets.unlabelled, sets.validation + sets.held_out),
         *(line for name, each in named.items() for line in checks.file_problems(name, each)),
-        *(checks.lens_problems(cameras) if cameras else checks.coverage_problems(train, real)),
+        *(checks.lens_problems(scopes) if scopes else checks.coverage_problems(train, real)),
     ]
     checks.report(problems, run.problems)
     if unknown := [clip.folder for clip in train.clips + real.clips if not clip.camera_file]:
         print(f"no calibration, so its lens was not compared: {unknown[0]}", file=sys.stderr)
-    return Data(train, validation, real, held_out, next(iter(cameras.values()), None))
+    return Data(train, validation, real, held_out, next(iter(scopes.values()), None))

@@ -16,12 +16,11 @@ import numpy as np
 from tqdm import tqdm
 
 from mde_core.arrays import Array
-from mde_core.camera import Camera
 from mde_core.errors import MdeError
 from mde_core.estimator import DepthEstimator
 from mde_core.io import sequence
 from mde_core.io.clip import Clip
-from mde_core.optics import lens_difference
+from mde_core.optics import Optics, lens_difference
 from mde_core.runtime.backend import load_backend
 from mde_core.train.labels import resample_label
 from mde_core.view import ViewKind
@@ -35,7 +34,7 @@ class Summary:
     usable: list[int]  # Rows of the cache.
     problems: list[str]
     degrees: float | None = None  # These two are the usual view's, if the clip is calibrated.
-    camera: Camera | None = None
+    optics: Optics | None = None
 
 
 class Samples:
@@ -137,13 +136,16 @@ class Samples:
             angles = view.rays[0, self._size // 2], view.rays[1, :, self._size // 2]
             records[start + index] = view.from_frame(rgb), label, view.from_frame.valid, angles
             if has_picture and (depth is None or np.isfinite(label).any()):
-                views[start + index] = view.degrees, view.camera
+                views[start + index] = view.degrees, view.optics
         if not views or camera is None:
             return Summary(list(views), problems)
         degrees, usual = Counter(views.values()).most_common(1)[0][0]
         # Where the border was mistaken, a square crop is zoomed and its scale is wrong.
-        told_angles = self._kind == "equidistant"
-        rows = [n for n, (_, c) in views.items() if told_angles or not lens_difference(c, usual)]
+        rows = [
+            row
+            for row, (_, optics) in views.items()
+            if self._kind == "equidistant" or not lens_difference(optics.camera, usual.camera)
+        ]
         return Summary(rows, problems, degrees, usual)
 
 

@@ -50,7 +50,9 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
         def review(step: int) -> Review:
             result = validate(network, card, data, step == plan.steps)
             earlier = [entry["absrel"] for entry in run.entries() if entry.get("best")]
-            result.scores["best"] = _beats(result.scores["absrel"], earlier)
+            # DFA's encoder leaves the renders behind on purpose, so they cannot judge it.
+            newest_wins = recipe.adaptation.separate_encoder
+            result.scores["best"] = newest_wins or _beats(result.scores["absrel"], earlier)
             if result.scores["best"]:
                 save(folder / "best.safetensors")
             return result

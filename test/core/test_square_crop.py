@@ -6,7 +6,7 @@ import pytest
 import torch
 from factories import bordered_frame, make_camera, tilted_plane
 
-from mde_core import Camera, DepthEstimator, FieldOfView, MdeError
+from mde_core import Camera, DepthEstimator, FieldOfView, Framing, MdeError
 from mde_core.frame import DepthFrame
 from mde_core.outputs.cloud import point_cloud
 from mde_core.outputs.grid import Grid
@@ -15,7 +15,7 @@ from mde_core.view import ModelView
 
 RGB, PICTURE = bordered_frame("off-centre circle", 320, 240)
 CAMERA = make_camera()
-SCOPE = ModelView(CAMERA, PICTURE, 56, "square_crop").camera
+SCOPE = ModelView(CAMERA, PICTURE, 56, "square_crop").optics
 
 
 def test_the_view_is_the_middle_square_resized():
@@ -67,6 +67,26 @@ def test_another_scope_is_refused(vit_file, other):
     assert estimator(RGB, CAMERA).refusal is None
     with pytest.raises(MdeError, match="not the scope that the model learnt on"):
         estimator(RGB, other)
+
+
+def banner(rows, columns=np.s_[:]):
+    usable = np.ones((240, 320), bool)
+    usable[rows, columns] = False
+    return Framing(usable=usable)
+
+
+@pytest.mark.parametrize(
+    "framing", [banner(np.s_[:45]), Framing.parse("130,60,130,130"), Framing.parse("none")]
+)
+def test_the_models_own_lens_is_not_laid_on_a_cut_or_padded_picture(vit_file, framing):
+    with pytest.raises(MdeError, match="not the scope that the model learnt on: its picture"):
+        DepthEstimator.load(vit_file(scope=SCOPE), framing=framing)(RGB)
+
+
+def test_text_masked_inside_the_picture_changes_no_calibration(vit_file):
+    framing = banner(np.s_[100:130], np.s_[160:240])
+    camera = DepthEstimator.load(vit_file(scope=SCOPE), framing=framing)(RGB).camera
+    np.testing.assert_allclose(camera.matrix, CAMERA.matrix, rtol=0.02)
 
 
 def test_a_saturated_output_is_out_of_range_and_no_wall(vit_file):

@@ -1,14 +1,18 @@
+import time
+
 import numpy as np
 import pytest
 from factories import border_mask
+from rclpy.qos import DurabilityPolicy
 from ros_rig import CAMERA, RGB, values_of
+from std_msgs.msg import Header
 
 from mde_core import Camera, DepthEstimator, MdeError
 from mde_core.io.messages import decode_camera_info
 from mde_core.view import ModelView
-from mde_ros.messages import depth_pixels
+from mde_ros.messages import camera_info_message, depth_pixels
 
-SCOPE = ModelView(CAMERA, border_mask("circle", 320, 240), 56, "square_crop").camera
+SCOPE = ModelView(CAMERA, border_mask("circle", 320, 240), 56, "square_crop").optics
 
 
 def test_an_imported_model_gives_depth_at_once_and_points_once_calibrated(
@@ -50,6 +54,22 @@ def test_another_scope_gets_no_depth_even_before_its_calibration_comes(rig, star
 
     rig.until(refusal)
     assert not rig.heard["depth"]
+
+
+@pytest.mark.parametrize(("uncalibrated", "outcome"), [(True, "answered"), (False, "dropped")])
+def test_an_unreadable_calibration_is_no_missing_one(
+    rig, start_node, vit_file, uncalibrated, outcome
+):
+    info = camera_info_message(Header(), CAMERA)
+    info.distortion_model, info.k = "plumb_bob", info.k * (not uncalibrated)
+    rig.info_publisher(durability=DurabilityPolicy.TRANSIENT_LOCAL).publish(info)
+    start_node(model=str(vit_file(scope=SCOPE)))
+    rig.listen("depth/status")
+    rig.start_camera()
+    rig.stream_until("depth/status")
+    past_the_wait = time.monotonic() + 2
+    rig.until(lambda: time.monotonic() > past_the_wait)
+    assert values_of(rig.exchange())["outcome"] == outcome
 
 
 def test_room_scale_weights_are_refused(start_node, vit_file):

@@ -39,6 +39,7 @@ def test_blank_blurred_and_repeated_frames_are_skipped(video, mde, tmp_path):
     assert [int(path.stem) for path in list_images(tmp_path / "real/images")] == [1, 3, 6]
     assert not (tmp_path / "real/camera.yaml").exists()
     assert "already holds" in mde("extract", video, "--out", tmp_path / "real")
+    assert "is a sequence" in mde("extract", video, "--out", tmp_path / "real/later")
 
 
 def test_the_calibration_follows_the_crop_and_renders_follow_both(mde, tmp_path):

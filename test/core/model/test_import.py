@@ -212,6 +212,12 @@ def test_a_relative_folder_cannot_be_called_metric(folder, imported, tmp_path):
         imported(config.parent, "--kind", "metric", "--max-depth", "100mm")
 
 
+@pytest.mark.parametrize("options", [("--kind", "paper"), ("--max-depth", "100mm")])
+def test_a_room_cannot_be_called_an_airway(folder, imported, options):
+    with pytest.raises(MdeError, match="gives a range of 20 m"):
+        imported(folder, *options)
+
+
 def test_dinov2_is_recognised_in_both_layouts(imported, tensors, tmp_path):
     dinov2 = Dinov2Model(backbone("vits")).eval()
     dinov2.save_pretrained(tmp_path / "dinov2")

@@ -60,7 +60,7 @@ def test_a_cut_file_is_refused(tmp_path, whole):
     ("edit", "cause"),
     [
         (lambda card: "", "no model card"),
-        (lambda card: card.replace('"format_version":1', '"format_version":3'), "upgrade"),
+        (lambda card: card.replace('"format_version":2', '"format_version":3'), "upgrade"),
         (lambda card: card.replace("metres", "millimetres"), "broken model card"),
         (lambda card: card.replace('"input_size":128', '"input_size":256'), "does not match"),
     ],

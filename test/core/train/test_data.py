@@ -138,8 +138,12 @@ def test_a_split_file_gives_the_same_samples_as_the_folders(copied, split, tmp_p
     assert np.nanmedian(ratio) == pytest.approx(1, abs=0.01)
 
 
-def test_a_split_by_frame_is_refused(copied, split, tmp_path):
-    split["val_render"].append(split["train"]["render"].pop())
+@pytest.mark.parametrize("domain", ["render", "real"])
+def test_a_split_by_frame_is_refused(copied, split, tmp_path, domain):
+    frame = split["train"][domain].pop()
+    split[f"val_{domain}"] = [
+        split["val_render"][0] | {"image": frame} if domain == "real" else frame
+    ]
     (tmp_path / "split.json").write_text(json.dumps(split))
     with pytest.raises(MdeError, match="never by frame"):
         copied(f"split={tmp_path}/split.json")

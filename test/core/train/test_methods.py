@@ -101,6 +101,7 @@ def test_dfa_changes_only_the_encoder_and_deploys(smoke, vit_file, frame, mde, t
     dfa = ["adaptation={adversarial: 1, separate_encoder: true}", f"model.start_from={vit_file()}"]
     model = train(read_recipe(smoke, [*SHORT, *dfa]), tmp_path)
     assert changed_parts(vit_file(), model) == {"encoder"}
+    assert not changed_parts(model, tmp_path / "best.safetensors")
     assert_deploys(mde, model, frame[0])
 
 
