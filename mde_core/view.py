@@ -84,6 +84,12 @@ def middle_square(picture: Array) -> Rectangle:
     return x + (width - side) // 2, y + (height - side) // 2, side, side
 
 
+def around_square(square: Camera, picture: Array) -> Camera:
+    """The camera of a whole frame, from that of its picture's middle square."""
+    x, y, side, _ = middle_square(picture)
+    return square.resized(side, side).cropped(-x, -y, *picture.shape[::-1])
+
+
 def _equidistant_camera(low: Array, high: Array, size: int) -> Camera:
     # Rounding outward gives the same view whichever frame the border was found on.
     low, high = np.floor(low / ZOOM_STEP) * ZOOM_STEP, np.ceil(high / ZOOM_STEP) * ZOOM_STEP

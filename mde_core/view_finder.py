@@ -10,7 +10,10 @@ from mde_core.content.area import ContentArea
 from mde_core.content.framing import Framing
 from mde_core.content.tracker import AreaTracker
 from mde_core.errors import CalibrationError, InputError
-from mde_core.view import ModelView, ViewKind, bounding_box, middle_square
+from mde_core.view import ModelView, ViewKind, around_square, bounding_box
+
+# A square crop takes the same pixels whatever the lens.
+ANY_LENS = Camera(2, 2, 2, 2, 0.5, 0.5)
 
 
 class ViewFinder:
@@ -61,9 +64,7 @@ class ViewFinder:
         elif calibration:
             camera = self._rough_camera(calibration, area, picture)
         else:
-            left, top, side, _ = middle_square(picture)
-            square = self._scope or Camera(2, 2, 2, 2, 0.5, 0.5)
-            camera = square.resized(side, side).cropped(-left, -top, width, height)
+            camera = around_square(self._scope or ANY_LENS, picture)
         calibrated = bool(calibration or self._scope)
         return ModelView(camera, picture, self._size, self._kind, calibrated)
 

@@ -5,9 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from mde_core.camera import Camera
 from mde_core.cli import benchmark
 from mde_core.cli.reporting import report_errors
 from mde_core.io.images import write_image
+from mde_core.io.sequence import CAMERA
 from mde_core.runtime.backend import load_backend
 from mde_ros.trial import Listener, run_trial
 
@@ -17,7 +19,10 @@ def _run(args: argparse.Namespace) -> None:
         for index, rgb in enumerate(benchmark.frames(args)):
             write_image(Path(scratch) / f"{index}.bmp", rgb)
         player = [scratch, "--rate", str(args.rate)]
-        if camera := benchmark.rough_camera(load_backend(args.model, args.backend).card):
+        camera = benchmark.served_camera(load_backend(args.model, args.backend).card, *args.size)
+        if isinstance(camera, Camera):
+            camera.to_yaml(Path(scratch) / CAMERA)
+        else:
             player += ["--fov", str(camera.degrees)]
         player += ["--compressed"] * args.compressed + ["--best-effort"] * args.best_effort
         node = {"model": str(args.model or ""), "backend": args.backend}

@@ -8,12 +8,13 @@ import time
 import numpy as np
 
 from mde_core.arrays import Array
-from mde_core.camera import FieldOfView
+from mde_core.camera import Calibration, FieldOfView
 from mde_core.cli import options
 from mde_core.cli.handover import HOW_TO_GET_ROS, hand_over, has_ros
 from mde_core.estimator import DepthEstimator
 from mde_core.model.card import ModelCard
 from mde_core.runtime.pattern import tube_pattern
+from mde_core.view import around_square
 
 DEGREES = 110.0
 
@@ -47,11 +48,11 @@ def frames(args: argparse.Namespace) -> list[Array]:
     return [tube_pattern(width, height, phase, args.border == "round") for phase in range(6)]
 
 
-def rough_camera(card: ModelCard) -> FieldOfView | None:
-    """One that the model serves."""
+def served_camera(card: ModelCard, width: int, height: int) -> Calibration:
+    if card.scope:
+        return around_square(card.scope.camera, np.ones((height, width), bool))
     narrowest, widest = card.fov_deg
-    degrees = DEGREES if narrowest < DEGREES < widest else (narrowest + widest) / 2
-    return FieldOfView(degrees) if card.needs_calibration else None
+    return FieldOfView(DEGREES if narrowest < DEGREES < widest else (narrowest + widest) / 2)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -73,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _time_frames(estimator: DepthEstimator, pictures: list[Array], seconds: float) -> list[float]:
-    camera = rough_camera(estimator.card)
+    camera = served_camera(estimator.card, *pictures[0].shape[1::-1])
     _ = estimator(pictures[0], camera).depth  # The first frame builds the tables.
     times: list[float] = []
     upcoming = itertools.cycle(pictures)

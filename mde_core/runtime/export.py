@@ -11,13 +11,14 @@ import torch
 
 from mde_core.camera import FieldOfView
 from mde_core.errors import ModelError
-from mde_core.estimator import DepthEstimator
 from mde_core.io.files import atomic_path
-from mde_core.model.card import CARD_KEY, ModelCard
+from mde_core.model.card import CARD_KEY
 from mde_core.model.weights import load_network
+from mde_core.runtime.backend import Backend
 from mde_core.runtime.openvino_backend import OpenVinoBackend
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.runtime.torch_backend import TorchBackend
+from mde_core.view_finder import ViewFinder
 
 OPSET = 17
 TOLERANCE = 1e-3
@@ -46,19 +47,17 @@ def export_onnx(weights: Path, out: Path) -> float:
     out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(out) as partial:
         partial.write_bytes(model.SerializeToString())
-        reference = DepthEstimator(TorchBackend(network, card))
-        error = float(
-            np.max(list(_errors(DepthEstimator(OpenVinoBackend(partial)), reference, card)))
-        )
+        error = float(np.max(list(_errors(OpenVinoBackend(partial), TorchBackend(network, card)))))
         if not error <= TOLERANCE:
             raise ModelError(f"the export is {error:.2%} off the torch model, and was not kept")
     return error
 
 
-def _errors(
-    exported: DepthEstimator, reference: DepthEstimator, card: ModelCard
-) -> Iterator[float]:
+def _errors(exported: Backend, reference: Backend) -> Iterator[float]:
+    """Past the estimator, which would refuse a pattern as another scope's picture."""
+    card = reference.card
     for phase, degrees in enumerate(np.linspace(*card.fov_deg, 5)[1:-1]):
-        camera = FieldOfView(degrees) if card.needs_calibration else None
-        frame = tube_pattern(320, 320, phase), camera
-        yield float(np.abs(exported(*frame).view_depth / reference(*frame).view_depth - 1).max())
+        rgb = tube_pattern(320, 320, phase)
+        view, _ = ViewFinder(card.input_size, kind=card.view)(rgb, FieldOfView(degrees))
+        inputs = view.from_frame(rgb), view.rays
+        yield float(np.abs(exported(*inputs) / reference(*inputs) - 1).max())

@@ -96,6 +96,12 @@ def test_a_saturated_output_is_out_of_range_and_no_wall(vit_file):
     assert set(depth[~np.isnan(depth)]) == {np.inf}
 
 
+def test_a_tied_model_can_be_exported_and_timed(vit_file, mde, tmp_path):
+    assert mde("export", vit_file(scope=SCOPE), "--out", tmp_path / "model.onnx") is None
+    quick = "--size", "320x200", "--seconds", 1, "--no-node"
+    assert mde("benchmark", "--model", tmp_path / "model.onnx", *quick) is None
+
+
 def test_predict_needs_no_camera(vit_file, mde, tmp_path):
     cv2.imwrite(str(tmp_path / "frame.png"), RGB[..., ::-1])
     words = "predict", tmp_path / "frame.png", "--out", tmp_path, "--preview"

@@ -141,13 +141,17 @@ def test_the_compact_model_takes_the_same_methods(smoke, frame, tmp_path, method
     assert 0 < np.nanmedian(np.abs(depths[0] / depths[1] - 1)) < 0.5
 
 
-def test_the_compact_model_learns_a_vits_depth(smoke, vit_file, frame, tmp_path):
+def test_the_compact_model_learns_a_vits_depth(smoke, vit_file, tmp_path):
     teacher = vit_file(max_depth=0.4)
     settings = ["model={input_size: 32, max_depth_mm: 400}", f"adaptation={{teacher: {teacher}}}"]
     recipe = read_recipe(
         smoke, [*settings, "schedule={steps: 200, batch_size: 8, augmentation: paper}"]
     )
-    models = teacher, train(recipe, tmp_path)
-    taught, learnt = (DepthEstimator.load(path)(*frame).depth for path in models)
+    models = [DepthEstimator.load(path) for path in (teacher, train(recipe, tmp_path))]
+    (clip,) = find_clips(Path("data/smoke/unlabelled"), labelled=False)
+    frames = [clip.read(index)[0] for index in range(len(clip.images))]
+    taught, learnt = (
+        np.array([model(rgb, clip.camera()).depth for rgb in frames]) for model in models
+    )
     # The true depth is about a fifth of this teacher's.
     assert np.nanmedian(learnt / taught) == pytest.approx(1, abs=0.3)

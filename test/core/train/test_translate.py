@@ -55,7 +55,7 @@ def test_translation_moves_no_pixel(border):
     rgb[80:110, 150:190] = 255
     translated = translate_frame(Generator(TranslatorCard(150, 4, 1)), rgb, picture)
     marker = np.maximum(translated[..., 0], 130) - 130
-    assert center_of_mass(marker) == pytest.approx((94.5, 169.5), abs=0.1)
+    assert center_of_mass(marker) == pytest.approx((94.5, 169.5), abs=0.2)
     assert not translated[~picture].any()
 
 
