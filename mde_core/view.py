@@ -17,7 +17,7 @@ from mde_core.content.framing import Rectangle
 from mde_core.errors import CalibrationError
 from mde_core.lens import EQUIDISTANT
 from mde_core.optics import Optics
-from mde_core.warp import DepthWarp, ImageWarp
+from mde_core.warp import DepthWarp, ImageWarp, bounding_box
 
 ViewKind = Literal["equidistant", "square_crop"]
 ZOOM_STEP = np.radians(1.0)
@@ -72,10 +72,6 @@ class ModelView:
     def require_calibration(self) -> None:
         if not self.calibrated:
             raise CalibrationError("points and rectified images need the camera's calibration")
-
-
-def bounding_box(picture: Array) -> Rectangle:
-    return cv2.boundingRect(picture.view(np.uint8))
 
 
 def middle_square(picture: Array) -> Rectangle:

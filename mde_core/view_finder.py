@@ -10,7 +10,8 @@ from mde_core.content.area import ContentArea
 from mde_core.content.framing import Framing
 from mde_core.content.tracker import AreaTracker
 from mde_core.errors import CalibrationError, InputError
-from mde_core.view import ModelView, ViewKind, around_square, bounding_box
+from mde_core.view import ModelView, ViewKind, around_square
+from mde_core.warp import bounding_box
 
 # A square crop takes the same pixels whatever the lens.
 ANY_LENS = Camera(2, 2, 2, 2, 0.5, 0.5)

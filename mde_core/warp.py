@@ -5,6 +5,7 @@ import numpy as np
 
 from mde_core.arrays import Array, pixel_grid
 from mde_core.camera import Camera
+from mde_core.content.framing import Rectangle
 
 # Lenses are smooth: solving on a lattice this fine and interpolating errs by under 0.02 px.
 LATTICE_SIDE = 320
@@ -25,6 +26,10 @@ def pixel_map(target: Camera, source: Camera) -> Array:
         table = table[step : step + target.height, step : step + target.width].copy()
     cv2.patchNaNs(table, NOWHERE)
     return table
+
+
+def bounding_box(mask: Array) -> Rectangle:
+    return cv2.boundingRect(mask.view(np.uint8))
 
 
 def sample_mask(mask: Array, table: Array) -> Array:
@@ -65,7 +70,7 @@ class DepthWarp:
 
     def __init__(self, source: Camera, target: Camera, content: Array) -> None:
         self._shape = content.shape
-        x, y, width, height = cv2.boundingRect(content.view(np.uint8))
+        x, y, width, height = bounding_box(content)
         self._box = np.s_[y : y + height, x : x + width]
         step = max(1, int(target.fx / source.fx / self.SAMPLES_PER_SOURCE_PIXEL))
         coarse_size = (-(-width // step), -(-height // step))

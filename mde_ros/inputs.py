@@ -97,11 +97,13 @@ class Inputs:
     def _match(self) -> None:
         source = self._image_source()
         (self._compressed if source is self._raw else self._raw).close()
+        cameras = source.offers()
         if self._needs_info:
-            self._await_new_publishers(set(self._info.offers()))
-            self._info.match()
-            self._forget_a_departed_camera(set(source.offers()))
-        source.match()
+            infos = self._info.offers()
+            self._await_new_publishers(set(infos))
+            self._info.match(infos.values())
+            self._forget_a_departed_camera(set(cameras))
+        source.match(cameras.values())
 
     def _await_new_publishers(self, publishers: set[bytes]) -> None:
         if publishers - self._info_publishers:

@@ -4,7 +4,7 @@ A reliable subscriber hears nothing from a best-effort camera, and a best-effort
 large frames, so neither will do as a fixed choice.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from rclpy.node import Node
@@ -43,8 +43,7 @@ class MatchingSubscription:
             if each.topic_type.endswith(name)
         }
 
-    def match(self) -> None:
-        offers = self.offers().values()
+    def match(self, offers: Collection[QoSProfile]) -> None:
         if not offers and self._subscription is not None:
             return
         reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)

@@ -1,5 +1,6 @@
 """Cameras, frames and messages for tests."""
 
+import json
 from types import SimpleNamespace
 
 import cv2
@@ -60,6 +61,10 @@ def frame_of(camera, depth_along, rgb=None, size=128):
 def tilted_plane(rays):
     """The depth of the plane 0.2 x - 0.1 y + z = 20 mm."""
     return 0.02 * rays[..., 2] / (rays @ (0.2, -0.1, 1))
+
+
+def log_of(run):
+    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
 
 
 def raw_image(pixels, encoding, padding=0, height=None, **overrides):

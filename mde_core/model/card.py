@@ -11,6 +11,7 @@ from mde_core.view import ViewKind
 CARD_KEY = "mde_card"
 FORMAT_VERSION = 2
 PATCH = 14
+ANY_FOV = (1.0, 180.0)
 LONGEST_AIRWAY_RANGE = 0.5
 # A ViT ends in a sigmoid, which never reaches its range. This share of it means "no nearer".
 SATURATED = 0.98
@@ -43,7 +44,7 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     normalisation: Literal["in_network"] = "in_network"
     units: Literal["metres", "none"] = "metres"  # "none": an encoder alone, to start training.
     max_depth: Annotated[float, msgspec.Meta(ge=0)]
-    fov_deg: tuple[Positive, Positive] = (1.0, 180.0)  # The narrowest and widest scope it serves.
+    fov_deg: tuple[Positive, Positive] = ANY_FOV  # The narrowest and widest scope it serves.
     scope: Optics | None = None  # If the model is tied to one scope.
     translator: TranslatorCard | None = None  # Runs in front of the network, in RG-UDA.
     provenance: Provenance

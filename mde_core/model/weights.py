@@ -46,7 +46,7 @@ def load_network(path: Path) -> tuple[nn.Module, ModelCard]:
     network: nn.Module = build_network(card.architecture, card.input_size, card.max_depth)
     if card.translator:
         network = Translated(Generator(card.translator), network)
-    with _reading(path):
+    with _explaining_failure(path):
         network.load_state_dict(tensors)
     return network.eval(), card
 
@@ -67,12 +67,17 @@ def load_translator(path: Path) -> Generator:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[dict[str, str]]:
-    """Gives the file's metadata, and turns the block's failures into one line."""
+    """Gives the file's metadata."""
     if not path.is_file():
         raise ModelError(f"{path}: no such model file")
+    with _explaining_failure(path), safe_open(path, "pt") as file:
+        yield file.metadata() or {}
+
+
+@contextmanager
+def _explaining_failure(path: Path) -> Iterator[None]:
     try:
-        with safe_open(path, "pt") as file:
-            yield file.metadata() or {}
+        yield
     except (SafetensorError, RuntimeError, OSError, msgspec.DecodeError) as error:
         reason = " ".join(str(error).split())[:200]
         raise ModelError(f"{path} is cut short or is not a model: {reason}") from error

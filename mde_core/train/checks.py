@@ -6,6 +6,7 @@ from pathlib import Path
 from mde_core.errors import InputError
 from mde_core.io.clip import Clip
 from mde_core.io.sequence import check_depth_unit
+from mde_core.model.card import ANY_FOV
 from mde_core.optics import Optics, lens_difference
 from mde_core.train.samples import Samples
 
@@ -68,7 +69,7 @@ def lens_problems(scopes: dict[Path, Optics]) -> Iterator[str]:
 
 
 def served_degrees(train: Samples) -> tuple[float, float]:
-    degrees = [summary.degrees for summary in train.summaries if summary.degrees] or [1.0, 180.0]
+    degrees = [summary.degrees for summary in train.summaries if summary.degrees] or ANY_FOV
     return min(degrees) / FOV_MARGIN, max(degrees) * FOV_MARGIN
 
 

@@ -49,6 +49,7 @@ class Loop:
         self._accelerator, self._plan = accelerator, plan
         self._objective, self._optimizer = objective, optimizer
         self._shared = accelerator.prepare_model(objective.train())
+        self._autocast = autocast(plan.precision, accelerator.device)
 
     def fit(self, run: Run, streams: Streams, review: Callable[[int], Review]) -> None:
         """`review` runs at each checkpoint, in the first process only."""
@@ -79,7 +80,7 @@ class Loop:
         accelerator, losses = self._accelerator, []
         for batches in passes:
             with nullcontext() if batches is passes[-1] else accelerator.no_sync(self._shared):
-                with autocast(self._plan.precision, accelerator.device):
+                with self._autocast:
                     terms = self._shared(*batches)
                 values = torch.stack(list(terms.values()))
                 (values.sum() / len(passes)).backward()

@@ -6,12 +6,12 @@
 import torch
 from torch import Tensor
 
+from mde_core.evaluation.metrics import NEAREST
 from mde_core.train.recipe import Loss
 from mde_core.units import MM
 
 # Labels beyond the range are clamped this far past it, so that they read as out of range.
 OVERSHOOT = 1.5
-NEAREST_LABEL = 1 * MM
 SILOG_LAMBDA = 0.5
 
 
@@ -30,7 +30,7 @@ def depth_loss(depth: Tensor, truth: Tensor, max_depth: float, weights: Loss) ->
 
 def silog(depth: Tensor, truth: Tensor, max_depth: float) -> Tensor:
     """The paper's scale-invariant loss, over the batch's labels from 1 mm to the range."""
-    counted = (truth >= NEAREST_LABEL) & (truth <= max_depth)
+    counted = (truth >= NEAREST) & (truth <= max_depth)
     error = (depth / truth.where(counted, 1.0)).log() * counted
     count = counted.sum().clamp(min=1)
     variance = error.square().sum() / count - SILOG_LAMBDA * (error.sum() / count).square()

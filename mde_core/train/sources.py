@@ -84,8 +84,9 @@ def _read_split(path: Path) -> Sets:
         # Translated frames of all patients may share a folder, so a label's folder names the clip.
         groups = defaultdict(list)
         for entry in entries:
-            files = [entry] if isinstance(entry, str) else [entry.image, entry.depth]
-            groups[located(files[-1]).parent].append([*map(located, files)])
+            names = [entry] if isinstance(entry, str) else [entry.image, entry.depth]
+            files = [located(name) for name in names]
+            groups[files[-1].parent].append(files)
         return [
             Clip(folder, [row[0] for row in rows], [f for row in rows for f in row[1:]] or None)
             for folder, rows in groups.items()

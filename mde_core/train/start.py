@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from mde_core.errors import ModelError
-from mde_core.model.card import ModelCard, Provenance, view_of
+from mde_core.model.card import ANY_FOV, ModelCard, Provenance, view_of
 from mde_core.model.network import DepthNetwork
 from mde_core.model.vit import resized_positions
 from mde_core.model.weights import build_network, read_model
@@ -44,7 +44,7 @@ def starting_network(recipe: Recipe) -> tuple[DepthNetwork, ModelCard | None]:
 
 def finished_card(recipe: Recipe, data: Data, parent: ModelCard | None, steps: int) -> ModelCard:
     model, kind = recipe.model, view_of(recipe.model.architecture)
-    learnt_from, scope, served = model.learnt_from, data.scope, (1.0, 180.0)
+    learnt_from, scope, served = model.learnt_from, data.scope, ANY_FOV
     sources = recipe.train + (recipe.unlabelled if recipe.adaptation.active else [])
     simulated = all(source.simulate for source in sources)
     simulated &= not (recipe.split or recipe.adaptation.teacher or model.translator)

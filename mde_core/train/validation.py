@@ -10,7 +10,7 @@ from torch import nn
 from mde_core.arrays import Array
 from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.sequences import score_clips
-from mde_core.model.card import ModelCard
+from mde_core.model.card import ANY_FOV, ModelCard
 from mde_core.outputs.preview import colourise
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.train.batches import Batch
@@ -21,7 +21,7 @@ from mde_core.train.samples import Samples
 
 def validate(network: nn.Module, card: ModelCard, data: Data, is_last: bool) -> Review:
     # Validation may use any scope, also one that the finished model will refuse.
-    estimator = DepthEstimator(TorchBackend(network, replace(card, fov_deg=(1, 180), scope=None)))
+    estimator = DepthEstimator(TorchBackend(network, replace(card, fov_deg=ANY_FOV, scope=None)))
     overall, boundary = score_clips(estimator, data.validation.clips)
     scores = asdict(overall) | {"boundary_rmse_mm": boundary.rmse_mm}
     text = f"validation {overall}"

@@ -16,8 +16,8 @@ from mde_core.io.files import atomic_folder
 from mde_core.io.images import write_image
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import load_translator
-from mde_core.view import bounding_box
 from mde_core.view_finder import ViewFinder
+from mde_core.warp import bounding_box
 
 
 def translate_folders(translator: Path, root: Path, out: Path) -> int:

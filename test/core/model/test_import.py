@@ -42,7 +42,7 @@ def backbone(size):
     )
 
 
-def oracle(size="vits", kind="metric"):
+def oracle(size="vits"):
     """The `transformers` network, with weights that leave no layer without effect."""
     width, _, channels, head_width = SIZES[size]
     torch.manual_seed(0)
@@ -51,7 +51,7 @@ def oracle(size="vits", kind="metric"):
         reassemble_hidden_size=width,
         neck_hidden_sizes=channels,
         fusion_hidden_size=head_width,
-        depth_estimation_type=kind,
+        depth_estimation_type="metric",
         max_depth=20,
     )
     network = DepthAnythingForDepthEstimation(config).eval()

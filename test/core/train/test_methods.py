@@ -1,6 +1,5 @@
 """The methods from end to end, at the smoke recipe's size."""
 
-import json
 import os
 import socket
 import subprocess
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from factories import log_of
 from safetensors.numpy import load_file
 
 from mde_core import DepthEstimator, MdeError
@@ -29,10 +29,6 @@ on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="GPU kernels do no
 def frame(smoke):
     clip = find_clips(Path("data/smoke/unlabelled"), labelled=False)[0]
     return clip.read(0)[0], clip.camera()
-
-
-def log_of(folder):
-    return [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
 
 
 def changed_parts(before, after):

@@ -1,10 +1,10 @@
-import json
 import re
 import shutil
 
 import numpy as np
 import pytest
 import torch
+from factories import log_of
 from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -39,12 +39,8 @@ def finished(recipe_file):
     return trainer.train(read_recipe(recipe_file), recipe_file.parent / "run")
 
 
-def log_of(model):
-    return [json.loads(line) for line in (model.parent / "log.jsonl").read_text().splitlines()]
-
-
 def test_a_model_learns_exports_and_predicts(finished, mde, sequence_folder, tmp_path):
-    log = log_of(finished)
+    log = log_of(finished.parent)
     assert log[-1]["loss"] < 0.7 * log[0]["loss"]
     assert log[-1]["shape_absrel"] < 0.25
     assert mde("export", finished, "--out", tmp_path / "model.onnx") is None
@@ -81,7 +77,9 @@ def test_fine_tuning_starts_from_the_given_weights(finished, recipe_file, tmp_pa
 def test_the_best_checkpoint_is_kept_beside_the_last(finished, sequence_folder):
     best = DepthEstimator.load(finished.parent / "best.safetensors")
     absrel = score_clips(best, find_clips(sequence_folder, labelled=True))[0].absrel
-    assert absrel == pytest.approx(min(entry["absrel"] for entry in log_of(finished)), rel=1e-3)
+    assert absrel == pytest.approx(
+        min(entry["absrel"] for entry in log_of(finished.parent)), rel=1e-3
+    )
 
 
 def test_tensorboard_gets_curves_and_pictures(finished):
@@ -114,7 +112,7 @@ def test_state_and_recipe_of_format_1_resume(recipe_file, tmp_path):
     shutil.copy(recipe_file, tmp_path / "recipe.yaml")
     (tmp_path / "log.jsonl").write_text('{"step": 40, "loss": 0.5, "absrel": NaN}\n')
     model = trainer.train(read_recipe(recipe_file), tmp_path)
-    assert [entry["step"] for entry in log_of(model)] == [40, 59, 60]
+    assert [entry["step"] for entry in log_of(model.parent)] == [40, 59, 60]
     name = "encoder.0.0.0.weight"
     np.testing.assert_allclose(load_file(model)[name], weights[name], atol=1e-3)
     assert load_file(tmp_path / "state.safetensors")["broadcast.bias/step"] == 60
