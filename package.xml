@@ -2,16 +2,19 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>mde_ros</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Metric depth from a bronchoscope's single camera. Research software, not a medical device.</description>
   <maintainer email="maintainers@example.org">The mde_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- OpenVINO and msgspec come from pip: see docs/node.md. -->
+  <!-- OpenVINO, msgspec and the bag libraries come from pip: see docs/node.md. -->
   <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>python3-jinja2</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>

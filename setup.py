@@ -10,6 +10,7 @@ SHARE = f"share/{PACKAGE}"
 ROS = [
     "ros-rclpy[fastrtps]==7.1.6",
     "ros-diagnostic-msgs==5.3.6",
+    "ros-geometry-msgs==5.3.6",
     "ros-sensor-msgs==5.3.6",
     "ros-wheels-bootstrapper==0.1.2",
 ]
@@ -54,12 +55,12 @@ DEV = [
 
 setup(
     name=PACKAGE,
-    version="0.3.0",
+    version="0.4.0",
     description="Metric depth from a bronchoscope's single camera, on ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["mde_core*", "mde_ros*"]),
-    package_data={"mde_core": ["py.typed", "bundled/*"]},
+    package_data={"mde_core": ["py.typed", "bundled/*", "evaluation/report/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (SHARE, ["package.xml"]),
@@ -68,6 +69,10 @@ setup(
         (f"{SHARE}/training", glob("training/*.yaml")),
     ],
     install_requires=[
+        "apsw>=3.44",
+        "Jinja2>=3.0",
+        "lz4>=3.1",
+        "mcap>=1.6",
         "msgspec>=0.18",
         "numpy>=1.21",
         "opencv-python-headless>=4.5.4",
@@ -75,7 +80,9 @@ setup(
         # The first release that honours the opt-out.
         "openvino-telemetry>=2026.5.1",
         "PyYAML>=5.4",
+        "rosbags>=0.11.9,<0.12",
         "tqdm>=4.57",
+        "zstandard>=0.17",
     ],
     # colcon runs pytest for a package that has a `test` extra naming it.
     extras_require={

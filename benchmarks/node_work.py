@@ -5,17 +5,18 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
-from diagnostic_msgs.msg import DiagnosticStatus
 from std_msgs.msg import Header
 
 from mde_core import DepthEstimator
 from mde_core.arrays import Array
 from mde_core.cli import benchmark, options
+from mde_core.io import fields
 from mde_core.io.messages import decode_image
 from mde_core.memory import reuse_freed_memory
+from mde_core.outputs.topics import answered
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import load_backend
-from mde_ros.messages import image_message
+from mde_ros.messages import to_message
 from mde_ros.outputs import TOPICS, Outputs
 from mde_ros.parameters import Settings
 
@@ -44,13 +45,13 @@ def outputs_without_dds(subscribed: list[str]) -> Outputs:
 def own_work(backend: Timed, subscribed: list[str], args: argparse.Namespace) -> Array:
     estimator, outputs = DepthEstimator(backend), outputs_without_dds(subscribed)
     camera, settings = benchmark.served_camera(backend.card, *args.size), Settings()
-    messages = [image_message(Header(), rgb) for rgb in benchmark.frames(args)]
+    messages = [to_message(Header(), fields.image(rgb)) for rgb in benchmark.frames(args)]
     times = []
     for index in range(1 + args.count):
         message, start = messages[index % len(messages)], time.perf_counter()
         frame = estimator(decode_image(message), camera)
-        outputs.publish(message.header, frame, settings)
-        outputs.publish_status(message.header, DiagnosticStatus.OK, "answered", scale=1.0)
+        outputs.publish(message.header, frame, settings.style())
+        outputs.publish_status(message.header, answered(0.0))
         times.append(time.perf_counter() - start - backend.seconds)
     return 1e3 * np.percentile(times[1:], [50, 95])
 

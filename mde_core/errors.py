@@ -4,6 +4,8 @@
 class MdeError(Exception):
     """Base of every error that the product raises on purpose."""
 
+    exit_status = 1
+
 
 class CalibrationError(MdeError):
     """The calibration is missing, malformed, or does not fit the frame."""
@@ -15,3 +17,9 @@ class InputError(MdeError):
 
 class ModelError(MdeError):
     """A model cannot be loaded, run or trained."""
+
+
+class ThresholdError(MdeError):
+    """A score is worse than the user requires."""
+
+    exit_status = 3  # argparse has 2.

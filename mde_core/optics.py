@@ -1,11 +1,11 @@
-"""Tells whether two square crops come from the same kind of scope."""
+"""Tells whether two pictures come from the same kind of scope."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.arrays import Array, pixel_grid
 from mde_core.camera import Camera
 
 # Two calibrations of one lens agree more closely than this, and so do two fits of its border.
@@ -13,6 +13,7 @@ TOLERANCE = 0.05
 CHORDS = (0.5, 0.9)  # Shares of the crop's side.
 # A crop that is 4% too tight changes a border's shape by this much.
 BORDER_TOLERANCE = 0.035
+GRID_TOLERANCE = np.radians(0.5)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,15 @@ def lens_difference(first: Camera, second: Camera) -> str | None:
         f"{spans[chord, axis]:.0f} against {others[chord, axis]:.0f} degrees across "
         f"{CHORDS[chord]:.0%} of the picture's {('width', 'height')[axis]}"
     )
+
+
+def same_grid(first: Camera, second: Camera) -> bool:
+    """Whether the two see the same ray at each place in their pictures, whatever their sizes."""
+    places = pixel_grid(5, 5) / 5 + 0.1
+    one, other = (
+        each.unproject(places * (each.width, each.height) - 0.5) for each in (first, second)
+    )
+    return bool(np.nan_to_num(np.abs(one - other)).max() < GRID_TOLERANCE)
 
 
 def _spans(camera: Camera) -> Array:

@@ -18,10 +18,11 @@ from mde_core.evaluation.metrics import Scores, mean_scores, score_frame
 from mde_core.io.images import write_image
 from mde_core.io.inputs import open_input
 from mde_core.io.messages import decode_image
+from mde_core.io.source import Reading
 from mde_core.outputs.cloud import POINT
 from mde_core.outputs.cloud_picture import draw_overview
+from mde_core.outputs.topics import TRUTH
 from mde_ros.messages import depth_pixels
-from mde_ros.player import TRUTH
 from mde_ros.trial import Listener, run_trial, stamp_of
 
 # A patient that the bundled model never saw.
@@ -71,7 +72,7 @@ def _run(args: argparse.Namespace) -> None:
             if mde(["render", "--out", scratch, *SIMULATED, *size, *optics]):
                 raise MdeError("the simulation failed")
             optics = []
-        elif open_input(source).calibration(args.camera, args.fov) is None:
+        elif not open_input(source, Reading(args.camera, args.fov)).calibrated:
             raise CalibrationError(
                 "the model needs the camera: add FOV=degrees or CAMERA=file.yaml"
             )

@@ -12,10 +12,11 @@ from mde_core.camera import Calibration
 from mde_core.cli.reporting import report_errors
 from mde_core.errors import MdeError
 from mde_core.estimator import DepthEstimator
+from mde_core.outputs.topics import GEOMETRY
 from mde_core.runtime.progress import Throttled
 from mde_ros.diagnostics import Condition, Diagnostics
 from mde_ros.inputs import Inputs
-from mde_ros.outputs import GEOMETRY, Outputs
+from mde_ros.outputs import Outputs
 from mde_ros.parameters import Parameters
 from mde_ros.pipeline import Pipeline
 from mde_ros.process import executor_for, ros_process

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from mde_ros.messages import status_message
+from mde_core.io import fields
+from mde_ros.messages import to_message
 from mde_ros.tally import Tally
 
 PERIOD = 1.0
@@ -61,12 +62,11 @@ class Diagnostics:
         if reasons.get("dropped") not in condition.warnings:
             warnings += _explained(reasons, "dropped")
         problems = "; ".join(errors + warnings)
-        status = DiagnosticStatus
-        level = status.ERROR if errors else status.WARN if warnings else status.OK
+        level = fields.ERROR if errors else fields.WARN if warnings else fields.OK
         header = Header(stamp=self._node.get_clock().now().to_msg())
         name = f"{self._node.get_namespace().rstrip('/')}/{self._node.get_name()}"
         text, values = problems or condition.summary, condition.values | figures
-        self._publisher.publish(status_message(header, name, level, text, values))
+        self._publisher.publish(to_message(header, fields.diagnostics(name, level, text, values)))
         self._log(problems, bool(errors), condition.summary)
 
     def _log(self, problems: str, is_error: bool, summary: str) -> None:

@@ -1,110 +1,68 @@
 """The node's outputs. Each is computed only while it has a subscriber."""
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterable
 
-import numpy as np
-from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.lifecycle import LifecycleNode
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from mde_core.arrays import Array
 from mde_core.frame import DepthFrame
-from mde_core.outputs.cloud import point_cloud
-from mde_core.outputs.grid import Grid
-from mde_core.outputs.preview import preview
+from mde_core.io import fields
+from mde_core.outputs.topics import DEPTH, STATUS, TYPES, FrameTopics, Style
 from mde_core.view import ModelView
-from mde_ros import messages
-from mde_ros.parameters import Settings
+from mde_ros.messages import CLASSES, depth_pixels, to_message
 
-STATUS = "depth/status"
-# topic: (type, messages kept for a slow subscriber)
-TOPICS = {
-    "depth": (Image, 3),
-    "depth/camera_info": (CameraInfo, 10),
-    "points": (PointCloud2, 3),
-    "rect/image": (Image, 5),
-    "rect/depth": (Image, 5),
-    "rect/camera_info": (CameraInfo, 10),
-    "depth/preview": (Image, 3),
-    STATUS: (DiagnosticArray, 50),
+TOPICS = {topic: CLASSES[type_name] for topic, type_name in TYPES.items()}
+# Messages kept for a slow subscriber.
+HISTORY = {
+    DEPTH: 3,
+    "depth/camera_info": 10,
+    "points": 3,
+    "rect/image": 5,
+    "rect/depth": 5,
+    "rect/camera_info": 10,
+    "depth/preview": 3,
+    STATUS: 50,
 }
-GEOMETRY = ("points", "rect/image", "rect/depth", "rect/camera_info")  # These need a calibration.
 
 
 class Outputs:
     def __init__(self, node: LifecycleNode) -> None:
         self._node = node
         self._publishers = {
-            topic: node.create_lifecycle_publisher(kind, topic, history)
-            for topic, (kind, history) in TOPICS.items()
+            topic: node.create_lifecycle_publisher(kind, topic, HISTORY[topic])
+            for topic, kind in TOPICS.items()
         }
-        self._reduced = lru_cache(maxsize=2)(Grid.reduced)
-        self._rectified = lru_cache(maxsize=1)(Grid.rectified)
+        self._topics = FrameTopics()
         self._depth = Image()
         self._depth_holds: tuple[ModelView, bool] | None = None
 
     def wanted(self, topics: Iterable[str] = TOPICS) -> bool:
         return any(self._publishers[topic].get_subscription_count() for topic in topics)
 
-    def publish(self, header: Header, frame: DepthFrame, settings: Settings) -> None:
-        def marked(depth: Array) -> Array:
-            if settings.invalid_as_zero:
-                np.copyto(depth, 0, where=~np.isfinite(depth))
-            return depth
+    def publish(self, header: Header, frame: DepthFrame, style: Style) -> None:
+        for topic, make in self._topics(frame, style).items():
+            if self.wanted([topic]):
+                self._publishers[topic].publish(
+                    self._depth_message(header, frame, style)
+                    if topic == DEPTH
+                    else to_message(header, make())
+                )
 
-        def full_depth() -> Image:
-            marked(self._write_depth(header, frame, settings.invalid_as_zero))
-            return self._depth
-
-        def depth_info() -> CameraInfo:
-            if frame.camera:
-                return info(header, frame.camera)
-            # K all zero is how ROS says "uncalibrated".
-            return CameraInfo(header=header, height=frame.rgb.shape[0], width=frame.rgb.shape[1])
-
-        def rect() -> Grid:
-            return self._rectified(frame.view, settings.rect_max_side)
-
-        def reduced(max_side: int) -> Grid:
-            return self._reduced(frame.view, max_side)
-
-        image, info, cloud = (
-            messages.image_message,
-            messages.camera_info_message,
-            messages.cloud_message,
-        )
-        self._offer("depth/camera_info", depth_info)
-        self._offer("depth", full_depth)
-        if frame.camera:
-            side = settings.points_max_side
-            self._offer("points", lambda: cloud(header, point_cloud(frame, reduced(side))))
-            self._offer("rect/camera_info", lambda: info(header, rect().camera))
-            self._offer("rect/image", lambda: image(header, rect().colour(frame)))
-            self._offer("rect/depth", lambda: image(header, marked(rect().depth(frame))))
-        self._offer(
-            "depth/preview",
-            lambda: image(header, preview(frame, reduced(settings.preview_max_side))),
-        )
-
-    def publish_status(self, header: Header, level: bytes, text: str, **values: object) -> None:
-        self._offer(STATUS, lambda: messages.status_message(header, "depth", level, text, values))
+    def publish_status(self, header: Header, status: fields.Fields) -> None:
+        if self.wanted([STATUS]):
+            self._publishers[STATUS].publish(to_message(header, status))
 
     def close(self) -> None:
         for publisher in self._publishers.values():
             self._node.destroy_lifecycle_publisher(publisher)
 
-    def _offer(self, topic: str, build: Callable[[], Any]) -> None:
-        if self._publishers[topic].get_subscription_count():
-            self._publishers[topic].publish(build())
-
-    def _write_depth(self, header: Header, frame: DepthFrame, zeroed: bool) -> Array:
+    def _depth_message(self, header: Header, frame: DepthFrame, style: Style) -> Image:
         """Straight into one reused message: publishing copies it, and at 1080p it is 8 MB."""
-        if self._depth_holds != (frame.view, zeroed):
-            self._depth = messages.image_message(header, frame.depth)
-            self._depth_holds = frame.view, zeroed
+        if self._depth_holds != (frame.view, style.invalid_as_zero):
+            self._depth = to_message(header, fields.image(frame.depth))
+            self._depth_holds = frame.view, style.invalid_as_zero
         self._depth.header = header
-        pixels = messages.depth_pixels(self._depth)
-        return frame.view.to_frame(frame.view_depth, frame.max_depth, out=pixels)
+        pixels = depth_pixels(self._depth)
+        style.marked(frame.view.to_frame(frame.view_depth, frame.max_depth, out=pixels))
+        return self._depth

@@ -13,6 +13,7 @@ from mde_core.camera import Calibration, Camera, FieldOfView
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError, MdeError
 from mde_core.outputs.grid import DEFAULT_MAX_SIDE
+from mde_core.outputs.topics import Style
 from mde_core.runtime.backend import BACKENDS
 
 MAX_SIDES = range(32, 4097)
@@ -70,6 +71,9 @@ class Settings:
         if self.camera_file:
             return Camera.from_yaml(Path(self.camera_file).expanduser())
         return FieldOfView(self.fov_deg) if self.fov_deg else None
+
+    def style(self) -> Style:
+        return Style(**{spec.name: getattr(self, spec.name) for spec in fields(Style)})
 
     def framing(self) -> Framing:
         return Framing.parse(self.crop, self.mask_file and Path(self.mask_file).expanduser())

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from typing import TypeAlias
 
-from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
@@ -13,6 +12,7 @@ from mde_core.camera import Calibration
 from mde_core.errors import CalibrationError, InputError
 from mde_core.estimator import DepthEstimator
 from mde_core.io.messages import decode_image
+from mde_core.outputs import topics
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Settings
 from mde_ros.tally import Tally
@@ -77,26 +77,17 @@ class Pipeline:
             self._estimator.reset()  # A bag has looped, or another has begun.
         self._last_stamp = stamp
         frame = self._estimator(decode_image(message), calibration)
-        self._outputs.publish(header, frame, self._settings())
+        self._outputs.publish(header, frame, self._settings().style())
         if frame.refusal:
             self._report(message, "refused", frame.refusal)
             return
         latency_ms = (time.monotonic() - arrival) * 1e3
         self._tally.count("answered", latency_ms=latency_ms)
-        self._outputs.publish_status(
-            header,
-            DiagnosticStatus.OK,
-            "answered",
-            outcome="answered",
-            scale=1.0,
-            scale_source="model",
-            latency_ms=f"{latency_ms:.2f}",
-        )
+        self._outputs.publish_status(header, topics.answered(latency_ms))
 
     def _report(self, message: Frame, outcome: str, reason: str) -> None:
         self._tally.count(outcome, reason)
-        level = DiagnosticStatus.ERROR if outcome == "failed" else DiagnosticStatus.WARN
-        self._outputs.publish_status(self._header(message), level, reason, outcome=outcome)
+        self._outputs.publish_status(self._header(message), topics.unanswered(outcome, reason))
 
     def _header(self, message: Frame) -> Header:
         frame_id = self._settings().frame_id or message.header.frame_id

@@ -118,7 +118,7 @@ def run_trial(
                         raise MdeError(f"the {name} stopped; its reason is above")
             return bool(done())
 
-        arguments = ["--loop", "--namespace", namespace, *player]
+        arguments = ["--loop", "--restamp", "--namespace", namespace, *player]
         children["player"] = stack.enter_context(_child("mde_ros.player", arguments))
         spin_until(lambda: listener.count_publishers(f"{namespace}/camera_info"), START_TIMEOUT)
         launched = time.time_ns()

@@ -11,12 +11,21 @@ from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
-from mde_ros.messages import camera_info_message, image_message
+from mde_core.io import fields
+from mde_ros.messages import to_message
 from mde_ros.outputs import TOPICS
 
 CAMERA = make_camera()
 RGB = bordered_frame("circle", 320, 240)[0]
 TIMEOUT = 30
+
+
+def image_message(header, pixels):
+    return to_message(header, fields.image(pixels))
+
+
+def camera_info_message(header, camera):
+    return to_message(header, fields.camera_info(camera))
 
 
 def values_of(message):
@@ -42,7 +51,7 @@ class Rig(Node):
 
     def listen(self, *topics):
         for topic in topics:
-            self.create_subscription(TOPICS[topic][0], topic, self.heard[topic].append, 50)
+            self.create_subscription(TOPICS[topic], topic, self.heard[topic].append, 50)
 
     def start_camera(self, kind=Image, topic=None, **qos):
         if self._images:
@@ -61,6 +70,10 @@ class Rig(Node):
         message.header = Header(stamp=Time(sec=self.stamp, nanosec=7), frame_id="scope")
         self._images.publish(message)
         return message.header
+
+    def replay(self, message):
+        """Publishes a frame under its own header."""
+        self._images.publish(message)
 
     def reply(self, topic, header):
         return next((m for m in self.heard[topic] if m.header.stamp == header.stamp), None)

@@ -1,9 +1,10 @@
-"""Turn videos into cropped, unlabelled frames for training."""
+"""Turn videos and bags into cropped, unlabelled frames for training."""
 
 import argparse
 from pathlib import Path
 
 from mde_core.cli import options
+from mde_core.cli.reporting import report_problems, report_topics
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError
 from mde_core.extraction.extract import extract_frames
@@ -14,7 +15,7 @@ from mde_core.io.sequence import CAMERA, IMAGES
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", type=Path, nargs="+", metavar="INPUT", help="videos, or folders of images")
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help="videos, bags, or folders of images")
     add(
         "--out",
         type=Path,
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_calibration(parser)
     options.add_framing(parser)
+    options.add_topics(parser)
     add(
         "--every",
         type=options.between(1, 10**6),
@@ -35,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     framing = Framing.parse(args.crop, args.mask_file)
-    sources = [open_input(path) for path in args.inputs]
+    sources = [open_input(path, options.reading(args)) for path in args.inputs]
     names = [path.resolve().name if path.is_dir() else path.stem for path in args.inputs]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two inputs are named {repeated[0]}; extract each to its own --out")
@@ -48,8 +50,9 @@ def run(args: argparse.Namespace) -> None:
                 f"{folder.parent} is a sequence, and training would not look inside it for another"
             )
     for source, folder in zip(sources, folders, strict=True):
-        calibration = source.calibration(args.camera, args.fov)
-        verdicts = extract_frames(source, calibration, framing, folder, args.every)
+        report_topics(source)
+        verdicts = extract_frames(source, framing, folder, args.every)
         kept = verdicts.pop("kept")
         skipped = ", ".join(f"{count} {reason}" for reason, count in verdicts.items()) or "none"
         print(f"wrote {kept} frames to {folder}; skipped {skipped}")
+        report_problems(source)

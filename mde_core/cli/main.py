@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mde_core.cli import (
     benchmark,
     build_engine,
+    evaluate,
     export,
     extract,
     importing,
@@ -21,6 +22,7 @@ from mde_core.memory import reuse_freed_memory
 
 COMMANDS = {
     "predict": predict,
+    "evaluate": evaluate,
     "render": render,
     "extract": extract,
     "translate": translate,

@@ -2,10 +2,12 @@
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, get_args
 
 from mde_core.errors import InputError
+from mde_core.io.source import DEFAULT_TOLERANCE, Reading
 from mde_core.model.card import Precision
 from mde_core.runtime.backend import BACKENDS
 
@@ -33,7 +35,10 @@ def frame_size(text: str) -> tuple[int, int]:
 
 def add_input(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "input", type=Path, metavar="INPUT", help="an image, a folder, a sequence folder or a video"
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="an image, a folder, a sequence folder, a video or a bag",
     )
 
 
@@ -60,8 +65,39 @@ def add_calibration(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_topics(parser: argparse.ArgumentParser, truth: bool = False) -> None:
+    add = parser.add_argument_group(
+        "bags", "Topics are found by themselves, unless several could be meant."
+    ).add_argument
+    add("--image-topic", metavar="TOPIC", help="the scope's frames")
+    add("--info-topic", metavar="TOPIC", help="their CameraInfo")
+    if truth:
+        add("--truth-topic", metavar="TOPIC", help="their true depth, or none")
+        add("--pose-topic", metavar="TOPIC", help="the camera's PoseStamped, or none")
+        add(
+            "--tolerance",
+            type=between(0.0, 1000.0),
+            default=DEFAULT_TOLERANCE * 1e3,
+            metavar="MS",
+            help="how far the stamps of a frame and its truth may differ (default: %(default)g)",
+        )
+
+
+def reading(args: argparse.Namespace) -> Reading:
+    """From the options of `add_calibration` and `add_topics`."""
+    topics = {name: value for name, value in vars(args).items() if name.endswith("_topic")}
+    plain = Reading(args.camera, args.fov, **topics)
+    return (
+        replace(plain, truth=True, tolerance=args.tolerance / 1e3) if "tolerance" in args else plain
+    )
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, metavar="M", help="default: the bundled model")
+    add_backend(parser)
+
+
+def add_backend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", choices=BACKENDS, default="auto")
 
 

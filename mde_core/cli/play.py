@@ -1,9 +1,10 @@
-"""Publish images or a video on ROS 2, as a camera would."""
+"""Publish images, a video or a bag on ROS 2, as a camera would."""
 
 import argparse
 
 from mde_core.cli import options
 from mde_core.cli.handover import hand_over
+from mde_core.io.source import DEFAULT_FRAME_ID
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,16 +12,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_calibration(parser)
     options.add_framing(parser)
     options.add_transport(parser)
+    options.add_topics(parser, truth=True)
     add = parser.add_argument
     add(
         "--rate",
         type=options.between(0.1, 1000.0),
         metavar="HZ",
-        help="default: the video's, or 30",
+        help="default: the video's or the bag's, or 30",
     )
     add("--loop", action="store_true", help="start again at the end")
     add("--namespace", default="endoscope", help="default: %(default)s")
-    add("--frame-id", default="endoscope_optical_frame", help="default: %(default)s")
+    add("--frame-id", help=f"default: the bag's, or {DEFAULT_FRAME_ID}")
+    add("--restamp", action="store_true", help="stamp a bag's frames with the present time")
 
 
 def run(args: argparse.Namespace) -> None:

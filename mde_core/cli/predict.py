@@ -1,79 +1,104 @@
-"""Write metric depth for images or a video."""
+"""Write metric depth for images, a video or a bag."""
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from functools import lru_cache
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from tqdm import tqdm
 
 from mde_core.cli import options
+from mde_core.cli.reporting import report_problems, report_topics, stopping_cleanly
 from mde_core.content.framing import Framing
-from mde_core.errors import CalibrationError, InputError, MdeError
+from mde_core.errors import InputError
 from mde_core.estimator import DepthEstimator
-from mde_core.frame import DepthFrame
-from mde_core.io.files import atomic_path
-from mde_core.io.images import write_image
-from mde_core.io.inputs import Input, open_input
-from mde_core.io.video import VideoWriter
-from mde_core.outputs.grid import Grid
-from mde_core.outputs.preview import side_by_side
+from mde_core.io.bag.files import METADATA, STORAGE_NAME
+from mde_core.io.inputs import open_input
+from mde_core.io.source import Input
+from mde_core.outputs.savers import BAG_FILE, ArraySaver, BagSaver, PreviewSaver, Saver
+from mde_core.outputs.topics import TYPES
+from mde_core.playback import Answer, Playback
 
 RESULTS = ("depth/*.npy", "preview/*.jpg", "preview.mp4")
 RECORD = "predict.json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     options.add_input(parser)
-    parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="gets depth/NAME.npy"
-    )
+    add("--out", type=Path, required=True, metavar="DIR", help="gets depth/NAME.npy")
     options.add_calibration(parser)
     options.add_model(parser)
     options.add_framing(parser)
-    parser.add_argument(
-        "--preview", action="store_true", help="also save frame and depth side by side"
+    add("--preview", action="store_true", help="also save frame and depth side by side")
+    add("--bag", action="store_true", help="make DIR a ROS 2 bag of the node's topics instead")
+    add(
+        "--topics",
+        type=_topic_list,
+        metavar="A,B",
+        help=f"what --bag holds (default: all of {', '.join(TYPES)})",
     )
-    parser.add_argument("--overwrite", action="store_true", help="delete earlier results in DIR")
+    add("--overwrite", action="store_true", help="delete earlier results in DIR")
+    options.add_topics(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    source = open_input(args.input)
-    calibration = source.calibration(args.camera, args.fov)
+    if args.topics and not args.bag:
+        raise InputError("--topics says what --bag writes; to choose the input, use --image-topic")
+    source = open_input(args.input, options.reading(args))
+    report_topics(source)
     earlier = _earlier_results(args)
     estimator = DepthEstimator.load(
         args.model, args.backend, Framing.parse(args.crop, args.mask_file)
     )
-    if calibration is None and estimator.card.needs_calibration:
-        raise CalibrationError("the model needs the camera: give --camera YAML, or --fov DEG")
+    playback = Playback(estimator, source)
     print(estimator.describe(), file=sys.stderr)
 
-    written = refused = 0
-    with _previews(source, args.out) as save_preview:
+    savers: list[Saver] = []
+    outcomes: Counter[str] = Counter()
+    reasons: dict[str, str | None] = {}
+    with stopping_cleanly(), ExitStack() as stack:
         for item in tqdm(source, total=source.count or None, unit="frame"):
-            try:
-                frame = estimator(item.rgb, calibration)
-            except MdeError as error:
-                raise type(error)(f"frame {item.name}: {error}") from error
+            answer = playback(item)
             # Earlier results go only once there is something to replace them with.
-            if written == 0:
+            if not savers:
                 for path in earlier:
                     path.unlink()
-                _save_record(args, estimator, frame)
-            _save_depth(args.out / "depth" / f"{item.name}.npy", frame)
-            if args.preview:
-                save_preview(item.name, frame)
-            written, refused = written + 1, refused + (frame.refusal is not None)
-    note = f" ({refused} blank frames are all NaN)" if refused else ""
-    print(f"wrote {written} depth maps to {args.out / 'depth'}{note}")
+                _save_record(args, estimator, answer)
+                savers = [stack.enter_context(closing(each)) for each in _savers(args, source)]
+            for saver in savers:
+                saver.save(item, answer)
+            outcomes[answer.outcome] += 1
+            reasons.setdefault(answer.outcome, answer.rejection)
+    report_problems(source)
+    if dropped := outcomes.pop("dropped", 0):
+        print(f"warning: {dropped} frames have no depth ({reasons['dropped']})", file=sys.stderr)
+    note = f" ({outcomes['refused']} blank frames are all NaN)" if outcomes["refused"] else ""
+    print(
+        f"wrote {outcomes.total()} depth maps to {args.out / ('' if args.bag else 'depth')}{note}"
+    )
+
+
+def _topic_list(text: str) -> list[str]:
+    names = [name.strip("/").removeprefix("endoscope/") for name in text.replace(",", " ").split()]
+    if not names or not set(names) <= set(TYPES):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(TYPES)}")
+    return names
+
+
+def _savers(args: argparse.Namespace, source: Input) -> list[Saver]:
+    main = BagSaver(args.out, args.topics or list(TYPES)) if args.bag else ArraySaver(args.out)
+    return [main, PreviewSaver(args.out, source.frame_rate)] if args.preview else [main]
 
 
 def _earlier_results(args: argparse.Namespace) -> list[Path]:
-    earlier = [path for pattern in RESULTS for path in args.out.glob(pattern)]
+    patterns = (*RESULTS, BAG_FILE, METADATA) if _holds_our_bag(args.out) else RESULTS
+    earlier = [path for pattern in patterns for path in args.out.glob(pattern)]
+    for path in args.out.glob("*") if args.bag else ():
+        if path not in earlier and (path.name == METADATA or STORAGE_NAME.fullmatch(path.name)):
+            raise InputError(f"{path} belongs to another bag; choose another --out")
     if not earlier:
         return []
     # A data set's labels may be depth/*.npy too.
@@ -88,31 +113,21 @@ def _earlier_results(args: argparse.Namespace) -> list[Path]:
     return earlier
 
 
-def _save_record(args: argparse.Namespace, estimator: DepthEstimator, first: DepthFrame) -> None:
+def _holds_our_bag(out: Path) -> bool:
+    with suppress(OSError, msgspec.DecodeError):
+        record = msgspec.json.decode((out / RECORD).read_bytes(), type=dict)
+        return bool(record.get("bag")) and (out / BAG_FILE).is_file()
+    return False
+
+
+def _save_record(args: argparse.Namespace, estimator: DepthEstimator, first: Answer) -> None:
     args.out.mkdir(parents=True, exist_ok=True)
-    record = {"model": estimator.card, "backend": estimator.backend.name, "camera": first.camera}
+    record = {
+        "model": estimator.card,
+        "backend": estimator.backend.name,
+        "camera": first.frame.camera if first.frame else None,
+        "bag": args.bag,
+    }
     (args.out / RECORD).write_bytes(
         msgspec.json.format(msgspec.json.encode(record, enc_hook=float))
     )
-
-
-def _save_depth(path: Path, frame: DepthFrame) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path) as partial:
-        np.save(partial, frame.depth)
-
-
-@contextmanager
-def _previews(source: Input, out: Path) -> Iterator[Callable[[str, DepthFrame], None]]:
-    """A video for a video, and pictures otherwise."""
-    grid_for = lru_cache(maxsize=1)(Grid.reduced)
-
-    def save_picture(name: str, frame: DepthFrame) -> None:
-        (out / "preview").mkdir(exist_ok=True)
-        write_image(out / "preview" / f"{name}.jpg", side_by_side(frame, grid_for(frame.view)))
-
-    if source.frame_rate is None:
-        yield save_picture
-        return
-    with closing(VideoWriter(out / "preview.mp4", source.frame_rate)) as video:
-        yield lambda _, frame: video.write(side_by_side(frame, grid_for(frame.view)))

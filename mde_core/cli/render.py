@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mde_core.camera import Camera, FieldOfView
 from mde_core.cli import options
+from mde_core.cli.reporting import stopping_cleanly
 from mde_core.errors import InputError
 from mde_core.extras import needs_extra
 from mde_core.io.inputs import open_input
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="NIfTI, NRRD, or STL, PLY, OBJ in mm (default: a procedural tree)",
     )
     add("--out", type=Path, required=True, metavar="DIR", help="the sequence folder to make")
+    add("--bag", action="store_true", help="make DIR a ROS 2 bag instead")
     add("--label", type=int, help="the lumen's value, in a mask with several")
     add("--vary", action="store_true", help="make a new patient of it: size, rings and lesions")
     options.add_calibration(parser)
@@ -77,8 +79,10 @@ def run(args: argparse.Namespace) -> None:
         scatter=args.scatter,
         real=real,
         seed=args.seed,
+        as_bag=args.bag,
     )
-    written, outside = render_sequence(job, args.out)
+    with stopping_cleanly():
+        written, outside = render_sequence(job, args.out)
     note = f" ({outside} have no depth: their poses lie outside the airway)" if outside else ""
     print(f"wrote {written} simulated views to {args.out}{note}")
 

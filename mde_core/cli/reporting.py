@@ -1,9 +1,12 @@
 """Turns the product's errors into one line and an exit status."""
 
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from mde_core.errors import MdeError
+from mde_core.io.source import Input
 
 
 def report_errors(program: str, job: Callable[[], object]) -> int:
@@ -12,7 +15,28 @@ def report_errors(program: str, job: Callable[[], object]) -> int:
         job()
     except (MdeError, OSError) as error:
         print(f"{program}: {error}", file=sys.stderr)
-        return 1
+        return error.exit_status if isinstance(error, MdeError) else 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def report_topics(source: Input) -> None:
+    if source.topics:
+        roles = ", ".join(f"{role} on {topic}" for role, topic in source.topics.items())
+        print(f"{source.path}: {source.count} frames; {roles}", file=sys.stderr)
+
+
+def report_problems(source: Input) -> None:
+    for problem in source.problems():
+        print(f"warning: {source.path}: {problem}", file=sys.stderr)
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """SIGTERM acts as Ctrl-C does, so that open files get their endings."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,1 +1,1 @@
-"""Scores against true depth."""
+"""Scores of depth, with the truth or without it, and the report."""

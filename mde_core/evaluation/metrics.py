@@ -1,24 +1,42 @@
 """Depth errors, with no rescaling, on pixels whose truth lies between 1 and 100 mm."""
 
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.units import MM
 
-NEAREST, FARTHEST = 1 * MM, 100 * MM
+BAND_EDGES_MM = (1, 5, 10, 20, 30, 50, 100)
+NEAREST, FARTHEST = BAND_EDGES_MM[0] * MM, BAND_EDGES_MM[-1] * MM
+DELTAS = (1.25, 1.25**2, 1.25**3)
+SILOG_LAMBDA = 0.5
+SCALE_SAMPLES = 2**18
+STRIP = 2**16  # Pixels at a time, so that the work stays in the processor's cache.
+# A pixel's place is its band (0 is unknown, and the last out of range) plus a bit for each region.
+BANDS = len(BAND_EDGES_MM) + 1
+# Its grade is 0 if it has no answer, and else 1 plus the number of DELTAS that it meets.
+GRADES = len(DELTAS) + 2
+TERMS = 8
 
 
-@dataclass(frozen=True)
-class Scores:
-    d1: float  # An unanswered pixel is a miss. The errors below are over answered pixels.
-    absrel: float
-    rmse_mm: float
-    mae_mm: float
-    shape_absrel: float  # After one median scale for the frame.
-    answered: float
+class Scores(NamedTuple):
+    """One that cannot be had is NaN."""
+
+    d1: float = np.nan  # An unanswered pixel is a miss. The errors below are over answered pixels.
+    d2: float = np.nan
+    d3: float = np.nan
+    absrel: float = np.nan
+    sqrel_mm: float = np.nan
+    rmse_mm: float = np.nan
+    mae_mm: float = np.nan
+    silog: float = np.nan
+    bias_mm: float = np.nan  # Positive if the wall is nearer than the model says.
+    shape_absrel: float = np.nan  # After one median scale for the frame.
+    answered: float = np.nan
 
     def __str__(self) -> str:
         return (
@@ -28,28 +46,122 @@ class Scores:
         )
 
 
+@dataclass(frozen=True)
+class FrameScores:
+    overall: Scores
+    regions: dict[str, Scores]
+    bands: list[Scores]
+    beyond_range: int  # Pixels whose truth is.
+    false_surfaces: int  # Those of them that the model puts within range.
+
+
 def score_frame(depth: Array, truth: Array) -> Scores:
-    """A score that the frame cannot give is NaN."""
-    known = (truth > NEAREST) & (truth <= FARTHEST)
-    if not known.any():
-        return Scores(*[np.nan] * 6)
-    answered = known & np.isfinite(depth) & (depth > 0)
-    if not answered.any():
-        return Scores(0.0, np.nan, np.nan, np.nan, np.nan, 0.0)
-    ratio = depth[answered] / truth[answered]
-    error = (depth[answered] - truth[answered]) / MM
-    scale = np.median(depth[answered]) / np.median(truth[answered])
-    return Scores(
-        d1=float((np.maximum(ratio, 1 / ratio) < 1.25).sum() / known.sum()),
-        absrel=float(np.abs(ratio - 1).mean()),
-        rmse_mm=float(np.sqrt(np.square(error).mean())),
-        mae_mm=float(np.abs(error).mean()),
-        shape_absrel=float(np.abs(ratio / scale - 1).mean()),
-        answered=float(answered.sum() / known.sum()),
+    return score_in_detail(depth, truth, {}).overall
+
+
+def score_in_detail(depth: Array, truth: Array, regions: Mapping[str, Array]) -> FrameScores:
+    depth, truth = (np.ascontiguousarray(each, np.float32).ravel() for each in (depth, truth))
+    masks = [mask.ravel().view(np.uint8) for mask in regions.values()]
+    scale = _median_scale(depth, truth)
+    table = np.zeros((BANDS << len(masks), GRADES + TERMS))
+    false_surfaces = 0
+    with np.errstate(all="ignore"):
+        for start in range(0, len(depth), STRIP):
+            strip = np.s_[start : start + STRIP]
+            false_surfaces += _add_strip(
+                table, depth[strip], truth[strip], [mask[strip] for mask in masks], scale
+            )
+    by_regions = table.reshape(-1, BANDS, GRADES + TERMS)
+    in_range, bits = by_regions[:, 1:-1], np.arange(len(by_regions))
+    return FrameScores(
+        overall=_scores(in_range.sum(axis=(0, 1))),
+        regions={
+            name: _scores(in_range[bits >> bit & 1 == 1].sum(axis=(0, 1)))
+            for bit, name in enumerate(regions)
+        },
+        bands=[_scores(band) for band in in_range.sum(axis=0)],
+        beyond_range=int(by_regions[:, -1, :GRADES].sum()),
+        false_surfaces=false_surfaces,
     )
 
 
 def mean_scores(frames: Iterable[Scores]) -> Scores:
     """Each score's mean over the frames that have it."""
-    table = np.ma.masked_invalid(np.array([astuple(frame) for frame in frames]).reshape(-1, 6))
+    table = np.ma.masked_invalid(np.array(list(frames)).reshape(-1, len(Scores._fields)))
     return Scores(*np.ma.filled(table.mean(axis=0), np.nan).tolist())
+
+
+def has_distance(depth: Array) -> Array:
+    return (depth > 0) & (depth < np.inf)
+
+
+def is_scored(truth: Array) -> Array:
+    return (truth > np.float32(NEAREST)) & (truth <= np.float32(FARTHEST))
+
+
+def _median_scale(depth: Array, truth: Array) -> float:
+    # A step that shared a factor with the width would sample only some of the columns.
+    step = next((n for n in (1, 7, 31, 127) if len(depth) <= n * SCALE_SAMPLES), 257)
+    depth, truth = depth[::step].copy(), truth[::step].copy()
+    both = has_distance(depth) & is_scored(truth)
+    return float(np.median(depth[both]) / np.median(truth[both])) if both.any() else np.nan
+
+
+def _add_strip(table: Array, depth: Array, truth: Array, masks: list[Array], scale: float) -> int:
+    """Adds to each place's counts by grade and sums of terms. Returns the false surfaces."""
+    place = np.zeros(len(depth), np.uint8)
+    for edge in BAND_EDGES_MM:
+        beyond = truth > np.float32(edge * MM)
+        place += beyond.view(np.uint8)
+    for bit, mask in enumerate(masks):
+        place += mask * np.uint8(BANDS << bit)
+    answered, ratio = has_distance(depth), depth / truth
+    log_ratio = cv2.log(ratio).ravel()
+    spread, grade = np.abs(log_ratio), np.ones(len(depth), np.uint8)
+    for delta in DELTAS:
+        grade += (spread < np.float32(np.log(delta))).view(np.uint8)
+    grade *= answered.view(np.uint8)
+
+    sizes = [len(table), GRADES]
+    planes = [place[None], grade[None]]
+    table[:, :GRADES] += cv2.calcHist(planes, [0, 1], None, sizes, [0, sizes[0], 0, sizes[1]])
+
+    error, relative = depth - truth, ratio - 1
+    terms = (
+        np.abs(relative),
+        error * relative,
+        error * error,
+        np.abs(error),
+        log_ratio * log_ratio,
+        log_ratio,
+        error,
+        np.abs(ratio * np.float32(1 / scale) - 1),
+    )
+    # Neighbours mostly share a place, so whole runs are summed, with no mask for each place.
+    place *= answered.view(np.uint8)
+    starts = np.concatenate([[0], np.flatnonzero(place[1:] != place[:-1]) + 1])
+    places = place[starts].astype(int)
+    for column, term in enumerate(terms, GRADES):
+        table[:, column] += np.bincount(places, np.add.reduceat(term, starts), len(table))
+    return int(np.count_nonzero(beyond & answered & (depth <= np.float32(FARTHEST))))
+
+
+def _scores(row: Array) -> Scores:
+    grades, sums = row[:GRADES].tolist(), row[GRADES:]
+    known, answered = sum(grades), sum(grades[1:])
+    if not answered:
+        return Scores(0.0, 0.0, 0.0, answered=0.0) if known else Scores()
+    absrel, sqrel, square, absolute, log_square, log, bias, aligned = (sums / answered).tolist()
+    return Scores(
+        d1=grades[4] / known,
+        d2=sum(grades[3:]) / known,
+        d3=sum(grades[2:]) / known,
+        absrel=absrel,
+        sqrel_mm=sqrel / MM,
+        rmse_mm=square**0.5 / MM,
+        mae_mm=absolute / MM,
+        silog=max(log_square - SILOG_LAMBDA * log**2, 0) ** 0.5,
+        bias_mm=bias / MM,
+        shape_absrel=aligned,
+        answered=answered / known,
+    )

@@ -15,30 +15,37 @@ from mde_core.extraction.selection import SIDE, Glance, judge
 from mde_core.io import sequence
 from mde_core.io.files import atomic_folder
 from mde_core.io.images import write_image
-from mde_core.io.inputs import Input
+from mde_core.io.source import Input
 from mde_core.view import ModelView
 from mde_core.view_finder import ViewFinder
 
 
-def extract_frames(
-    source: Input, calibration: Calibration | None, framing: Framing, out: Path, every: int = 1
-) -> Counter[str]:
+def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -> Counter[str]:
     """Write a sequence folder, and count the frames by verdict."""
     find_view = ViewFinder(SIDE, framing, "square_crop")
     glances: list[Glance | None] = []
-    views: dict[Rectangle, ModelView] = {}
+    lenses: list[Calibration | None] = []
+    views: dict[tuple[Calibration | None, Rectangle], ModelView] = {}
     for frame in tqdm(source, f"judge {source.path.name}", source.count or None, unit="frame"):
-        view, has_picture = find_view(frame.rgb, calibration)
+        view, has_picture = find_view(frame.rgb, frame.calibration)
+        lenses.append(frame.calibration)
         image, valid = view.from_frame(frame.rgb), view.from_frame.valid
         if has_picture and not is_flat(image, valid):
-            views[view.box] = view
+            views[frame.calibration, view.box] = view
             glances.append(Glance.of(image, valid, view.box))
         else:
             glances.append(None)
     if not views:
         raise InputError(f"{source.path}: every frame is blank")
-    verdicts, box = judge(glances, every)
-    view, (x, y, width, height) = views[box], box
+    # A bag may hold several calibrations, and a sequence has one.
+    pairs = list(zip(lenses, glances, strict=True))
+    usual = Counter(lens for lens, glance in pairs if glance).most_common(1)[0][0]
+    verdicts, box = judge([glance if lens == usual else None for lens, glance in pairs], every)
+    verdicts = [
+        verdict if lens == usual else "with another calibration"
+        for lens, verdict in zip(lenses, verdicts, strict=True)
+    ]
+    view, (x, y, width, height) = views[usual, box], box
     inside = np.s_[y : y + height, x : x + width]
     with atomic_folder(out) as folder:
         (folder / sequence.IMAGES).mkdir()

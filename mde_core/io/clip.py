@@ -1,6 +1,7 @@
 """A clip: the files of one sequence, from a sequence folder or from a split file."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -9,7 +10,7 @@ from mde_core.arrays import Array
 from mde_core.camera import Camera
 from mde_core.errors import InputError
 from mde_core.io import sequence
-from mde_core.io.images import list_images, read_pixels, read_rgb
+from mde_core.io.images import list_images, read_rgb
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,8 @@ class Clip:
         images = list_images(folder / sequence.IMAGES)
         if not images:
             raise InputError(f"{folder / sequence.IMAGES} holds no images")
-        labels = [sequence.label_path(image) for image in images] if labelled else None
-        camera = folder / sequence.CAMERA
-        return cls(folder, images, labels, camera if camera.is_file() else None)
+        labels = list(map(sequence.Labels(folder).find, images)) if labelled else None
+        return cls(folder, images, labels, sequence.camera_file(folder))
 
     def camera(self) -> Camera | None:
         return Camera.from_yaml(self.camera_file) if self.camera_file else None
@@ -49,14 +49,11 @@ class Clip:
         )
 
     def region(self, index: int, kind: str, shape: tuple[int, ...]) -> Array | None:
-        """A frame's `mask` if the clip has masks, or its `boundary` if the frame has one."""
-        path = sequence.label_path(self.images[index], kind)
-        if not (self.folder / kind).is_dir() or (kind == sequence.BOUNDARY and not path.exists()):
-            return None
-        pixels = read_pixels(path)
-        if pixels.shape[:2] != shape:
-            raise InputError(f"{path} and its frame differ in size")
-        return pixels.reshape(*shape, -1)[..., :3].max(axis=-1) > 0
+        return self._finder.region(self.images[index], kind, shape)
+
+    @cached_property
+    def _finder(self) -> sequence.Labels:
+        return sequence.Labels(self.folder)
 
 
 def find_clips(root: Path, labelled: bool) -> list[Clip]:

@@ -1,6 +1,7 @@
-"""Writing files so that nothing is lost: no half-written file, no silent overwrite."""
+"""Listing files, and writing them with no half-written file and no silent overwrite."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,16 @@ from pathlib import Path
 from mde_core.errors import InputError
 
 STAGING = ".partial"
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """A folder's entries in natural order (2 before 10), without hidden ones."""
+
+    def natural(path: Path) -> tuple[list[int | str], str]:
+        parts = re.split(r"([0-9]+)", path.stem.lower())
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+
+    return sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=natural)
 
 
 @contextmanager

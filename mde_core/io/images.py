@@ -1,6 +1,5 @@
 """Image files. Colour is RGB everywhere inside."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import InputError
-from mde_core.io.files import atomic_path
+from mde_core.io.files import atomic_path, visible_files
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 
@@ -77,11 +76,4 @@ def write_image(path: Path, pixels: Array, jpeg_quality: int = 95) -> None:
 
 
 def list_images(folder: Path) -> list[Path]:
-    """A folder's images in natural order (2 before 10), without hidden files."""
-
-    def natural(path: Path) -> tuple[list[int | str], str]:
-        parts = re.split(r"([0-9]+)", path.stem.lower())
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
-
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted((path for path in visible if path.suffix.lower() in IMAGE_SUFFIXES), key=natural)
+    return [path for path in visible_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]

@@ -1,90 +1,90 @@
-"""INPUT: an image, a folder of images, a sequence folder or a video."""
+"""Works out what kind of INPUT a path is: images, a sequence, a C3VD folder, a video or a bag."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from mde_core.arrays import Array
-from mde_core.camera import Calibration, Camera, FieldOfView
 from mde_core.errors import InputError
-from mde_core.io import sequence
-from mde_core.io.images import IMAGE_SUFFIXES, list_images, read_rgb
+from mde_core.io import c3vd, sequence
+from mde_core.io.bag.files import METADATA, BagFiles, find_bags
+from mde_core.io.files import visible_files
+from mde_core.io.image_source import open_folder, open_images
+from mde_core.io.images import IMAGE_SUFFIXES, list_images
+from mde_core.io.source import Input, InputFrame, Loader, Reading
 from mde_core.io.video import VideoReader
 
-
-@dataclass(frozen=True)
-class InputFrame:
-    name: str
-    rgb: Array
-    seconds: float | None = None  # From the start of a video.
-    label: Path | None = None  # Its true depth, in a labelled sequence.
+VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".webm", ".wmv", ".mts"}
 
 
-@dataclass(frozen=True)
-class Input:
-    path: Path
-    count: int  # A video's container may misstate it, or give 0.
-    frame_rate: float | None  # Only a video has one.
-    _read: Callable[[], Iterator[InputFrame]]
-    pixel_aspect: float = 1.0
-
-    def __iter__(self) -> Iterator[InputFrame]:
-        """Frames in order. The next one is decoded while the caller works on this one."""
-        frames = self._read()
-        with ThreadPoolExecutor(1) as pool:
-            upcoming = pool.submit(next, frames, None)
-            while (frame := upcoming.result()) is not None:
-                upcoming = pool.submit(next, frames, None)
-                yield frame
-
-    def calibration(self, camera_file: Path | None, fov_deg: float | None) -> Calibration | None:
-        """What the user gave, or else the folder's own `camera.yaml`."""
-        if fov_deg is not None:
-            return FieldOfView(fov_deg, self.pixel_aspect)
-        own = self.path / sequence.CAMERA
-        camera_file = camera_file or (own if own.is_file() else None)
-        return Camera.from_yaml(camera_file) if camera_file else None
+def open_input(path: Path, reading: Reading | None = None) -> Input:
+    found = _find(path)
+    if found != [path] and not (len(found) == 1 and isinstance(found[0], BagFiles)):
+        names = [str(each if isinstance(each, Path) else each.path) for each in found[:5]]
+        raise InputError(f"{path} holds no images of its own; name one of: {', '.join(names)}")
+    return _open(found[0], reading or Reading())
 
 
-def open_input(path: Path) -> Input:
-    if path.is_dir():
-        images = _folder_images(path)
-    elif not path.is_file():
+def open_inputs(paths: list[Path], reading: Reading) -> list[Input]:
+    """A folder of sequences, bags or videos stands for all of them."""
+    found = {
+        (each if isinstance(each, Path) else each.parts[0][0]).resolve(): each
+        for path in paths
+        for each in _find(path)
+    }
+    return [_open(each, reading) for each in found.values()]
+
+
+def _find(path: Path) -> list[Path | BagFiles]:
+    if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    elif path.suffix.lower() in IMAGE_SUFFIXES:
-        images = [path]
-    else:
-        video = VideoReader(path)
-        return Input(
-            path, video.count, video.frame_rate, partial(_video_frames, video), video.pixel_aspect
-        )
-    return Input(path, len(images), None, partial(_image_frames, images))
+    if not path.is_dir():
+        return [*find_bags(path)] or [path]
+    if list_images(path) and not _is_bag(path):
+        return [path]
+    if found := _recordings(path):
+        return found
+    raise InputError(f"{path} holds no images, videos or bags")
 
 
-def _folder_images(folder: Path) -> list[Path]:
-    images = list_images(
-        folder / sequence.IMAGES if (folder / sequence.IMAGES).is_dir() else folder
-    )
-    if not images:
-        inside = sorted(str(found.parent) for found in folder.glob(f"*/{sequence.IMAGES}"))
-        hint = f"; name one of its sequences: {', '.join(inside[:5])}" if inside else ""
-        raise InputError(f"{folder} holds no images{hint}")
-    stem, count = Counter(image.stem for image in images).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{folder} holds {count} images named {stem}, whose results would collide")
-    return images
+def _is_bag(folder: Path) -> bool:
+    return (folder / METADATA).is_file() and bool(find_bags(folder))
 
 
-def _image_frames(images: list[Path]) -> Iterator[InputFrame]:
-    for image in images:
-        label = sequence.label_path(image)
-        labelled = image.parent.name == sequence.IMAGES and label.is_file()
-        yield InputFrame(image.stem, read_rgb(image), label=label if labelled else None)
+def _recordings(folder: Path) -> list[Path | BagFiles]:
+    if (folder / sequence.IMAGES).is_dir() or c3vd.colour_images(folder):
+        return [folder]
+    found: list[Path | BagFiles] = [*find_bags(folder)]
+    for child in () if _is_bag(folder) else visible_files(folder):
+        if child.is_dir():
+            found += _recordings(child)
+        elif child.suffix.lower() in VIDEO_SUFFIXES:
+            found.append(child)
+    return found
 
 
-def _video_frames(video: VideoReader) -> Iterator[InputFrame]:
-    for index, (seconds, rgb) in enumerate(video):
-        yield InputFrame(f"{index:06d}", rgb, seconds)
+def _open(path: Path | BagFiles, reading: Reading) -> Input:
+    if isinstance(path, BagFiles):
+        # Its libraries take a tenth of a second to import.
+        from mde_core.io.bag.source import open_bag
+
+        return open_bag(path, reading)
+    if reading.recorded:
+        raise InputError(f"{path} is not a bag, so it holds no recorded depth")
+    if path.is_dir():
+        return open_folder(path, reading)
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return open_images(path, [path], reading)
+    if path.suffix.lower() == ".bag":
+        raise InputError(f"{path} is a ROS 1 bag; make a ROS 2 bag of it with rosbags-convert")
+    return _open_video(path, reading)
+
+
+def _open_video(path: Path, reading: Reading) -> Input:
+    video = VideoReader(path)
+    calibration = reading.calibration(pixel_aspect=video.pixel_aspect)
+
+    def loaders() -> Iterator[Loader]:
+        for index, (seconds, rgb) in enumerate(video):
+            yield partial(InputFrame, f"{index:06d}", rgb, calibration, seconds)
+
+    return Input(path, video.count, loaders, calibration is not None, video.frame_rate)

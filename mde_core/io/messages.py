@@ -53,25 +53,30 @@ def _decode_raw(message: Any) -> Array:
     if encoding not in ENCODINGS:
         raise InputError(f"the encoding {encoding[:32]!r} is not supported; publish rgb8 or bgr8")
     channels, size, conversion = ENCODINGS[encoding]
-    width, rows, step = message.width, message.height, message.step
+    planar = encoding.startswith("nv")
+    if ((planar or channels == 2) and message.width % 2) or (planar and message.height % 2):
+        raise InputError(f"{encoding} needs even sides, not {message.width}x{message.height}")
+    stored = stored_pixels(message, f"u{size}", channels, planar)
+    pixels = to_8_bit(np.ascontiguousarray(stored, f"=u{size}"))
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def stored_pixels(message: Any, kind: str, channels: int = 1, planar: bool = False) -> Array:
+    """An Image's data as rows x width x channels, in place. `kind` is NumPy's name for a value."""
+    dtype = np.dtype(f"{'>' if message.is_bigendian else '<'}{kind}")
+    width, rows, step, size = message.width, message.height, message.step, dtype.itemsize
     if not (2 <= width <= MAX_SIDE and 2 <= rows <= MAX_SIDE):
         raise InputError(f"the image size {width}x{rows} is outside 2 to {MAX_SIDE} px")
-    planar = encoding.startswith("nv")
-    if ((planar or channels == 2) and width % 2) or (planar and rows % 2):
-        raise InputError(f"{encoding} needs even sides, not {width}x{rows}")
     if planar:
         # Some drivers count the chroma plane into `step`, to keep step x height the data's size.
         step = width if 2 * step == 3 * width and len(message.data) == step * rows else step
         rows += rows // 2
     if step < width * channels * size:
-        raise InputError(f"step is {step}, less than a row of {width} {encoding} pixels")
+        raise InputError(f"step is {step}, less than a row of {width} {message.encoding} pixels")
     if len(message.data) < step * rows:
         raise InputError(f"data holds {len(message.data)} bytes, and the image needs {step * rows}")
-    dtype = np.dtype(f"{'>' if message.is_bigendian else '<'}u{size}")
     shape, strides = (rows, width, channels), (step, channels * size, size)
-    stored = np.ndarray(shape, dtype, message.data, strides=strides)
-    pixels = to_8_bit(np.ascontiguousarray(stored, dtype.newbyteorder("=")))
-    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+    return np.ndarray(shape, dtype, message.data, strides=strides)
 
 
 def _decode_compressed(message: Any) -> Array:

@@ -1,6 +1,8 @@
 """The sequence folder: `images/`, `depth/`, `camera.yaml` and more (docs/formats.md)."""
 
+import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import InputError
+from mde_core.io.files import visible_files
 from mde_core.io.images import read_pixels, write_image
 from mde_core.units import MM
 
@@ -30,8 +33,54 @@ def find_sequences(root: Path) -> list[Path]:
 
 
 def label_path(image: Path, kind: str = DEPTH) -> Path:
-    """Where a label of a sequence's image lies."""
+    """Where a label of a sequence's image is written."""
     return image.parent.parent / kind / f"{image.stem}.png"
+
+
+def camera_file(folder: Path) -> Path | None:
+    """The folder's own calibration, however its name is spelt."""
+    if (folder / CAMERA).is_file():
+        return folder / CAMERA
+    spelt = [path for path in folder.iterdir() if path.name.lower() in (CAMERA, "camera.yml")]
+    return min(spelt, default=None)
+
+
+class Labels:
+    """Finds an image's labels, also where `7.jpg` has `0007.PNG`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._by_kind: dict[str, dict[str, list[Path]]] = {}
+
+    def find(self, image: Path, kind: str = DEPTH) -> Path:
+        """Where the label is, or else where it should be."""
+        if (usual := label_path(image, kind)).is_file() or not usual.parent.is_dir():
+            return usual
+        labels = [path for path in self._alike(image, kind) if path.suffix.lower() == ".png"]
+        is_certain = len(labels) == 1 and len(self._alike(image, IMAGES)) == 1
+        return labels[0] if is_certain else usual
+
+    def region(self, image: Path, kind: str, shape: tuple[int, ...]) -> Array | None:
+        """A frame's `mask` if the sequence has masks, or its `boundary` if the frame has one."""
+        path = self.find(image, kind)
+        if not (self._folder / kind).is_dir() or (kind == BOUNDARY and not path.exists()):
+            return None
+        pixels = read_pixels(path)
+        if pixels.shape[:2] != shape:
+            raise InputError(f"{path} and its frame differ in size")
+        return pixels > 0 if pixels.ndim == 2 else pixels[..., :3].max(axis=-1) > 0
+
+    def _alike(self, image: Path, kind: str) -> list[Path]:
+        if kind not in self._by_kind:
+            by_name = defaultdict(list)
+            for path in visible_files(image.parent.parent / kind):
+                by_name[_unpadded(path)].append(path)
+            self._by_kind[kind] = by_name
+        return self._by_kind[kind].get(_unpadded(image), [])
+
+
+def _unpadded(path: Path) -> str:
+    return re.sub(r"(?<![0-9.])0+(?=[0-9])", "", path.stem)
 
 
 def read_depth(path: Path) -> Array:

@@ -18,6 +18,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
+def printable(name: str) -> str:
+    """A file's name need not be UTF-8, and reports must be."""
+    return name.encode(errors="replace").decode()
+
+
 class _StringLoader(yaml.BaseLoader):
     def construct_scalar(self, node: yaml.ScalarNode) -> Any:
         unquoted = node.style is None

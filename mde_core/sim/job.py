@@ -1,4 +1,4 @@
-"""One `mde render`: anatomy and poses in, a sequence folder out."""
+"""One `mde render`: anatomy and poses in, a sequence folder or a bag out."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,8 +12,8 @@ from mde_core.errors import InputError
 from mde_core.io import sequence
 from mde_core.io.files import require_empty
 from mde_core.io.images import write_image
-from mde_core.io.inputs import Input
 from mde_core.io.poses import Poses
+from mde_core.io.source import Input
 from mde_core.sim.airway import Airway
 from mde_core.sim.alignment import overlay, poses_for_frames
 from mde_core.sim.look import Look
@@ -22,7 +22,7 @@ from mde_core.sim.renderer import LabelledView, Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import fly_through, scatter
 from mde_core.sim.variation import procedural_airway, varied
-from mde_core.sim.writer import write_sequence
+from mde_core.sim.writer import write_bag, write_sequence
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class RenderJob:
     scatter: bool = False
     real: Input | None = None  # The frames that `poses` belong to.
     seed: int = 0
+    as_bag: bool = False
 
 
 def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
@@ -49,6 +50,10 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
         listing = [(frame.name, frame.seconds) for frame in job.real]
         names = [name for name, _ in listing]
         poses = poses_for_frames(poses, [seconds for _, seconds in listing])
+    if job.as_bag and not (
+        0 <= poses.times[0] <= poses.times[-1] < 2**31 and (np.diff(poses.times) > 0).all()
+    ):
+        raise InputError("for a bag, the poses' times must be seconds that rise from 0 or later")
     renderer = Renderer(airway)
     outside = renderer.outside(poses) if job.poses else np.zeros(len(poses), bool)
     if outside.mean() > 0.5:
@@ -70,9 +75,11 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     write_surface(out / sequence.SURFACE, airway.surface)
     # The matrix products are too small to gain from BLAS threads.
     with threadpool_limits(1):
-        write_sequence(
-            out, job.scope.camera, poses, tqdm(views, total=len(poses), unit="view"), names
-        )
+        views = tqdm(views, total=len(poses), unit="view")
+        if job.as_bag:
+            write_bag(out, job.scope.camera, poses, views)
+        else:
+            write_sequence(out, job.scope.camera, poses, views, names)
     return len(poses), int(outside.sum())
 
 

@@ -1,6 +1,7 @@
-"""Saves rendered views as a sequence folder."""
+"""Saves rendered views as a sequence folder or as a bag."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -8,9 +9,11 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.camera import Camera
-from mde_core.io import sequence
+from mde_core.io import fields, sequence
 from mde_core.io.images import write_image
 from mde_core.io.poses import Poses, write_poses
+from mde_core.io.source import Header, Pose
+from mde_core.outputs.topics import NAMESPACE, TRUTH
 from mde_core.sim.renderer import LabelledView
 
 
@@ -31,6 +34,23 @@ def write_sequence(
         write_image(image, view.rgb, view.look.sensor.jpeg_quality)
         sequence.write_depth(sequence.label_path(image), view.depth)
         write_image(sequence.label_path(image, sequence.BOUNDARY), _tumour_rim(view))
+
+
+def write_bag(folder: Path, camera: Camera, poses: Poses, views: Iterable[LabelledView]) -> None:
+    from mde_core.io.bag.writer import BagWriter
+
+    rows = zip(views, poses.times.tolist(), poses.positions, poses.quaternions, strict=True)
+    with closing(BagWriter(folder / "views_0.mcap")) as bag:
+        for view, seconds, position, quaternion in rows:
+            header = Header.at(seconds)
+            messages = {
+                "camera_info": fields.camera_info(camera),
+                "image_raw/compressed": fields.jpeg(view.rgb, view.look.sensor.jpeg_quality),
+                TRUTH: fields.image(view.depth.astype(np.float32)),
+                "truth/boundary": fields.image(_tumour_rim(view)),
+                "pose": fields.pose(Pose(tuple(position), tuple(quaternion), "world"), header),
+            }
+            bag.write(header, {f"{NAMESPACE}/{name}": each for name, each in messages.items()})
 
 
 def _tumour_rim(view: LabelledView) -> Array:

@@ -1,7 +1,5 @@
 """Scores and pictures of a network in training, through the path that inference takes."""
 
-from dataclasses import asdict
-
 import numpy as np
 import torch
 from msgspec.structs import replace
@@ -23,11 +21,11 @@ def validate(network: nn.Module, card: ModelCard, data: Data, is_last: bool) -> 
     # Validation may use any scope, also one that the finished model will refuse.
     estimator = DepthEstimator(TorchBackend(network, replace(card, fov_deg=ANY_FOV, scope=None)))
     overall, boundary = score_clips(estimator, data.validation.clips)
-    scores = asdict(overall) | {"boundary_rmse_mm": boundary.rmse_mm}
+    scores = overall._asdict() | {"boundary_rmse_mm": boundary.rmse_mm}
     text = f"validation {overall}"
     if is_last and data.held_out.clips:
         held_out = score_clips(estimator, data.held_out.clips)[0]
-        scores |= {f"val_real_{name}": value for name, value in asdict(held_out).items()}
+        scores |= {f"val_real_{name}": value for name, value in held_out._asdict().items()}
         text += f"; val_real {held_out}"
     shown = {"validation": data.validation, "unlabelled": data.real}
     pictures = {name: _sheet(network, card, each) for name, each in shown.items() if len(each)}

@@ -4,7 +4,10 @@ from mde_core.evaluation.metrics import Scores
 
 
 def test_the_table_gives_spread_and_names_what_was_not_run(tmp_path):
-    seeds = [(Scores(d1, 0.2, 4, 0, 0, 1), Scores(0.5, 0.3, 6, 0, 0, 1)) for d1 in (0.6, 0.7, 0.8)]
+    seeds = [
+        (Scores(d1, absrel=0.2, rmse_mm=4, answered=1), Scores(0.5, absrel=0.3, rmse_mm=6))
+        for d1 in (0.6, 0.7, 0.8)
+    ]
     results = [Result("Proposed", "DINOv2", seeds), Result("Zero-shot", "none", [])]
     *_, proposed, missing = write_tables(results, tmp_path / "table").splitlines()
     assert proposed.startswith("| Proposed | DINOv2 | 3 | 0.700 ± 0.100 | 0.200 ± 0.000 | 4.00 ± ")

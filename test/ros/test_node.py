@@ -10,7 +10,7 @@ from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
-from ros_rig import CAMERA, RGB, values_of
+from ros_rig import CAMERA, RGB, camera_info_message, image_message, values_of
 from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import Header
 
@@ -19,7 +19,7 @@ from mde_core.io.images import decode_rgb, encode_image
 from mde_core.io.messages import decode_camera_info
 from mde_core.runtime.openvino_backend import OpenVinoBackend
 from mde_ros import outputs
-from mde_ros.messages import camera_info_message, depth_pixels, image_message
+from mde_ros.messages import depth_pixels
 from mde_ros.parameters import Settings
 
 CONFIG = Path(__file__).parents[2] / "config"

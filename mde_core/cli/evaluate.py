@@ -1,0 +1,129 @@
+"""Score and compare models on bags, sequences or videos, and write a report."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from mde_core.cli import options
+from mde_core.cli.reporting import report_problems, report_topics, stopping_cleanly
+from mde_core.content.framing import Framing
+from mde_core.errors import InputError, ThresholdError
+from mde_core.estimator import DepthEstimator
+from mde_core.evaluation.contenders import Contender, Model, Recorded
+from mde_core.evaluation.frame_table import FrameTable
+from mde_core.evaluation.run import evaluate, short_names
+from mde_core.evaluation.summary import Summary, summarise
+from mde_core.evaluation.thresholds import Threshold
+from mde_core.io.files import atomic_path
+from mde_core.io.inputs import open_inputs
+
+FILES = ("metrics.json", "frames.csv", "report.html")
+BUNDLED = Path("bundled")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="bags, sequence folders, C3VD folders, videos, or folders of these",
+    )
+    add("--out", type=Path, required=True, metavar="DIR", help=f"gets {', '.join(FILES)}")
+    options.add_calibration(parser)
+    add(
+        "--model",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="M",
+        help=f"a model file, or {BUNDLED} (the default); repeat it to compare models",
+    )
+    options.add_backend(parser)
+    add("--recorded", action="store_true", help="score the depth that was recorded in the bags")
+    add("--depth-topic", metavar="TOPIC", help="the same, and names its topic")
+    options.add_framing(parser)
+    for option, side, example in (("--min", "below", "d1=0.8"), ("--max", "above", "absrel=0.2")):
+        add(
+            option,
+            type=_threshold(is_maximum=option == "--max"),
+            action="append",
+            default=[],
+            metavar="SCORE=VALUE",
+            help=f"exit with {ThresholdError.exit_status} if a score is {side} this ({example})",
+        )
+    add("--overwrite", action="store_true", help="replace an earlier evaluation in DIR")
+    options.add_topics(parser, truth=True)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mde_core.evaluation.report.page import render_page
+
+    paths = [args.out / name for name in FILES]
+    if not args.overwrite and (earlier := [path for path in paths if path.exists()]):
+        raise InputError(f"{earlier[0]} exists; add --overwrite or choose another --out")
+    reading = replace(options.reading(args), recorded=args.recorded or bool(args.depth_topic))
+    sources = open_inputs(args.inputs, reading)
+    contenders = _contenders(args, reading.recorded)
+    for source in sources:
+        report_topics(source)
+
+    args.out.mkdir(parents=True, exist_ok=True)
+    with stopping_cleanly(), ExitStack() as stack:
+        metrics, table, page = (stack.enter_context(atomic_path(path)) for path in paths)
+        with table.open("w", newline="", encoding="utf-8") as file:
+            results = evaluate(sources, contenders, FrameTable(file))
+        summary = summarise(results, reading.tolerance)
+        failures = (
+            limit.failure(model) for model in summary["models"] for limit in args.min + args.max
+        )
+        summary["failures"] = list(filter(None, failures))
+        metrics.write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
+        page.write_text(render_page(results, summary), encoding="utf-8")
+    for source in sources:
+        report_problems(source)
+    print(*_in_brief(summary), f"The report: {paths[-1]}", sep="\n")
+    if summary["failures"]:
+        raise ThresholdError("; ".join(summary["failures"]))
+
+
+def _threshold(is_maximum: bool) -> Callable[[str], Threshold]:
+    def threshold(text: str) -> Threshold:
+        try:
+            return Threshold.parse(text, is_maximum)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return threshold
+
+
+def _contenders(args: argparse.Namespace, recorded: bool) -> list[Contender]:
+    framing = Framing.parse(args.crop, args.mask_file)
+    files = list(dict.fromkeys(args.model or [BUNDLED] * (not recorded)))
+    contenders: list[Contender] = [
+        Model(name, DepthEstimator.load(None if file == BUNDLED else file, args.backend, framing))
+        for name, file in zip(short_names(files), files, strict=True)
+    ]
+    contenders += [Recorded(framing)] * recorded
+    for contender in contenders:
+        print(f"{contender.name}: {contender.description}", file=sys.stderr)
+    return contenders
+
+
+def _in_brief(summary: Summary) -> list[str]:
+    paired = sum(each["paired_frames"] for each in summary["inputs"])
+    lines = [f"{summary['frames']} frames, of which {paired} have a true depth"]
+    for model in summary["models"]:
+        figures = (
+            "d1 {d1:.3f}, AbsRel {absrel:.3f}, RMSE {rmse_mm:.2f} mm, {answered:.1%} answered"
+            if model["scored_frames"]
+            else "coverage {coverage:.1%}, flicker {flicker:.2%}"
+        ).format(**model)
+        lines.append(f"{model['model']}: {figures}, {model['rejected_frames']} frames rejected")
+    return lines + [str(lead) for lead in summary["comparison"]]

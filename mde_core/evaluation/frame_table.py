@@ -1,0 +1,50 @@
+"""The CSV file: one line for each frame and contender."""
+
+import csv
+import math
+from typing import TextIO
+
+from mde_core.evaluation.contenders import Attempt
+from mde_core.evaluation.results import COLUMNS
+from mde_core.io.source import InputFrame
+from mde_core.io.text import printable
+
+LEADING = (
+    "model",
+    "sequence",
+    "frame",
+    "seconds",
+    "stamp",
+    "outcome",
+    "reason",
+    "x_m",
+    "y_m",
+    "z_m",
+)
+
+
+class FrameTable:
+    def __init__(self, file: TextIO) -> None:
+        self._writer = csv.writer(file)
+        self._writer.writerow([*LEADING, *(name.replace(".", "_") for name in COLUMNS)])
+
+    def add(
+        self, model: str, sequence: str, item: InputFrame, attempt: Attempt, row: list[float]
+    ) -> None:
+        position = item.pose.position if item.pose else (math.nan,) * 3
+        self._writer.writerow(
+            [
+                *map(_text, (model, sequence, item.name)),
+                "" if item.seconds is None else f"{item.seconds:.4f}",
+                "{}.{:09d}".format(*divmod(item.header.stamp, 10**9)) if item.header else "",
+                attempt.outcome,
+                _text(attempt.rejection or ""),
+                *("" if math.isnan(value) else f"{value:.7g}" for value in (*position, *row)),
+            ]
+        )
+
+
+def _text(value: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    value = printable(value)
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value

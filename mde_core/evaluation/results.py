@@ -1,0 +1,89 @@
+"""What is remembered of an evaluation: a row of numbers for each frame and contender."""
+
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.evaluation.contenders import Attempt
+from mde_core.evaluation.gallery import Gallery
+from mde_core.evaluation.metrics import BAND_EDGES_MM, FrameScores, Scores
+from mde_core.io.source import Input
+
+SCORES = tuple(
+    "scale_aligned_absrel" if name == "shape_absrel" else name for name in Scores._fields
+)
+# The paper's two masks, and the pixels that every contender answers.
+REGIONS = ("mask", "boundary", "shared")
+COLUMNS = (
+    *SCORES,
+    "beyond_range_pixels",
+    "false_surface_pixels",
+    "coverage",
+    "flicker",
+    "latency_ms",
+    *(f"{region}.{name}" for region in REGIONS for name in SCORES),
+)
+
+
+def row_of(
+    scores: FrameScores | None, coverage: float, flicker: float, latency_ms: float
+) -> list[float]:
+    regions = scores.regions if scores else {}
+    return [
+        *(scores.overall if scores else Scores()),
+        *((scores.beyond_range, scores.false_surfaces) if scores else (np.nan, np.nan)),
+        coverage,
+        flicker,
+        latency_ms,
+        *(value for region in REGIONS for value in regions.get(region, Scores())),
+    ]
+
+
+class Record:
+    """One contender's."""
+
+    def __init__(self, name: str, description: str) -> None:
+        self.name, self.description = name, description
+        self.rejections: Counter[str] = Counter()
+        self.by_error, self.by_flicker = Gallery(), Gallery()
+        self._rows = array("f")
+        self._band_sums = np.zeros((len(BAND_EDGES_MM) - 1, len(SCORES)))
+        self.band_frames = np.zeros_like(self._band_sums)
+
+    def add(self, attempt: Attempt, scores: FrameScores | None, row: list[float]) -> None:
+        self._rows.extend(row)
+        if attempt.rejection:
+            self.rejections[attempt.rejection] += 1
+        if scores:
+            bands = np.array(scores.bands)
+            self._band_sums += np.nan_to_num(bands)
+            self.band_frames += ~np.isnan(bands)
+
+    def column(self, name: str) -> Array:
+        return np.frombuffer(self._rows, np.float32)[COLUMNS.index(name) :: len(COLUMNS)].copy()
+
+    def band_means(self) -> Array:
+        return self._band_sums / np.where(self.band_frames, self.band_frames, np.nan)
+
+
+@dataclass
+class Sequence:
+    name: str
+    source: Input
+    frames: int = 0
+    paired: int = 0  # Frames that have a truth.
+
+
+@dataclass
+class Results:
+    records: list[Record]
+    sequences: list[Sequence] = field(default_factory=list)
+    # One for each frame. Images have NaN for their time.
+    names: list[str] = field(default_factory=list)
+    seconds: "array[float]" = field(default_factory=lambda: array("d"))
+
+    def sequence_numbers(self) -> Array:
+        return np.repeat(np.arange(len(self.sequences)), [each.frames for each in self.sequences])

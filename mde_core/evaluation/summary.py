@@ -1,0 +1,129 @@
+"""The content of `metrics.json` (docs/evaluation.md). NaN stands for null."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.evaluation.comparison import compare
+from mde_core.evaluation.intervals import interval, mean
+from mde_core.evaluation.metrics import BAND_EDGES_MM
+from mde_core.evaluation.results import REGIONS, SCORES, Record, Results, Sequence
+from mde_core.io.text import printable
+
+FORMAT_VERSION = 1
+SHARES = ("d1", "d2", "d3", "answered")
+STRETCH, STRETCHES = 30, 3  # The most frames in a stretch, and how many of the worst are listed.
+Summary = dict[str, Any]
+
+
+def summarise(results: Results, tolerance: float) -> Summary:
+    models = [_model(record, results) for record in results.records]
+    return {
+        "format_version": FORMAT_VERSION,
+        **models[0],
+        "tolerance_ms": tolerance * 1e3,
+        "inputs": [_input(sequence) for sequence in results.sequences],
+        "models": models,
+        "comparison": compare(results),
+    }
+
+
+def _model(record: Record, results: Results) -> Summary:
+    numbers = results.sequence_numbers()
+    everything = np.ones(len(numbers), bool)
+    regions = {name: _scores(record, f"{name}.", everything, numbers) for name in REGIONS}
+    beyond, false = (
+        int(np.nansum(record.column(name), dtype=float))
+        for name in ("beyond_range_pixels", "false_surface_pixels")
+    )
+    latencies = record.column("latency_ms")
+    timed = latencies[~np.isnan(latencies)]
+    median, slow = np.percentile(timed, [50, 95]).tolist() if timed.size else (np.nan, np.nan)
+    return {
+        "model": record.name,
+        "description": record.description,
+        **_part(record, everything, numbers),
+        **{name: scores if scores["scored_frames"] else None for name, scores in regions.items()},
+        "by_distance": _bands(record),
+        "beyond_range_pixels": beyond,
+        "false_surface_pixels": false,
+        "false_surface_share": false / beyond if beyond else np.nan,
+        "rejected_frames": record.rejections.total(),
+        "rejected_share": record.rejections.total() / len(numbers),
+        "rejections": dict(record.rejections.most_common()),
+        "latency_ms": median,
+        "latency_p95_ms": slow,
+        "sequences": [
+            {"name": sequence.name, **_part(record, numbers == number, numbers)}
+            for number, sequence in enumerate(results.sequences)
+        ],
+        "worst_stretches": _worst_stretches(record, results),
+    }
+
+
+def _part(record: Record, frames: Array, numbers: Array) -> Summary:
+    unaided = {name: mean(record.column(name)[frames]) for name in ("coverage", "flicker")}
+    return {"frames": int(frames.sum()), **_scores(record, "", frames, numbers), **unaided}
+
+
+def _scores(record: Record, prefix: str, frames: Array, numbers: Array) -> Summary:
+    columns = {name: record.column(prefix + name)[frames] for name in SCORES}
+    return {
+        "scored_frames": int((~np.isnan(columns["d1"])).sum()),
+        **{name: mean(values) for name, values in columns.items()},
+        "intervals": {
+            name: _possible(name, interval(values, numbers[frames]))
+            for name, values in columns.items()
+        },
+    }
+
+
+def _possible(name: str, bounds: tuple[float, float] | None) -> list[float] | None:
+    low, high = -np.inf if name == "bias_mm" else 0, 1 if name in SHARES else np.inf
+    return np.clip(bounds, low, high).tolist() if bounds else None
+
+
+def _bands(record: Record) -> list[Summary]:
+    rows = zip(pairwise(BAND_EDGES_MM), record.band_frames, record.band_means(), strict=True)
+    return [
+        {"from_mm": near, "to_mm": far, "scored_frames": int(frames[0])}
+        | dict(zip(SCORES, means.tolist(), strict=True))
+        for (near, far), frames, means in rows
+    ]
+
+
+def _worst_stretches(record: Record, results: Results) -> list[Summary]:
+    """By δ1, which also counts what is left unanswered."""
+    d1, absrel, first, stretches = record.column("d1"), record.column("absrel"), 0, []
+    length = min(STRETCH, -(-len(d1) // 20))
+    for sequence in results.sequences:
+        rows = np.arange(first, first := first + sequence.frames)
+        for stretch in np.array_split(rows, -(-len(rows) // length)):
+            if not np.isnan(score := mean(d1[stretch])):
+                stretches.append((score, stretch[0], stretch[-1], sequence.name))
+    return [
+        {
+            "sequence": name,
+            "frames": [results.names[start], results.names[end]],
+            "seconds": [results.seconds[start], results.seconds[end]],
+            "d1": score,
+            "absrel": mean(absrel[start : end + 1]),
+        }
+        for score, start, end, name in sorted(stretches)[:STRETCHES]
+    ]
+
+
+def _input(sequence: Sequence) -> Summary:
+    source = sequence.source
+    return {
+        "name": sequence.name,
+        "frames": sequence.frames,
+        "unreadable_frames": source.unreadable,
+        "paired_frames": sequence.paired,
+        "unpaired_frames": sequence.frames - sequence.paired,
+        "unpaired_truth": source.truth_count - sequence.paired,
+        "topics": source.topics,
+        "warnings": [printable(problem) for problem in source.problems()],
+    }

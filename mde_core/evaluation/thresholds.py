@@ -1,0 +1,47 @@
+"""Limits on scores, for a lab's CI."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from mde_core.evaluation.results import REGIONS, SCORES
+
+FIGURES = (
+    "coverage",
+    "flicker",
+    "false_surface_share",
+    "rejected_share",
+    "latency_ms",
+    "latency_p95_ms",
+)
+NAMES = {*SCORES, *FIGURES, *(f"{region}.{score}" for region in REGIONS for score in SCORES)}
+
+
+@dataclass(frozen=True)
+class Threshold:
+    name: str
+    limit: float
+    is_maximum: bool
+
+    @classmethod
+    def parse(cls, text: str, is_maximum: bool) -> "Threshold":
+        name, _, number = (part.strip() for part in text.lower().partition("="))
+        if name not in NAMES:
+            raise ValueError(
+                f"expected NAME=VALUE, with one of {', '.join((*SCORES, *FIGURES))}, or a score "
+                f"after a region, as in boundary.rmse_mm; not {text!r}"
+            )
+        if not math.isfinite(limit := float(number)):
+            raise ValueError(f"the limit of {name} must be finite")
+        return cls(name, limit, is_maximum)
+
+    def failure(self, model: dict[str, Any]) -> str | None:
+        """A score that could not be had fails too."""
+        region, _, score = self.name.rpartition(".")
+        value = ((model[region] or {}) if region else model).get(score, math.nan)
+        if value <= self.limit if self.is_maximum else value >= self.limit:
+            return None
+        if math.isnan(value):
+            return f"{model['model']} has no {self.name} on these inputs"
+        side = "above" if self.is_maximum else "below"
+        return f"{model['model']} has {self.name} {value:.4g}, which is {side} {self.limit:g}"

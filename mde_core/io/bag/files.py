@@ -1,0 +1,53 @@
+"""Which files make up a bag. `metadata.yaml` may be old or missing, so the files decide."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from mde_core.errors import InputError
+from mde_core.io.files import visible_files
+from mde_core.io.text import read_yaml_strings
+
+METADATA = "metadata.yaml"
+STORAGE_NAME = re.compile(r"(?is)(?P<part>(?P<series>.+?)(_\d+)?\.(mcap|db3))(\.zstd?)?")
+
+
+@dataclass(frozen=True)
+class BagFiles:
+    path: Path  # The folder, or the first file.
+    # The parts of a split bag. Each may be there both plain and compressed.
+    parts: list[list[Path]]
+    missing: tuple[str, ...] = ()  # Parts that only the metadata knows.
+
+
+def find_bags(path: Path) -> list[BagFiles]:
+    """The bag that `path` is, or those whose files lie directly in it."""
+    if path.name == METADATA and path.is_file():
+        path = path.parent
+    if not path.is_dir():
+        return [BagFiles(path, [[path]])] if STORAGE_NAME.fullmatch(path.name) else []
+    listed = _listed(path / METADATA)
+    bags: dict[str | None, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for file in visible_files(path):
+        if name := STORAGE_NAME.fullmatch(file.name):
+            series = None if name["series"] in listed.values() else name["series"]
+            bags[series][name["part"]].append(file)
+    return [
+        BagFiles(
+            path if series is None or len(bags) == 1 else next(iter(parts.values()))[0],
+            list(parts.values()),
+            tuple(part for part in listed if part not in parts) if series is None else (),
+        )
+        for series, parts in bags.items()
+    ]
+
+
+def _listed(metadata: Path) -> dict[str, str]:
+    """The parts that the metadata names, each with its series."""
+    try:
+        paths = read_yaml_strings(metadata)["rosbag2_bagfile_information"]["relative_file_paths"]
+        names = [STORAGE_NAME.fullmatch(Path(path).name) for path in paths]
+    except (InputError, KeyError, TypeError):
+        return {}
+    return {name["part"]: name["series"] for name in names if name}

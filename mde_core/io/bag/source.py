@@ -1,0 +1,197 @@
+"""A bag as a source of frames, each with its calibration, truth and pose."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from itertools import chain, dropwhile, islice, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mde_core.camera import Calibration, Camera
+from mde_core.errors import CalibrationError, InputError, MdeError
+from mde_core.io.bag.files import BagFiles
+from mde_core.io.bag.pairing import Latest, Partners
+from mde_core.io.bag.reader import NANOSECONDS, Bag, Message
+from mde_core.io.bag.storage import Topic
+from mde_core.io.bag.topics import Roles, choose_topics, info_beside
+from mde_core.io.depth_messages import decode_depth
+from mde_core.io.messages import decode_camera_info, decode_image
+from mde_core.io.source import Header, Input, InputFrame, Loader, Pose, Reading, Truth
+from mde_core.io.video import DEFAULT_FRAME_RATE
+from mde_core.optics import same_grid
+
+PARTNERS = ("truth", "mask", "boundary", "pose", "recorded")
+HOPELESS = 300  # After this many messages that pair with no frame, none will.
+Decoded = TypeVar("Decoded")
+
+
+def open_bag(files: BagFiles, reading: Reading) -> Input:
+    bag = Bag(files)
+    try:
+        roles = choose_topics(bag, reading)
+        frames = _BagFrames(bag, roles, reading)
+    except MdeError as error:
+        raise type(error)("; ".join([f"{files.path}: {error}", *bag.warnings()])) from error
+    return Input(
+        files.path,
+        bag.counts[frames.lead],
+        frames.loaders,
+        calibrated=frames.first_calibration is not None,
+        frame_rate=frames.rate(),
+        truth_count=bag.counts[roles.truth] if roles.truth else 0,
+        topics={role: topic[0] for role, topic in asdict(roles).items() if topic},
+        warnings=bag.warnings,
+        is_bag=True,
+    )
+
+
+class _BagFrames:
+    def __init__(self, bag: Bag, roles: Roles, reading: Reading) -> None:
+        self._bag, self._roles, self._reading = bag, roles, reading
+        lead = roles.image or roles.recorded
+        assert lead is not None
+        self.lead = lead
+        self._given = reading.calibration()
+        camera = self._first_camera(roles.info)
+        self.first_calibration = self._given or camera
+        if camera and roles.image:
+            self._check_geometry(roles.image, camera)
+
+    def rate(self) -> float:
+        steps = np.diff([frame.stamp for frame in islice(self._bag.messages(self.lead), 9)])
+        return (
+            float(NANOSECONDS / np.median(steps[steps > 0]))
+            if (steps > 0).any()
+            else DEFAULT_FRAME_RATE
+        )
+
+    def loaders(self) -> Iterator[Loader]:
+        tolerance = round(self._reading.tolerance * NANOSECONDS)
+        partners = {
+            role: Partners(self._bag.messages(topic), tolerance)
+            for role in PARTNERS
+            if (topic := getattr(self._roles, role)) and topic != self.lead
+        }
+        infos = Latest(self._infos(self._roles.info))
+        seconds, previous = 0.0, None
+        frames = pairwise(chain(self._bag.messages(self.lead), [None]))
+        for index, (frame, upcoming) in enumerate(frames):
+            assert frame is not None
+            step = frame.stamp - previous.stamp if previous else None
+            if step is not None:
+                seconds += step / NANOSECONDS if step > 0 else 1 / DEFAULT_FRAME_RATE
+            paired = {role: each.take(frame, upcoming) for role, each in partners.items()}
+            self._check_pairing(partners, is_last=upcoming is None)
+            restarts, previous = step is not None and step < 0, frame
+            yield partial(self._load, index, seconds, restarts, frame, infos.at(frame), paired)
+
+    def _load(
+        self,
+        index: int,
+        seconds: float,
+        restarts: bool,
+        frame: Message,
+        info: Message | None,
+        paired: dict[str, Message | None],
+    ) -> InputFrame:
+        def decoded(role: str, decode: Callable[[Any], Decoded]) -> Decoded | None:
+            message = paired.get(role)
+            try:
+                return decode(message.read()) if message else None
+            except InputError as error:
+                self._bag.warn(
+                    f"on {getattr(self._roles, role).name}, {error}; such messages are unused"
+                )
+                return None
+
+        message = frame.read()
+        if self._roles.image:
+            rgb, recorded = decode_image(message), decoded("recorded", decode_depth)
+        else:
+            recorded = decode_depth(message)
+            rgb = np.zeros((*recorded.shape, 3), np.uint8)
+        truth = None
+        if (depth := decoded("truth", decode_depth)) is not None:
+            truth = Truth(
+                depth, decoded("mask", _decode_region), decoded("boundary", _decode_region)
+            )
+        answer = paired.get("recorded")
+        return InputFrame(
+            f"{index:06d}",
+            rgb,
+            self._calibration(info),
+            seconds,
+            Header(frame.stamp, frame.logged, message.header.frame_id),
+            restarts,
+            truth,
+            decoded("pose", _decode_pose),
+            recorded,
+            (answer.logged - frame.logged) / NANOSECONDS if answer else None,
+        )
+
+    def _calibration(self, info: Message | None) -> Calibration | None:
+        if info is None:
+            return self._given
+        message = info.read()
+        return decode_camera_info(message) if any(message.k) else None
+
+    def _infos(self, topic: Topic | None) -> Iterator[Message]:
+        """From the first that holds a calibration: a driver may start without one."""
+
+        def is_blank(info: Message) -> bool:
+            with suppress(InputError):
+                return not any(info.read().k)
+            return True
+
+        return dropwhile(is_blank, self._bag.messages(topic) if topic else ())
+
+    def _first_camera(self, topic: Topic | None) -> Camera | None:
+        if not topic or (info := next(self._infos(topic), None)) is None:
+            return None
+        try:
+            return decode_camera_info(info.read())
+        except CalibrationError as error:
+            raise CalibrationError(f"on {topic.name}, {error}; or give --camera YAML") from error
+
+    def _check_geometry(self, image: Topic, camera: Camera) -> None:
+        is_distorted = camera.lens.model == "equidistant" or any(camera.lens.coefficients)
+        if "image_rect" in image.name and is_distorted and not self._reading.info_topic:
+            raise CalibrationError(
+                f"{image.name} is rectified, and its CameraInfo describes the raw images. Use the "
+                "raw topic, or give --camera YAML with the rectified camera"
+            )
+        for depth in (self._roles.truth, self._roles.recorded):
+            own = depth and self._first_camera(info_beside(self._bag, depth))
+            if depth and own and not same_grid(own, camera):
+                raise CalibrationError(
+                    f"{depth.name} has another calibration than {image.name}, so their pixels do "
+                    "not correspond; register the depth to the images first"
+                )
+
+    def _check_pairing(self, partners: dict[str, Partners], is_last: bool) -> None:
+        for role in ("truth", "recorded"):
+            each = partners.get(role)
+            if each and not each.paired and (is_last or each.exhausted or each.missed > HOPELESS):
+                tolerance, gap = self._reading.tolerance * 1e3, each.smallest_gap / 1e6
+                cause = (
+                    f"stamps are at least {gap:.1f} ms apart, and --tolerance is {tolerance:g}"
+                    if gap > tolerance
+                    else "the frames' stamps do not advance"
+                )
+                raise InputError(
+                    f"{self._bag.path}: nothing on {getattr(self._roles, role).name} pairs with "
+                    f"{self.lead.name}: {cause}"
+                )
+
+
+def _decode_region(message: Any) -> Any:
+    return decode_image(message)[..., 0] > 0
+
+
+def _decode_pose(message: Any) -> Pose:
+    place, turn = message.pose.position, message.pose.orientation
+    return Pose(
+        (place.x, place.y, place.z), (turn.x, turn.y, turn.z, turn.w), message.header.frame_id
+    )

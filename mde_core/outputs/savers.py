@@ -1,0 +1,90 @@
+"""The ways in which `mde predict` saves a frame's result."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from mde_core.io.files import atomic_path
+from mde_core.io.images import write_image
+from mde_core.io.source import Header, InputFrame
+from mde_core.io.video import DEFAULT_FRAME_RATE, VideoWriter
+from mde_core.outputs import topics
+from mde_core.outputs.grid import Grid
+from mde_core.outputs.preview import side_by_side
+from mde_core.playback import Answer
+
+BAG_FILE = "depth_0.mcap"
+
+
+class Saver(Protocol):
+    def save(self, item: InputFrame, answer: Answer) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class ArraySaver:
+    def __init__(self, out: Path) -> None:
+        self._folder = out / "depth"
+        self._folder.mkdir(exist_ok=True)
+
+    def save(self, item: InputFrame, answer: Answer) -> None:
+        if answer.frame:
+            with atomic_path(self._folder / f"{item.name}.npy") as partial:
+                np.save(partial, answer.frame.depth)
+
+    def close(self) -> None:
+        pass
+
+
+class PreviewSaver:
+    """A video for frames that have a rate, and pictures otherwise."""
+
+    def __init__(self, out: Path, frame_rate: float | None) -> None:
+        self._folder = out / "preview"
+        self._video = VideoWriter(out / "preview.mp4", frame_rate) if frame_rate else None
+        self._grid_for = lru_cache(maxsize=1)(Grid.reduced)
+
+    def save(self, item: InputFrame, answer: Answer) -> None:
+        if answer.frame is None:
+            return
+        picture = side_by_side(answer.frame, self._grid_for(answer.frame.view))
+        if self._video:
+            self._video.write(picture)
+        else:
+            self._folder.mkdir(exist_ok=True)
+            write_image(self._folder / f"{item.name}.jpg", picture)
+
+    def close(self) -> None:
+        if self._video:
+            self._video.close()
+
+
+class BagSaver:
+    """The node's topics, under the input's stamps."""
+
+    def __init__(self, out: Path, wanted: list[str]) -> None:
+        from mde_core.io.bag.writer import BagWriter
+
+        self._bag, self._wanted = BagWriter(out / BAG_FILE), wanted
+        self._topics, self._count = topics.FrameTopics(), 0
+
+    def save(self, item: InputFrame, answer: Answer) -> None:
+        makers = self._topics(answer.frame, topics.Style()) if answer.frame else {}
+        messages = {name: make() for name, make in makers.items() if name in self._wanted}
+        # Always there, since it also marks the depth beside it as a model's, and not as truth.
+        messages[topics.STATUS] = (
+            topics.unanswered(answer.outcome, answer.rejection)
+            if answer.rejection
+            else topics.answered(answer.latency_ms)
+        )
+        seconds = self._count / DEFAULT_FRAME_RATE if item.seconds is None else item.seconds
+        self._bag.write(
+            item.header or Header.at(max(seconds, 0)),
+            {f"{topics.NAMESPACE}/{name}": each for name, each in messages.items()},
+        )
+        self._count += 1
+
+    def close(self) -> None:
+        self._bag.close()

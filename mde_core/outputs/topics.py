@@ -1,0 +1,84 @@
+"""What goes on each of the node's topics, live or into a bag."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.frame import DepthFrame
+from mde_core.io import fields
+from mde_core.io.fields import Fields
+from mde_core.outputs.cloud import point_cloud
+from mde_core.outputs.grid import DEFAULT_MAX_SIDE, Grid
+from mde_core.outputs.preview import preview
+
+NAMESPACE = "/endoscope"
+DEPTH, STATUS, TRUTH = "depth", "depth/status", "truth/depth"
+TYPES = {
+    DEPTH: fields.IMAGE,
+    "depth/camera_info": fields.CAMERA_INFO,
+    "points": fields.CLOUD,
+    "rect/image": fields.IMAGE,
+    "rect/depth": fields.IMAGE,
+    "rect/camera_info": fields.CAMERA_INFO,
+    "depth/preview": fields.IMAGE,
+    STATUS: fields.DIAGNOSTICS,
+}
+GEOMETRY = ("points", "rect/image", "rect/depth", "rect/camera_info")  # These need a calibration.
+
+
+@dataclass(frozen=True)
+class Style:
+    invalid_as_zero: bool = False
+    points_max_side: int = DEFAULT_MAX_SIDE
+    rect_max_side: int = DEFAULT_MAX_SIDE
+    preview_max_side: int = DEFAULT_MAX_SIDE
+
+    def marked(self, depth: Array) -> Array:
+        if self.invalid_as_zero:
+            np.copyto(depth, 0, where=~np.isfinite(depth))
+        return depth
+
+
+class FrameTopics:
+    def __init__(self) -> None:
+        self._reduced = lru_cache(maxsize=2)(Grid.reduced)
+        self._rectified = lru_cache(maxsize=1)(Grid.rectified)
+
+    def __call__(self, frame: DepthFrame, style: Style) -> dict[str, Callable[[], Fields]]:
+        """How to compute each topic that this frame can fill, in the order of sending."""
+
+        def depth_info() -> Fields:
+            if frame.camera:
+                return fields.camera_info(frame.camera)
+            return fields.uncalibrated(*frame.rgb.shape[1::-1])
+
+        def rect() -> Grid:
+            return self._rectified(frame.view, style.rect_max_side)
+
+        def reduced(max_side: int) -> Grid:
+            return self._reduced(frame.view, max_side)
+
+        makers = {
+            "depth/camera_info": depth_info,
+            DEPTH: lambda: fields.image(style.marked(frame.depth)),
+            "points": lambda: fields.cloud(point_cloud(frame, reduced(style.points_max_side))),
+            "rect/camera_info": lambda: fields.camera_info(rect().camera),
+            "rect/image": lambda: fields.image(rect().colour(frame)),
+            "rect/depth": lambda: fields.image(style.marked(rect().depth(frame))),
+            "depth/preview": lambda: fields.image(preview(frame, reduced(style.preview_max_side))),
+        }
+        return {name: make for name, make in makers.items() if frame.camera or name not in GEOMETRY}
+
+
+def answered(latency_ms: float) -> Fields:
+    scale = {"scale": 1.0, "scale_source": "model"}
+    values = {"outcome": "answered", **scale, "latency_ms": f"{latency_ms:.2f}"}
+    return fields.diagnostics(DEPTH, fields.OK, "answered", values)
+
+
+def unanswered(outcome: str, reason: str) -> Fields:
+    level = fields.ERROR if outcome == "failed" else fields.WARN
+    return fields.diagnostics(DEPTH, level, reason, {"outcome": outcome})
