@@ -35,8 +35,8 @@ class Snapshot:
             return values[np.ix_(rows.astype(int), columns.astype(int))]
 
         # Text beside the picture may name the patient.
-        box = np.s_[y : y + height, x : x + width]
-        shown = cv2.copyTo(rgb[box], picture[box].view(np.uint8))
+        box, fine = np.s_[y : y + height, x : x + width], (2 * size[0], 2 * size[1])
+        shown = cv2.copyTo(*(cv2.resize(each[box].view(np.uint8), fine) for each in (rgb, picture)))
         small_truth, *small_depths = (
             None if each is None else sampled(each) for each in (truth, *depths)
         )
@@ -61,7 +61,9 @@ class Gallery:
         self._scores.insert(place, score)
         if len(self._scores) > KEPT:
             logs = np.log(np.add(self._scores, 1e-6))
-            crowded = 1 + int((logs[2:] - logs[:-2]).argmin())
+            gaps = np.pad(logs[2:] - logs[:-2], 1, constant_values=np.inf)
+            gaps[place] /= 2  # A snapshot takes time, so a newcomer must be clearly worth it.
+            crowded = int(gaps.argmin())
             del self._scores[crowded]
             if crowded == place:
                 return

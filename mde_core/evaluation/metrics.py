@@ -1,6 +1,6 @@
 """Depth errors, with no rescaling, on pixels whose truth lies between 1 and 100 mm."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -122,28 +122,36 @@ def _add_strip(table: Array, depth: Array, truth: Array, masks: list[Array], sca
         grade += (spread < np.float32(np.log(delta))).view(np.uint8)
     grade *= answered.view(np.uint8)
 
-    sizes = [len(table), GRADES]
-    planes = [place[None], grade[None]]
-    table[:, :GRADES] += cv2.calcHist(planes, [0, 1], None, sizes, [0, sizes[0], 0, sizes[1]])
-
-    error, relative = depth - truth, ratio - 1
-    terms = (
-        np.abs(relative),
-        error * relative,
-        error * error,
-        np.abs(error),
-        log_ratio * log_ratio,
-        log_ratio,
-        error,
-        np.abs(ratio * np.float32(1 / scale) - 1),
+    # Neighbours mostly share a place and a grade, so whole runs are added, with no masks.
+    starts = _run_starts((place[1:] != place[:-1]) | (grade[1:] != grade[:-1]))
+    cells, lengths = (
+        place[starts].astype(int) * GRADES + grade[starts],
+        np.diff(starts, append=len(depth)),
     )
-    # Neighbours mostly share a place, so whole runs are summed, with no mask for each place.
+    table[:, :GRADES] += np.bincount(cells, lengths, len(table) * GRADES).reshape(-1, GRADES)
     place *= answered.view(np.uint8)
-    starts = np.concatenate([[0], np.flatnonzero(place[1:] != place[:-1]) + 1])
+    starts = _run_starts(place[1:] != place[:-1])
     places = place[starts].astype(int)
-    for column, term in enumerate(terms, GRADES):
+    for column, term in enumerate(_terms(depth - truth, ratio, log_ratio, scale), GRADES):
         table[:, column] += np.bincount(places, np.add.reduceat(term, starts), len(table))
     return int(np.count_nonzero(beyond & answered & (depth <= np.float32(FARTHEST))))
+
+
+def _run_starts(differs_from_last: Array) -> Array:
+    return np.concatenate([[0], np.flatnonzero(differs_from_last) + 1])
+
+
+def _terms(error: Array, ratio: Array, log_ratio: Array, scale: float) -> Iterator[Array]:
+    """What `_scores` takes the means of. Each lives only until the next, in the same memory."""
+    term = ratio - 1
+    yield np.abs(term)
+    yield np.multiply(error, term, out=term)
+    yield np.square(error, out=term)
+    yield np.abs(error, out=term)
+    yield np.square(log_ratio, out=term)
+    yield log_ratio
+    yield error
+    yield np.abs(np.subtract(ratio, np.float32(scale), out=term), out=term) * np.float32(1 / scale)
 
 
 def _scores(row: Array) -> Scores:

@@ -39,9 +39,8 @@ class BagWriter:
         self._pending = self._thread.submit(self._write, header, messages)
 
     def close(self) -> None:
-        with self._file, self._thread:
-            if self._pending:
-                self._pending.result()
+        # All of the ending is the thread's, so a second Ctrl-C cannot cut that either.
+        with self._thread:
             self._thread.submit(self._finish).result()
 
     def _write(self, header: Header, messages: dict[str, Fields]) -> None:
@@ -67,8 +66,10 @@ class BagWriter:
         return self._channels[topic]
 
     def _finish(self) -> None:
-        self._writer.finish()
-        self._file.flush()
+        with self._file:
+            if self._pending:
+                self._pending.result()
+            self._writer.finish()
         with atomic_path(self._path.with_name(METADATA)) as partial:
             partial.write_text(yaml.safe_dump({"rosbag2_bagfile_information": self._metadata()}))
 

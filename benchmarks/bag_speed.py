@@ -1,0 +1,72 @@
+"""Times `mde evaluate` on JPEG bags of a simulated flight, and takes its peak memory."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from itertools import chain, cycle, islice
+from pathlib import Path
+
+from mde_core.cli import options
+from mde_core.cli.main import main as mde
+from mde_core.io import fields
+from mde_core.io.bag.writer import BagWriter
+from mde_core.io.inputs import open_input
+from mde_core.io.source import Header, Reading
+
+VIEWS = 40
+# A child's own rusage would start from this process's peak.
+MEASURED = """
+import re, sys
+from mde_core.cli.main import main
+status = main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+sys.exit(status)
+"""
+
+
+def write_bag(folder: Path, flight: Path, count: int, with_truth: bool) -> None:
+    """The flight goes back and forth for as long as it takes."""
+    views = [
+        {
+            "/scope/camera_info": fields.camera_info(frame.calibration),
+            "/scope/image_raw/compressed": fields.jpeg(frame.rgb),
+        }
+        | ({"/truth/depth": fields.image(frame.truth.depth)} if with_truth else {})
+        for frame in open_input(flight, Reading(truth=True))
+    ]
+    with closing(BagWriter(folder / "bag_0.mcap")) as bag:
+        for index, messages in enumerate(islice(cycle(chain(views, views[-2:0:-1])), count)):
+            bag.write(Header.at(index / 30), messages)
+
+
+def evaluate(bag: Path) -> tuple[float, float]:
+    """Seconds from the command's start to its end, and megabytes."""
+    start = time.perf_counter()
+    command = [sys.executable, "-c", MEASURED, "evaluate", str(bag), "--out", str(bag / "out")]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return time.perf_counter() - start, int(done.stdout.split()[-1]) * 1024 / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, nargs="+", default=[1000])
+    parser.add_argument("--size", type=options.frame_size, default=(1920, 1080))
+    parser.add_argument("--border", choices=("none", "round"), default="none")
+    parser.add_argument("--truth", choices=("no", "yes"), nargs="+", default=["no", "yes"])
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as flight:
+        look = ["--size", "{}x{}".format(*args.size), "--border", args.border]
+        mde(["render", "--bag", "--out", flight, "--frames", str(VIEWS), *look])
+        for truth in args.truth:
+            for count in args.frames:
+                with tempfile.TemporaryDirectory() as bag:
+                    write_bag(Path(bag), Path(flight), count, truth == "yes")
+                    seconds, memory = evaluate(Path(bag))
+                print(f"{count} frames, truth {truth}: {count / seconds:.1f} /s, {memory:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

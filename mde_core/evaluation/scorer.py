@@ -1,0 +1,98 @@
+"""Scores the frames of one sequence, and enters them into the results."""
+
+from functools import cache, partial, reduce
+
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.errors import InputError
+from mde_core.evaluation.contenders import Attempt, on_grid
+from mde_core.evaluation.frame_table import FrameTable
+from mde_core.evaluation.gallery import Snapshot
+from mde_core.evaluation.metrics import FrameScores, has_distance, is_scored, score_in_detail
+from mde_core.evaluation.results import Results, Sequence, row_of
+from mde_core.evaluation.steadiness import Flicker, coverage
+from mde_core.io.source import Input, InputFrame, Truth
+from mde_core.io.text import printable
+
+DOUBTFUL_FRAMES = 300  # With truth on so many frames and no wall in range, its unit is wrong.
+
+
+class Scorer:
+    def __init__(self, sequence: Sequence, results: Results, table: FrameTable) -> None:
+        results.sequences.append(sequence)
+        self._sequence, self._results, self._table = sequence, results, table
+        self._flickers = [Flicker() for _ in results.records]
+        self._has_walls = False
+
+    def add(self, item: InputFrame, attempts: list[Attempt]) -> None:
+        sequence, results = self._sequence, self._results
+        all_scores = score_attempts(sequence.source, item, attempts)
+        snapshot = cache(partial(_snapshot, len(results.names), item, attempts))
+        for record, flicker, attempt, scores in zip(
+            results.records, self._flickers, attempts, all_scores, strict=True
+        ):
+            if item.restarts:
+                flicker(None)
+            unsteadiness = flicker(attempt.depth)
+            covered = np.nan if attempt.depth is None else coverage(attempt.depth, attempt.picture)
+            row = row_of(scores, covered, unsteadiness, attempt.latency_ms)
+            record.add(attempt, scores, row)
+            self._table.add(record.name, sequence.name, item, attempt, row)
+            if scores:
+                record.by_error.offer(scores.overall.absrel, snapshot)
+            if not record.by_error:
+                record.by_flicker.offer(unsteadiness, snapshot)
+        results.names.append(printable(item.name))
+        results.seconds.append(np.nan if item.seconds is None else item.seconds)
+        sequence.frames += 1
+        if item.truth:
+            sequence.paired += 1
+            self._has_walls = self._has_walls or bool(is_scored(item.truth.depth).any())
+            if sequence.paired == DOUBTFUL_FRAMES:
+                self.check_truth()
+
+    def check_truth(self) -> None:
+        source = self._sequence.source
+        if source.truth_count and not self._has_walls:
+            causes = source.problems() or [
+                "which unit is it in? A bag's 32FC1 must be metres, and its 16UC1 millimetres"
+            ]
+            raise InputError(
+                f"{source.path}: no true depth lies between 1 and 100 mm; {'; '.join(causes)}"
+            )
+
+
+def score_attempts(
+    source: Input, item: InputFrame, attempts: list[Attempt]
+) -> list[FrameScores | None]:
+    if (truth := item.truth) is None:
+        return [None] * len(attempts)
+    what = f"{source.path}, frame {item.name}: the image and its truth"
+    depths = [
+        None if each.depth is None else on_grid(each.depth, truth.depth.shape, what)
+        for each in attempts
+    ]
+    regions = _regions(truth, depths, what)
+    return [
+        None if each is None else score_in_detail(each, truth.depth, regions) for each in depths
+    ]
+
+
+def _regions(truth: Truth, depths: list[Array | None], what: str) -> dict[str, Array]:
+    masks = {"mask": truth.mask, "boundary": truth.boundary}
+    regions = {
+        name: on_grid(mask, truth.depth.shape, what)
+        for name, mask in masks.items()
+        if mask is not None
+    }
+    given = [depth for depth in depths if depth is not None]
+    if len(given) == len(depths) > 1:
+        regions["shared"] = reduce(np.logical_and, map(has_distance, given))
+    return regions
+
+
+def _snapshot(row: int, item: InputFrame, attempts: list[Attempt]) -> Snapshot:
+    picture = next(each.picture for each in attempts if each.picture is not None)
+    truth = item.truth.depth if item.truth else None
+    return Snapshot.of(row, item.rgb, picture, truth, [each.depth for each in attempts])
