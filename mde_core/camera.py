@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -54,18 +55,13 @@ class Camera:
     def from_yaml(cls, path: str | Path) -> "Camera":
         """Read a ROS calibration file."""
         fields = read_yaml_strings(Path(path))
-
-        def numbers(key: str) -> list[float]:
-            entry = fields[key]
-            return list(np.ravel(entry["data"] if isinstance(entry, dict) else entry).astype(float))
-
         try:
             return cls.from_ros(
-                int(fields["image_width"]),
-                int(fields["image_height"]),
-                numbers("camera_matrix"),
+                _side(fields, "image_width"),
+                _side(fields, "image_height"),
+                _numbers(fields, "camera_matrix"),
                 str(fields.get("distortion_model", "")),
-                numbers("distortion_coefficients"),
+                _numbers(fields, "distortion_coefficients"),
             )
         except KeyError as error:
             raise CalibrationError(f"{path}: not a ROS calibration, it has no {error}") from error
@@ -129,6 +125,30 @@ class Camera:
                 f"{width}x{height}, another aspect ratio; calibrate at the frame's size"
             )
         return self.resized(width, height)
+
+
+def _numbers(fields: dict[str, Any], key: str) -> list[float]:
+    entry = fields[key]
+    texts = np.ravel(entry["data"] if isinstance(entry, dict) else entry).tolist()
+    try:
+        values = [float(word) for text in texts for word in str(text).split()]
+    except ValueError as error:
+        raise CalibrationError(f"{key}: {error}") from error
+    # In a YAML list, `0,25` is two numbers, and four such would pass for a rational lens.
+    shape = entry if isinstance(entry, dict) else {}
+    stated = int(shape.get("rows") or 1) * int(shape.get("cols") or len(values))
+    if len(values) > stated and any(values) and all(value.is_integer() for value in values):
+        raise CalibrationError(
+            f"{key} has {len(values)} numbers; write 0.5 for a decimal comma's 0,5"
+        )
+    return values
+
+
+def _side(fields: dict[str, Any], key: str) -> int:
+    values = _numbers(fields, key)
+    if len(values) != 1 or not values[0].is_integer():
+        raise CalibrationError(f"{key} must be a whole number")
+    return int(values[0])
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ NEAREST, FARTHEST = BAND_EDGES_MM[0] * MM, BAND_EDGES_MM[-1] * MM
 DELTAS = (1.25, 1.25**2, 1.25**3)
 SILOG_LAMBDA = 0.5
 SCALE_SAMPLES = 2**18
-STRIP = 2**16  # Pixels at a time, so that the work stays in the processor's cache.
+STRIP = 2**18  # Pixels at a time, so that the work stays in the processor's cache.
 # A pixel's place is its band (0 is unknown, and the last out of range) plus a bit for each region.
 BANDS = len(BAND_EDGES_MM) + 1
 # Its grade is 0 if it has no answer, and else 1 plus the number of DELTAS that it meets.
@@ -71,6 +71,7 @@ def score_in_detail(depth: Array, truth: Array, regions: Mapping[str, Array]) ->
             false_surfaces += _add_strip(
                 table, depth[strip], truth[strip], [mask[strip] for mask in masks], scale
             )
+    table[:, -1] /= scale
     by_regions = table.reshape(-1, BANDS, GRADES + TERMS)
     in_range, bits = by_regions[:, 1:-1], np.arange(len(by_regions))
     return FrameScores(
@@ -134,7 +135,8 @@ def _add_strip(table: Array, depth: Array, truth: Array, masks: list[Array], sca
     places = place[starts].astype(int)
     for column, term in enumerate(_terms(depth - truth, ratio, log_ratio, scale), GRADES):
         table[:, column] += np.bincount(places, np.add.reduceat(term, starts), len(table))
-    return int(np.count_nonzero(beyond & answered & (depth <= np.float32(FARTHEST))))
+    unbounded = depth[beyond]
+    return int(((unbounded > 0) & (unbounded <= np.float32(FARTHEST))).sum())
 
 
 def _run_starts(differs_from_last: Array) -> Array:
@@ -151,7 +153,7 @@ def _terms(error: Array, ratio: Array, log_ratio: Array, scale: float) -> Iterat
     yield np.square(log_ratio, out=term)
     yield log_ratio
     yield error
-    yield np.abs(np.subtract(ratio, np.float32(scale), out=term), out=term) * np.float32(1 / scale)
+    yield np.abs(np.subtract(ratio, np.float32(scale), out=term), out=term)
 
 
 def _scores(row: Array) -> Scores:

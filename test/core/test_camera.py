@@ -117,3 +117,19 @@ def test_field_of_view_spans_the_given_width():
     camera = FieldOfView(100).camera(640, 400, (319.5, 199.5), 380)
     rim = camera.unproject(np.array([319.5 + 190, 199.5]))
     assert np.degrees(np.arccos(rim[2])) == pytest.approx(50)
+
+
+def test_numbers_as_people_type_them(tmp_path):
+    text = """
+image_width: 64.0
+image_height: 48
+camera_matrix: {rows: 3, cols: 3, data: [50 0 32  0 50 24  0 0 1]}
+distortion_model: plumb_bob
+distortion_coefficients: {rows: 1, cols: 5, data: [-0.25, 0.07, 0.01, 0, 0]}
+"""
+    (path := tmp_path / "camera.yaml").write_text(text)
+    lens = Lens("plumb_bob", (-0.25, 0.07, 0.01, 0, 0))
+    assert Camera.from_yaml(path) == Camera(64, 48, 50, 50, 32, 24, lens)
+    path.write_text(text.replace("0.", "0,"))
+    with pytest.raises(CalibrationError, match="decimal comma"):
+        Camera.from_yaml(path)

@@ -11,7 +11,8 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from types import SimpleNamespace
+from typing import Any, BinaryIO, NamedTuple
 
 import lz4.frame
 import zstandard
@@ -61,7 +62,10 @@ def _read(file: BinaryIO, start: int, end: int) -> bytes:
 
 
 def _fields(file: BinaryIO, record: Record) -> ReadDataStream:
-    return ReadDataStream(io.BytesIO(_read(file, record.start, record.end)))
+    """Whatever lengths the record states, no read goes past its end."""
+    file.seek(record.start)
+    body: Any = SimpleNamespace(read=lambda size: file.read(min(size, record.end - file.tell())))
+    return ReadDataStream(body)
 
 
 class McapFile:
