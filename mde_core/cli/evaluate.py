@@ -10,20 +10,22 @@ from pathlib import Path
 import msgspec
 
 from mde_core.cli import options
-from mde_core.cli.reporting import report_problems, report_topics, stopping_cleanly
+from mde_core.cli.reporting import report_input, report_problems, stopping_cleanly
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError, ThresholdError
 from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.contenders import Contender, Model, Recorded
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.run import evaluate, short_names
-from mde_core.evaluation.summary import Summary, summarise
+from mde_core.evaluation.summary import Summary, figure, summarise
 from mde_core.evaluation.thresholds import Threshold
 from mde_core.io.files import atomic_path
 from mde_core.io.inputs import open_inputs
 
 FILES = ("metrics.json", "frames.csv", "report.html")
 BUNDLED = Path("bundled")
+BRIEF_SCORES = {"d1": ".3f", "absrel": ".3f", "rmse_mm": ".2f", "answered": ".1%"}
+BRIEF_BEHAVIOUR = {"coverage": ".1%", "flicker": ".2%"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
     sources = open_inputs(args.inputs, reading)
     contenders = _contenders(args, reading.recorded)
     for source in sources:
-        report_topics(source)
+        report_input(source)
 
     args.out.mkdir(parents=True, exist_ok=True)
     with stopping_cleanly(), ExitStack() as stack:
@@ -120,10 +122,8 @@ def _in_brief(summary: Summary) -> list[str]:
     paired = sum(each["paired_frames"] for each in summary["inputs"])
     lines = [f"{summary['frames']} frames, of which {paired} have a true depth"]
     for model in summary["models"]:
-        figures = (
-            "d1 {d1:.3f}, AbsRel {absrel:.3f}, RMSE {rmse_mm:.2f} mm, {answered:.1%} answered"
-            if model["scored_frames"]
-            else "coverage {coverage:.1%}, flicker {flicker:.2%}"
-        ).format(**model)
-        lines.append(f"{model['model']}: {figures}, {model['rejected_frames']} frames rejected")
+        shown = BRIEF_SCORES if model["scored_frames"] else BRIEF_BEHAVIOUR
+        figures = ", ".join(f"{name} {figure(model[name], spec)}" for name, spec in shown.items())
+        extent = f"{model['scored_frames']} frames scored, {model['rejected_frames']} rejected"
+        lines.append(f"{model['model']}: {figures} ({extent})")
     return lines + [str(lead) for lead in summary["comparison"]]

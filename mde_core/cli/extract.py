@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from mde_core.cli import options
-from mde_core.cli.reporting import report_problems, report_topics
+from mde_core.cli.reporting import report_input, report_problems
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError
 from mde_core.extraction.extract import extract_frames
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
                 f"{folder.parent} is a sequence, and training would not look inside it for another"
             )
     for source, folder in zip(sources, folders, strict=True):
-        report_topics(source)
+        report_input(source)
         verdicts = extract_frames(source, framing, folder, args.every)
         kept = verdicts.pop("kept")
         skipped = ", ".join(f"{count} {reason}" for reason, count in verdicts.items()) or "none"

@@ -10,19 +10,19 @@ import msgspec
 from tqdm import tqdm
 
 from mde_core.cli import options
-from mde_core.cli.reporting import report_problems, report_topics, stopping_cleanly
+from mde_core.cli.reporting import report_input, report_problems, stopping_cleanly
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError
 from mde_core.estimator import DepthEstimator
 from mde_core.io.bag.files import METADATA, STORAGE_NAME
+from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
 from mde_core.io.inputs import open_input
 from mde_core.io.source import Input
-from mde_core.outputs.savers import BAG_FILE, ArraySaver, BagSaver, PreviewSaver, Saver
+from mde_core.outputs.savers import ArraySaver, BagSaver, PreviewSaver, Saver
 from mde_core.outputs.topics import TYPES
 from mde_core.playback import Answer, Playback
 
-RESULTS = ("depth/*.npy", "preview/*.jpg", "preview.mp4")
-RECORD = "predict.json"
+RESULTS = ("depth/*.npy", "preview/*.jpg", PREVIEW_VIDEO)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     if args.topics and not args.bag:
         raise InputError("--topics says what --bag writes; to choose the input, use --image-topic")
     source = open_input(args.input, options.reading(args))
-    report_topics(source)
+    report_input(source)
     earlier = _earlier_results(args)
     estimator = DepthEstimator.load(
         args.model, args.backend, Framing.parse(args.crop, args.mask_file)

@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--overlay", type=Path, metavar="INPUT", help="real frames to draw the geometry over")
     add("--seed", type=options.between(0, 2**32), default=0)
+    options.add_topics(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -58,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
     with needs_extra("sim"):
         from mde_core.sim.job import RenderJob, render_sequence
         from mde_core.sim.scope import Scope
-    real = open_input(args.overlay) if args.overlay else None
+    real = open_input(args.overlay, options.reading(args)) if args.overlay else None
     size = next(iter(real)).rgb.shape[1::-1] if real else args.size
     if args.like:
         scope = Scope.like(args.like, min(size) if size else LIKE_SIZE)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from mde_core.errors import MdeError
 from mde_core.io.source import Input
+from mde_core.io.text import printable
 
 
 def report_errors(program: str, job: Callable[[], object]) -> int:
@@ -21,10 +22,9 @@ def report_errors(program: str, job: Callable[[], object]) -> int:
     return 0
 
 
-def report_topics(source: Input) -> None:
-    if source.topics:
-        roles = ", ".join(f"{role} on {topic}" for role, topic in source.topics.items())
-        print(f"{source.path}: {source.count} frames; {roles}", file=sys.stderr)
+def report_input(source: Input) -> None:
+    roles = "".join(f", {role} on {topic}" for role, topic in source.topics.items())
+    print(printable(f"{source.path}: {source.count} frames{roles}"), file=sys.stderr)
 
 
 def report_problems(source: Input) -> None:

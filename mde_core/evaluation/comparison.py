@@ -26,6 +26,7 @@ class Lead:
     is_clear: bool  # Whether the interval leaves out a tie.
     sequences_led: int
     sequences: int
+    frames: int  # Those on which every contender has this score.
 
     def __str__(self) -> str:
         _, name, subject = QUESTIONS[self.score]
@@ -35,10 +36,10 @@ class Lead:
             "95%: {:.3g} to {:.3g}".format(*self.interval) if self.interval else "too few frames"
         )
         verdict = "is better than" if self.is_clear else "is not clearly better than"
-        extent = f"on {self.sequences_led} of {self.sequences} sequences"
+        extent = f", and in {self.sequences_led} of {self.sequences} sequences"
         return (
             f"{subject}, {self.leader} {verdict} {self.other}: it leads by {self.lead:.3g} in "
-            f"{name} ({bounds}), {extent if self.sequences > 1 else 'on this one sequence'}."
+            f"{name} ({bounds}) over {self.frames} frames{extent * (self.sequences > 1)}."
         )
 
 
@@ -71,6 +72,7 @@ def _leads(score: str, results: Results) -> list[Lead]:
             bounds is not None and bounds[0] > 0,
             sum(each > 0 for each in by_sequence),
             len(by_sequence),
+            len(differences),
         )
 
     return [

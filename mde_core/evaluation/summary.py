@@ -30,6 +30,10 @@ def summarise(results: Results, tolerance: float) -> Summary:
     }
 
 
+def figure(value: float, spec: str) -> str:
+    return "n/a" if np.isnan(value) else format(value, spec)
+
+
 def _model(record: Record, results: Results) -> Summary:
     numbers = results.sequence_numbers()
     everything = np.ones(len(numbers), bool)

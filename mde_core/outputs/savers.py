@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO
 from mde_core.io.files import atomic_path
 from mde_core.io.images import write_image
 from mde_core.io.source import Header, InputFrame
@@ -14,8 +15,6 @@ from mde_core.outputs import topics
 from mde_core.outputs.grid import Grid
 from mde_core.outputs.preview import side_by_side
 from mde_core.playback import Answer
-
-BAG_FILE = "depth_0.mcap"
 
 
 class Saver(Protocol):
@@ -43,7 +42,7 @@ class PreviewSaver:
 
     def __init__(self, out: Path, frame_rate: float | None) -> None:
         self._folder = out / "preview"
-        self._video = VideoWriter(out / "preview.mp4", frame_rate) if frame_rate else None
+        self._video = VideoWriter(out / PREVIEW_VIDEO, frame_rate) if frame_rate else None
         self._grid_for = lru_cache(maxsize=1)(Grid.reduced)
 
     def save(self, item: InputFrame, answer: Answer) -> None:

@@ -5,6 +5,7 @@ from factories import LENSES, make_camera
 
 from mde_core import Camera, FieldOfView, MdeError
 from mde_core.arrays import normalized, pixel_grid
+from mde_core.errors import CalibrationError
 from mde_core.lens import Lens
 
 YAML = """\

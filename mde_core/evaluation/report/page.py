@@ -1,12 +1,10 @@
 """Fills the page's template."""
 
-import math
-
 import jinja2
 
 from mde_core.evaluation.report import charts, examples
 from mde_core.evaluation.results import Results
-from mde_core.evaluation.summary import Summary
+from mde_core.evaluation.summary import Summary, figure
 
 # score: (heading, format)
 HEADINGS = {
@@ -34,9 +32,7 @@ def render_page(results: Results, summary: Summary) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["figure"] = lambda value, spec: (
-        "n/a" if math.isnan(value) else format(value, spec)
-    )
+    environment.filters["figure"] = figure
     models = summary["models"]
     has_truth = any(model["scored_frames"] for model in models)
     over_time = {"absrel": "AbsRel"} if has_truth else {"flicker": "Flicker"}

@@ -10,7 +10,9 @@ from mde_core.io.files import visible_files
 from mde_core.io.text import read_yaml_strings
 
 METADATA = "metadata.yaml"
-STORAGE_NAME = re.compile(r"(?is)(?P<part>(?P<series>.+?)(_\d+)?\.(mcap|db3))(\.zstd?)?")
+STORAGE_NAME = re.compile(
+    r"(?is)(?P<part>(?P<series>.+?)(_(?P<number>[0-9]+))?\.(mcap|db3))(\.zstd?)?"
+)
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,16 @@ def find_bags(path: Path) -> list[BagFiles]:
         return [BagFiles(path, [[path]])] if STORAGE_NAME.fullmatch(path.name) else []
     listed = _listed(path / METADATA)
     bags: dict[str | None, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for file in visible_files(path):
-        if name := STORAGE_NAME.fullmatch(file.name):
-            series = None if name["series"] in listed.values() else name["series"]
-            bags[series][name["part"]].append(file)
+    names = {
+        file: name for file in visible_files(path) if (name := STORAGE_NAME.fullmatch(file.name))
+    }
+    # A recorder counts from 0, so `patient_1` and `patient_2` are two bags.
+    split = {
+        name["series"] for name in names.values() if name["number"] and int(name["number"]) == 0
+    }
+    for file, name in names.items():
+        series = name["series"] if name["series"] in split else name["part"]
+        bags[None if name["series"] in listed.values() else series][name["part"]].append(file)
     return [
         BagFiles(
             path if series is None or len(bags) == 1 else next(iter(parts.values()))[0],

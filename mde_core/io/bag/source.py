@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
-from itertools import chain, dropwhile, islice, pairwise
+from itertools import dropwhile, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from mde_core.camera import Calibration, Camera
 from mde_core.errors import CalibrationError, InputError, MdeError
 from mde_core.io.bag.files import BagFiles
-from mde_core.io.bag.pairing import Latest, Partners
+from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, steps
 from mde_core.io.bag.reader import NANOSECONDS, Bag, Message
 from mde_core.io.bag.storage import Topic
 from mde_core.io.bag.topics import Roles, choose_topics, info_beside
@@ -23,7 +23,7 @@ from mde_core.io.video import DEFAULT_FRAME_RATE
 from mde_core.optics import same_grid
 
 PARTNERS = ("truth", "mask", "boundary", "pose", "recorded")
-HOPELESS = 300  # After this many messages that pair with no frame, none will.
+HOPELESS = 300  # After this many messages that pair with no frame, the clocks differ.
 Decoded = TypeVar("Decoded")
 
 
@@ -50,7 +50,7 @@ def open_bag(files: BagFiles, reading: Reading) -> Input:
 class _BagFrames:
     def __init__(self, bag: Bag, roles: Roles, reading: Reading) -> None:
         self._bag, self._roles, self._reading = bag, roles, reading
-        lead = roles.image or roles.recorded
+        lead = roles.image or roles.truth or roles.recorded
         assert lead is not None
         self.lead = lead
         self._given = reading.calibration()
@@ -60,32 +60,33 @@ class _BagFrames:
             self._check_geometry(roles.image, camera)
 
     def rate(self) -> float:
-        steps = np.diff([frame.stamp for frame in islice(self._bag.messages(self.lead), 9)])
-        return (
-            float(NANOSECONDS / np.median(steps[steps > 0]))
-            if (steps > 0).any()
-            else DEFAULT_FRAME_RATE
-        )
+        periods = np.diff([frame.stamp for frame in islice(self._bag.messages(self.lead), 9)])
+        periods = periods[periods > 0]
+        return float(NANOSECONDS / np.median(periods)) if periods.size else DEFAULT_FRAME_RATE
 
     def loaders(self) -> Iterator[Loader]:
         tolerance = round(self._reading.tolerance * NANOSECONDS)
+        laps = LaterLaps(self._bag.messages(self.lead))
+        topics = {role: topic for role in PARTNERS if (topic := getattr(self._roles, role))}
         partners = {
-            role: Partners(self._bag.messages(topic), tolerance)
-            for role in PARTNERS
-            if (topic := getattr(self._roles, role)) and topic != self.lead
+            role: Partners(self._bag.messages(topic), laps, tolerance)
+            for role, topic in topics.items()
+            if topic != self.lead
         }
         infos = Latest(self._infos(self._roles.info))
-        seconds, previous = 0.0, None
-        frames = pairwise(chain(self._bag.messages(self.lead), [None]))
-        for index, (frame, upcoming) in enumerate(frames):
-            assert frame is not None
-            step = frame.stamp - previous.stamp if previous else None
-            if step is not None:
-                seconds += step / NANOSECONDS if step > 0 else 1 / DEFAULT_FRAME_RATE
-            paired = {role: each.take(frame, upcoming) for role, each in partners.items()}
-            self._check_pairing(partners, is_last=upcoming is None)
-            restarts, previous = step is not None and step < 0, frame
-            yield partial(self._load, index, seconds, restarts, frame, infos.at(frame), paired)
+        seconds, clock = 0.0, None
+        for index, step in enumerate(steps(self._bag.messages(self.lead))):
+            frame = step.frame
+            if not step.is_out_of_line:
+                elapsed, clock = 0 if clock is None else frame.stamp - clock, frame.stamp
+                seconds += (
+                    elapsed / NANOSECONDS if elapsed > 0 else bool(index) / DEFAULT_FRAME_RATE
+                )
+            paired = {
+                role: partners[role].take(step) if role in partners else frame for role in topics
+            }
+            self._check_pairing(partners, is_last=step.after is None)
+            yield partial(self._load, index, seconds, step.restarts, frame, infos.at(frame), paired)
 
     def _load(
         self,
@@ -107,11 +108,12 @@ class _BagFrames:
                 return None
 
         message = frame.read()
-        if self._roles.image:
-            rgb, recorded = decode_image(message), decoded("recorded", decode_depth)
-        else:
-            recorded = decode_depth(message)
-            rgb = np.zeros((*recorded.shape, 3), np.uint8)
+        # Depth that was recorded with no images is scored over blank ones.
+        rgb = (
+            decode_image(message)
+            if self._roles.image
+            else np.zeros((*decode_depth(message).shape, 3), np.uint8)
+        )
         truth = None
         if (depth := decoded("truth", decode_depth)) is not None:
             truth = Truth(
@@ -127,8 +129,8 @@ class _BagFrames:
             restarts,
             truth,
             decoded("pose", _decode_pose),
-            recorded,
-            (answer.logged - frame.logged) / NANOSECONDS if answer else None,
+            decoded("recorded", decode_depth),
+            (answer.logged - frame.logged) / NANOSECONDS if answer and self._roles.image else None,
         )
 
     def _calibration(self, info: Message | None) -> Calibration | None:
@@ -171,19 +173,24 @@ class _BagFrames:
                 )
 
     def _check_pairing(self, partners: dict[str, Partners], is_last: bool) -> None:
-        for role in ("truth", "recorded"):
-            each = partners.get(role)
-            if each and not each.paired and (is_last or each.exhausted or each.missed > HOPELESS):
-                tolerance, gap = self._reading.tolerance * 1e3, each.smallest_gap / 1e6
-                cause = (
-                    f"stamps are at least {gap:.1f} ms apart, and --tolerance is {tolerance:g}"
-                    if gap > tolerance
-                    else "the frames' stamps do not advance"
-                )
-                raise InputError(
-                    f"{self._bag.path}: nothing on {getattr(self._roles, role).name} pairs with "
-                    f"{self.lead.name}: {cause}"
-                )
+        for role, each in partners.items():
+            is_over = is_last or each.exhausted
+            if each.paired or not (is_over or each.missed > HOPELESS):
+                continue
+            tolerance, gap = self._reading.tolerance * 1e3, each.smallest_gap / 1e6
+            cause = (
+                f"stamps are at least {gap:.1f} ms apart, and --tolerance is {tolerance:g}"
+                if gap > tolerance
+                else "the frames' stamps do not advance"
+            )
+            which = "its messages" if is_over else f"its first {HOPELESS} messages"
+            problem = (
+                f"on {getattr(self._roles, role).name}, none of {which} pairs with a frame: {cause}"
+            )
+            if role in ("truth", "recorded"):
+                raise InputError(f"{self._bag.path}: {problem}")
+            if is_last:
+                self._bag.warn(problem)
 
 
 def _decode_region(message: Any) -> Any:

@@ -15,8 +15,9 @@ from mde_core.outputs.topics import NAMESPACE, STATUS, TYPES
 
 PICTURES = (fields.IMAGE, fields.COMPRESSED_IMAGE)
 NONE = "none"
-TRUTH_WORDS = re.compile(r"(?i)truth|(?<![a-z])(gt|true|ct|sim|simulated|reference)(?![a-z])")
-ESTIMATE_WORDS = re.compile(r"(?i)pred|estimat|depth_anything")
+WORD = "(?<![a-z])({})(?![a-z])"
+TRUTH_WORDS = re.compile(f"(?i)truth|{WORD.format('gt|true|ct|sim|simulated|reference')}")
+ESTIMATE_WORDS = re.compile(r"(?i)pred|estimat|infer|depth_anything|midas|mono_?depth|depth_?net")
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,9 @@ class _Chooser:
 
     def roles(self) -> Roles:
         reading = self._reading
-        truth = self._truth() if reading.truth else None
+        image = self._image(optional=reading.recorded)
+        truth = self._truth(image) if reading.truth else None
         recorded = self._recorded(truth) if reading.recorded else None
-        image = self._image(optional=recorded is not None)
         needs_info = image and reading.camera_file is None and reading.fov_deg is None
         return Roles(
             image=image,
@@ -107,7 +108,7 @@ class _Chooser:
         free = [info for info in infos if info not in taken and info.name not in self._from_nodes]
         return self._only(free, f"the calibration of {image.name}", "--info-topic")
 
-    def _truth(self) -> Topic | None:
+    def _truth(self, image: Topic | None) -> Topic | None:
         """A model's own output must never pass for the truth."""
         if given := self._reading.truth_topic:
             return None if given == NONE else self._named(given, self._pictures, "depth")
@@ -122,12 +123,25 @@ class _Chooser:
         ]
         declared = [topic for topic in depths if TRUTH_WORDS.search(topic.name)]
         truth = self._only(declared or depths, "the true depth", "--truth-topic (or none)")
-        if truth and not declared and _leaf(truth) == "depth" and self._is_float(truth):
+        if truth and self._may_be_a_models(truth, image):
             raise InputError(
                 f"{truth.name} may be the true depth, or a depth node's output. Give "
                 f"--truth-topic {truth.name} for the first, or --truth-topic none"
             )
         return truth
+
+    def _may_be_a_models(self, depth: Topic, image: Topic | None) -> bool:
+        if "32fc1" not in self._encoding(depth) or re.search(
+            f"(?i)truth|{WORD.format('gt')}", depth.name
+        ):
+            return False
+        if TRUTH_WORDS.search(depth.name):  # Such as the node itself, in a simulation's namespace.
+            return _base(depth).endswith(f"{NAMESPACE}/depth")
+        # An RGB-D camera, real or simulated, has both topics under one name.
+        is_cameras = (
+            image and depth.name.strip("/").split("/")[0] == image.name.strip("/").split("/")[0]
+        )
+        return not is_cameras or _leaf(depth) == "depth"
 
     def _recorded(self, truth: Topic | None) -> Topic | None:
         if given := self._reading.depth_topic:
@@ -185,9 +199,6 @@ class _Chooser:
     def _holds_depth(self, topic: Topic) -> bool:
         encoding = self._encoding(topic)
         return holds_depth(encoding) or ("mono16" in encoding and "depth" in topic.name.lower())
-
-    def _is_float(self, topic: Topic) -> bool:
-        return "32fc1" in self._encoding(topic)
 
     def _encoding(self, topic: Topic) -> str:
         for stored in islice(self._bag.messages(topic), 10):

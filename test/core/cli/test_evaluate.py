@@ -110,7 +110,8 @@ def test_recorded_depth_is_scored_and_what_did_not_pair_is_counted(evaluate, tmp
 
 def test_recorded_depth_needs_no_images(evaluate, mde, tmp_path):
     bag = write_bag(tmp_path / "bag", [each for each in recorded_session() if each[0] != IMAGES])
-    assert evaluate(bag, "--recorded")["absrel"] == pytest.approx(0.1)
+    metrics = evaluate(bag, "--recorded")
+    assert (metrics["absrel"], metrics["rejected_frames"]) == (pytest.approx(0.1), 1)
     assert "no image topic" in mde(
         "evaluate", bag, "--recorded", "--model", "bundled", "--out", tmp_path
     )
@@ -172,8 +173,15 @@ def test_with_no_truth_it_reports_behaviour(evaluate, tmp_path):
     assert "says nothing of accuracy" in (tmp_path / "out/report.html").read_text()
 
 
+def test_a_folder_stands_for_its_recordings_alone(evaluate, folder, mde, tmp_path):
+    bag = write_bag(tmp_path / "bag", session())
+    assert mde("predict", bag, "--out", tmp_path / "depth", "--bag", "--preview") is None
+    write_image(tmp_path / "setup.jpg", bags.picture(0))
+    assert [each["name"] for each in evaluate(tmp_path)["inputs"]] == ["bag", "flight"]
+
+
 def test_one_image_is_enough(evaluate, folder):
-    assert evaluate(folder / "images/000000.jpg", "--fov", 110)["coverage"] > 0.9
+    assert evaluate(folder / "images/000000.jpg", "--fov", 110)["scored_frames"] == 1
 
 
 @pytest.mark.parametrize(

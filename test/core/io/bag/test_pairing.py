@@ -1,9 +1,7 @@
-from itertools import pairwise
-
 import numpy as np
 import pytest
 
-from mde_core.io.bag.pairing import Partners
+from mde_core.io.bag.pairing import LaterLaps, Partners, steps
 from mde_core.io.bag.reader import Message
 
 
@@ -17,8 +15,8 @@ def stream(stamps, logged=None):
 
 def pairs(frames, others, tolerance=10):
     """For each frame, the position of its partner."""
-    partners = Partners(iter(others), tolerance)
-    found = (partners.take(frame, upcoming) for frame, upcoming in pairwise([*frames, None]))
+    partners = Partners(iter(others), LaterLaps(iter(frames)), tolerance)
+    found = (partners.take(step) for step in steps(iter(frames)))
     return [each and each.data for each in found]
 
 
@@ -58,6 +56,22 @@ def test_a_bag_that_loops_pairs_within_each_lap(seed):
     frames, others = (logged[rng.random(90) < 0.8] for _ in range(2))
     found = pairs(stream(frames % 990, frames), stream(others % 990, others + 200))
     assert found == [others.tolist().index(time) if time in others else None for time in frames]
+
+
+@pytest.mark.parametrize("lag", [-10, 0, 100])
+@pytest.mark.parametrize("in_first_lap", [0, 2, 9])
+def test_a_lap_with_no_truth_does_not_take_the_next_ones(in_first_lap, lag):
+    logged = 33 * np.arange(20)
+    others = np.r_[logged[:in_first_lap], logged[10:]]
+    found = pairs(stream(logged % 330, logged), stream(others % 330, others + lag))
+    assert found == [others.tolist().index(time) if time in others else None for time in logged]
+
+
+@pytest.mark.parametrize(("place", "stamp"), [(0, 10**9), (5, 10**9), (5, 0)])
+def test_one_wild_frame_costs_only_itself(place, stamp):
+    times = list(range(1000, 1660, 33))
+    frames = stream([stamp if n == place else time for n, time in enumerate(times)], times)
+    assert pairs(frames, stream(times)) == [None if n == place else n for n in range(20)]
 
 
 def test_frames_with_one_stamp_get_no_truth():

@@ -60,6 +60,7 @@ def test_splits_follow_their_numbers_and_pairs_cross_them(tmp_path, storage, com
         part = write_bag(tmp_path / str(number), entries[3 * number :][:3], storage, compression)
         storage_file(part).rename(folder / f"run_{storage_file(part).name}")
     read_whole(folder, 12)
+    assert len(open_inputs([next(folder.iterdir()), folder], Reading())) == 1
     (folder / "run_12.mcap").touch()
     (folder / "metadata.yaml").write_text(
         "rosbag2_bagfile_information: {relative_file_paths: [bag/run_13.mcap]}"
@@ -78,11 +79,11 @@ def test_a_part_that_is_there_twice_counts_once_and_the_whole_copy_wins(tmp_path
 
 
 def test_unrelated_files_in_one_folder_are_separate_bags(tmp_path):
-    for name in ("left", "right"):
+    for name in ("patient_1", "patient_2"):
         shutil.move(storage_file(write_bag(tmp_path / ".made" / name, session())), tmp_path)
-    with pytest.raises(InputError, match=r"name one of: .*left.mcap, .*right.mcap"):
+    with pytest.raises(InputError, match=r"name one of: .*patient_1.mcap, .*patient_2.mcap"):
         open_input(tmp_path)
-    assert len(open_inputs([tmp_path, tmp_path / "left.mcap"], Reading())) == 2
+    assert len(open_inputs([tmp_path, tmp_path / "patient_1.mcap"], Reading())) == 2
 
 
 def write_mcap(path, count, **options):

@@ -44,7 +44,7 @@ def test_each_role_is_found_among_a_nodes_outputs(opened):
     [
         ({"/endoscope/depth": DEPTH}, None),
         ({"/net/predicted_depth": DEPTH}, None),
-        ({"/camera/depth/image_raw": DEPTH}, "/camera/depth/image_raw"),
+        ({"/scope/depth/image_raw": DEPTH}, "/scope/depth/image_raw"),
         ({"/camera/depth": MILLIMETRES}, "/camera/depth"),
         ({"/other/depth": DEPTH, "/ground_truth/depth": DEPTH}, "/ground_truth/depth"),
     ],
@@ -59,7 +59,10 @@ def test_a_models_output_is_never_the_truth(opened, depths, truth):
         ({"/room/image": JPEG}, r"/room/image \(1\), /scope/image_raw \(1\).*--image-topic"),
         ({"/a/info": CALIBRATION, "/b/info": CALIBRATION}, "/a/info.*/b/info.*--info-topic"),
         ({"/a/gt": DEPTH, "/b/gt": DEPTH}, "/a/gt.*/b/gt.*--truth-topic"),
-        ({"/robot/depth": DEPTH}, "or a depth node's output"),
+        *(
+            ({name: DEPTH}, "or a depth node's output")
+            for name in ("/scope/depth", "/other/output", "/sim/endoscope/depth")
+        ),
     ],
 )
 def test_when_unsure_it_lists_the_choices(opened, more, message):
@@ -111,6 +114,17 @@ def test_a_broken_frame_is_counted_and_keeps_its_number(opened):
     source = opened([(IMAGES, frame) for frame in frames])
     assert [frame.name for frame in source] == ["000000", "000002"]
     assert source.problems() == ["1 unreadable frames are left out (the JPEG is cut short)"]
+
+
+def test_a_wild_stamp_leaves_the_other_frames_times(opened):
+    stamps = [stamp_at(0), stamp_at(1), 0, stamp_at(3)]
+    source = opened(
+        [
+            (IMAGES, bags.image(stamp, bags.picture(0)), stamp_at(n))
+            for n, stamp in enumerate(stamps)
+        ]
+    )
+    assert [frame.seconds for frame in source] == pytest.approx([0, 0.04, 0.04, 0.12])
 
 
 def test_truth_on_another_clock_names_the_gap(opened):
