@@ -70,7 +70,7 @@ def test_every_output_carries_the_frames_header_and_the_offline_result(rig, star
 
 
 def test_an_output_with_no_subscriber_is_not_computed(running, rig, monkeypatch):
-    monkeypatch.setattr(outputs, "point_cloud", None)
+    monkeypatch.setattr("mde_core.outputs.topics.point_cloud", None)
     assert values_of(rig.exchange())["outcome"] == "answered"
     rig.listen("points")
     rig.until(lambda: values_of(rig.exchange())["outcome"] == "failed")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from functools import partial
 
 import bags
 import numpy as np
@@ -83,7 +84,10 @@ def test_no_bag_is_overwritten_unasked(bag, mde, tmp_path):
 def test_an_interrupted_run_leaves_a_readable_bag(tmp_path, number):
     frames = [(IMAGES, bags.image(stamp_at(n), bags.picture(0))) for n in range(2000)]
     words = [write_bag(tmp_path / "bag", frames), "--fov", "90", "--bag", "--out", tmp_path / "out"]
-    with subprocess.Popen([sys.executable, "-m", "mde_core", "predict", *words]) as process:
+    # A shell's background jobs ignore SIGINT, and so would their children.
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [sys.executable, "-m", "mde_core", "predict", *words]
+    with subprocess.Popen(command, preexec_fn=heed_interrupts) as process:
         file = tmp_path / "out/depth_0.mcap"
         while process.poll() is None and not (file.exists() and file.stat().st_size > 10**6):
             time.sleep(0.01)
