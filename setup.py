@@ -24,6 +24,7 @@ SIM = [
     # Version 5 does not import with Humble's NumPy 1.21.
     "trimesh<5; python_version < '3.11'",
 ]
+LOCALIZATION = [*SIM, "small_gicp>=1.0.1"]
 # What it takes to run TensorRT, beside TensorRT itself.
 ENGINES = ["cuda-bindings>=12.8", "onnx>=1.14"]
 # A Jetson has TensorRT from JetPack.
@@ -43,6 +44,7 @@ TRAIN = [
 DEV = [
     *TRAIN,
     *ENGINES,
+    *LOCALIZATION,
     "mypy==2.5.0",
     "pytest>=8",
     "ruff==0.17.8",
@@ -88,6 +90,7 @@ setup(
     extras_require={
         "ros": ROS,
         "sim": SIM,
+        "localization": LOCALIZATION,
         "train": TRAIN,
         "tensorrt": TENSORRT,
         "tensorrt-rtx": [*ENGINES, "tensorrt-rtx>=1.7"],

@@ -51,7 +51,7 @@ def own_work(backend: Timed, subscribed: list[str], args: argparse.Namespace) ->
         message, start = messages[index % len(messages)], time.perf_counter()
         frame = estimator(decode_image(message), camera)
         outputs.publish(message.header, frame, settings.style())
-        outputs.publish_status(message.header, answered(0.0))
+        outputs.publish_status(message.header, answered(0.0, frame.scale))
         times.append(time.perf_counter() - start - backend.seconds)
     return 1e3 * np.percentile(times[1:], [50, 95])
 

@@ -7,8 +7,11 @@
     fov_deg: 0.0
     crop: auto
     mask_file: ""
+    screening: true
     image_transport: auto
     scale_source: model
+    hand_eye: ""
+    video_delay_ms: 0.0
     autostart: true
     frame_id: ""
     invalid_as_zero: false

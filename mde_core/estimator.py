@@ -6,10 +6,12 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.camera import MAX_SIDE, Calibration
-from mde_core.content.blank import is_flat
 from mde_core.content.framing import Framing
+from mde_core.content.screening import BLANK
 from mde_core.errors import CalibrationError, InputError, ModelError
 from mde_core.frame import DepthFrame
+from mde_core.motion.scaler import MotionScaler
+from mde_core.motion.tracking import Tracking
 from mde_core.optics import border_difference, lens_difference
 from mde_core.runtime.backend import Backend, Progress
 from mde_core.runtime.choice import describe, load_backend
@@ -20,12 +22,12 @@ MIN_SIDE = 16
 
 
 class DepthEstimator:
-    """Metric depth for one stream of frames. Only the scope's border carries over between them."""
+    """Metric depth for one stream of frames. Without poses, only the border carries over."""
 
     def __init__(self, backend: Backend, framing: Framing | None = None) -> None:
         self.backend = backend
         self.card = backend.card
-        self._framing = framing
+        self._framing = framing or Framing()
         self.reset()
 
     @classmethod
@@ -46,19 +48,23 @@ class DepthEstimator:
         """Forget the frames seen so far."""
         card, lens = self.card, self.card.scope.camera if self.card.scope else None
         self._find_view = ViewFinder(card.input_size, self._framing, card.view, lens)
+        self._scaled = MotionScaler()
 
-    def __call__(self, rgb: Array, camera: Calibration | None = None) -> DepthFrame:
+    def __call__(
+        self, rgb: Array, camera: Calibration | None = None, tracking: Tracking | None = None
+    ) -> DepthFrame:
         _check_frame(rgb)
         view, has_picture = self._find_view(rgb, camera)
         image = view.from_frame(rgb)
-        if not has_picture or is_flat(image, view.from_frame.valid):
+        if refusal := view.screen(image, self._framing.screening) if has_picture else BLANK:
             nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
-            return DepthFrame(rgb, view, nothing, self.card.farthest, "the frame is blank")
+            return DepthFrame(rgb, view, nothing, self.card.farthest, refusal)
         self._check_scope(view, camera is not None)
         depth = self.backend(image, view.rays)
         if not np.isfinite(depth).all():
             raise ModelError("the model's output is not finite")
-        return DepthFrame(rgb, view, depth, self.card.farthest)
+        frame = DepthFrame(rgb, view, depth, self.card.farthest)
+        return frame if tracking is None else self._scaled(frame, tracking)
 
     def _check_scope(self, view: ModelView, calibrated: bool) -> None:
         if scope := self.card.scope:

@@ -1,20 +1,37 @@
 """The result for one frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.camera import Camera
 from mde_core.view import ModelView
 
 
+@dataclass(frozen=True)
+class Scale:
+    factor: float = 1.0  # What the model's own depth was multiplied by.
+    source: str = "model"
+    note: str = ""  # Why poses that were given do not set it, or no longer do.
+
+
 @dataclass(frozen=True, eq=False)
 class DepthFrame:
     rgb: Array
     view: ModelView
-    view_depth: Array  # As the network gave it, on the view's grid.
-    max_depth: float
+    view_depth: Array  # On the view's grid.
+    model_range: float
     refusal: str | None = None  # Why the frame has no depth.
+    scale: Scale = Scale()
+
+    @property
+    def max_depth(self) -> float:
+        return self.model_range * self.scale.factor
+
+    def refused(self, reason: str) -> "DepthFrame":
+        return replace(self, view_depth=np.full_like(self.view_depth, np.nan), refusal=reason)
 
     @property
     def camera(self) -> Camera | None:

@@ -36,7 +36,7 @@ class Playback:
             self._estimator.reset()
         start = time.perf_counter()
         try:
-            frame = self._estimator(item.rgb, item.calibration)
+            frame = self._estimator(item.rgb, item.calibration, item.tracking)
             _ = frame.depth
         except MdeError as error:
             if self._may_drop and isinstance(error, CalibrationError | InputError):

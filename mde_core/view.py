@@ -14,6 +14,7 @@ import numpy as np
 from mde_core.arrays import Array, pixel_grid
 from mde_core.camera import Camera
 from mde_core.content.framing import Rectangle
+from mde_core.content.screening import Screen
 from mde_core.errors import CalibrationError
 from mde_core.lens import EQUIDISTANT
 from mde_core.optics import Optics
@@ -49,7 +50,7 @@ class ModelView:
             self.camera = source.cropped(*square).resized(size, size)
             angles = np.nan_to_num(EQUIDISTANT.distort(self.camera.rays()))
         else:
-            self.camera = ideal = _equidistant_camera(low, high, size)
+            self.camera = ideal = equidistant_camera(low, high, size)
             angles = (pixel_grid(size, size) - (ideal.cx, ideal.cy)) / ideal.fx
         self.from_frame = ImageWarp(source, self.camera, picture)
         # The network's second input: angles off axis along x and y, and where there is a picture.
@@ -60,6 +61,10 @@ class ModelView:
     @cached_property
     def to_frame(self) -> DepthWarp:
         return DepthWarp(self.camera, self.source, self.content)
+
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.from_frame.valid)
 
     @cached_property
     def range_per_depth(self) -> Array:
@@ -91,7 +96,7 @@ def around_square(square: Camera, picture: Array) -> Camera:
     return square.resized(side, side).cropped(-x, -y, *picture.shape[::-1])
 
 
-def _equidistant_camera(low: Array, high: Array, size: int) -> Camera:
+def equidistant_camera(low: Array, high: Array, size: int) -> Camera:
     # Rounding outward gives the same view whichever frame the border was found on.
     low, high = np.floor(low / ZOOM_STEP) * ZOOM_STEP, np.ceil(high / ZOOM_STEP) * ZOOM_STEP
     focal = (size - 1) / float((high - low).max())

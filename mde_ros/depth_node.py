@@ -12,6 +12,7 @@ from mde_core.camera import Calibration
 from mde_core.cli.reporting import report_errors
 from mde_core.errors import MdeError
 from mde_core.estimator import DepthEstimator
+from mde_core.motion.track import PoseTrack
 from mde_core.outputs.topics import GEOMETRY
 from mde_core.runtime.progress import Throttled
 from mde_ros.diagnostics import Condition, Diagnostics
@@ -78,17 +79,19 @@ class DepthNode(LifecycleNode):
         configured, parameters = self._configured, self._parameter_set
         result = super().on_activate(state)
         configured.estimator.reset()
+        settings = parameters.settings
+        track = PoseTrack(settings.mounting()) if settings.scale_source == "pose" else None
         pipeline = Pipeline(
             configured.estimator,
             configured.outputs,
             self._tally,
             lambda: parameters.settings,
             lambda: inputs.calibration(),
+            track,
         )
         self._while_active.enter_context(closing(pipeline))
-        transport = parameters.settings.image_transport
-        card = configured.estimator.card
-        inputs = Inputs(self, transport, configured.calibration, card, pipeline.submit)
+        transport, card = settings.image_transport, configured.estimator.card
+        inputs = Inputs(self, transport, configured.calibration, card, track, pipeline.submit)
         self._inputs = self._while_active.enter_context(closing(inputs))
         return result
 

@@ -61,6 +61,8 @@ class Diagnostics:
         warnings = condition.warnings + _explained(reasons, "refused")
         if reasons.get("dropped") not in condition.warnings:
             warnings += _explained(reasons, "dropped")
+        if note := reasons.get("answered"):
+            warnings.append(f"the scale does not follow the poses: {note}")
         problems = "; ".join(errors + warnings)
         level = fields.ERROR if errors else fields.WARN if warnings else fields.OK
         header = Header(stamp=self._node.get_clock().now().to_msg())

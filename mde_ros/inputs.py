@@ -1,16 +1,19 @@
-"""The node's inputs: frames, and the calibration in force."""
+"""The node's inputs: frames, the calibration in force, and poses."""
 
 import time
 from collections.abc import Callable
 
+from geometry_msgs.msg import PoseStamped
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from mde_core.camera import Calibration
 from mde_core.errors import CalibrationError
-from mde_core.io.messages import decode_camera_info
+from mde_core.io.messages import decode_camera_info, decode_pose
 from mde_core.model.card import ModelCard
+from mde_core.motion.track import PoseTrack
+from mde_ros.messages import seconds_of
 from mde_ros.subscription import MatchingSubscription
 
 MATCH_PERIOD = 0.1
@@ -24,10 +27,11 @@ class Inputs:
         transport: str,
         calibration: Calibration | None,
         card: ModelCard,
+        track: PoseTrack | None,
         on_frame: Callable[[Image | CompressedImage], None],
     ) -> None:
         self._node, self._transport, self._on_frame = node, transport, on_frame
-        self._card = card
+        self._card, self._track = card, track
         self._started = self._last_frame = time.monotonic()
         self._raw = MatchingSubscription(node, Image, "image_raw", self._take_frame)
         # As in image_transport, remapping image_raw moves its compressed topic with it.
@@ -40,6 +44,7 @@ class Inputs:
         self._info = MatchingSubscription(
             node, CameraInfo, "camera_info", self._take_info, latched=True
         )
+        self._pose = MatchingSubscription(node, PoseStamped, "pose", self._take_pose, history=100)
         self._needs_info = calibration is None
         self._cameras: set[bytes] = set()
         self._info_publishers: set[bytes] = set()
@@ -75,11 +80,13 @@ class Inputs:
                 problems.append(f"no points or rect/*: {self._no_calibration()}")
         except CalibrationError as error:
             problems.append(str(error))
+        if self._track and not self._pose.offers():
+            problems.append(f"no poses: nothing publishes a PoseStamped on {self._pose.topic}")
         return problems
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
-        for subscription in (self._raw, self._compressed, self._info):
+        for subscription in (self._raw, self._compressed, self._info, self._pose):
             subscription.close()
 
     def _no_calibration(self) -> str:
@@ -103,6 +110,8 @@ class Inputs:
             self._await_new_publishers(set(infos))
             self._info.match(infos.values())
             self._forget_a_departed_camera(set(cameras))
+        if self._track:
+            self._pose.match(self._pose.offers().values())
         source.match(cameras.values())
 
     def _await_new_publishers(self, publishers: set[bytes]) -> None:
@@ -142,6 +151,11 @@ class Inputs:
     def _take_frame(self, message: Image | CompressedImage) -> None:
         self._last_frame = time.monotonic()
         self._on_frame(message)
+
+    def _take_pose(self, message: PoseStamped) -> None:
+        assert self._track is not None
+        pose = decode_pose(message)
+        self._track.add(seconds_of(message.header), pose.position, pose.quaternion)
 
     def _take_info(self, message: CameraInfo) -> None:
         try:

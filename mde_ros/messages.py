@@ -48,6 +48,10 @@ def to_message(header: Header, content: Fields) -> Any:
     return _build(CLASSES[content.type], {"header": header} | content.values)
 
 
+def seconds_of(header: Header) -> float:
+    return float((header.stamp.sec * 10**9 + header.stamp.nanosec) / 10**9)
+
+
 def depth_pixels(message: Image) -> Array:
     """A writable view of the pixels of a 32FC1 message from `to_message`."""
     return np.frombuffer(message.data, np.float32).reshape(message.height, message.width)

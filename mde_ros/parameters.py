@@ -12,6 +12,7 @@ from rclpy.parameter import Parameter
 from mde_core.camera import Calibration, Camera, FieldOfView
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError, MdeError
+from mde_core.motion.track import Mounting
 from mde_core.outputs.grid import DEFAULT_MAX_SIDE
 from mde_core.outputs.topics import Style
 from mde_core.runtime.backend import BACKENDS
@@ -36,12 +37,15 @@ class Settings:
         "auto", "auto finds the border, none does not, x,y,width,height looks there."
     )
     mask_file: str = _setting("", "An image of the frame's size, black on pixels to ignore.")
+    screening: bool = _setting(True, "Refuse pictures that do not look like an airway.")
     image_transport: str = _setting(
         "auto",
         "auto takes compressed images only when there are no raw ones.",
         ("auto", "raw", "compressed"),
     )
-    scale_source: str = _setting("model", "Where the metric scale comes from.", ("model",))
+    scale_source: str = _setting("model", "Where the metric scale comes from.", ("model", "pose"))
+    hand_eye: str = _setting("", "The optical frame in the pose topic's own: x y z qx qy qz qw.")
+    video_delay_ms: float = _setting(0.0, "How much later than the poses the frames are stamped.")
     autostart: bool = _setting(True, "Configure and activate at start-up.")
     frame_id: str = _setting("", "Replaces the images' frame id on all outputs.", live=True)
     invalid_as_zero: bool = _setting(
@@ -66,6 +70,10 @@ class Settings:
                 raise InputError(f"{spec.name} must be {_spelt_out(choices)}, not {value!r}")
         if self.camera_file and self.fov_deg:
             raise InputError("set camera_file or fov_deg, not both")
+        self.mounting()
+
+    def mounting(self) -> Mounting:
+        return Mounting.parse(self.hand_eye, self.video_delay_ms)
 
     def calibration(self) -> Calibration | None:
         if self.camera_file:
@@ -76,7 +84,9 @@ class Settings:
         return Style(**{spec.name: getattr(self, spec.name) for spec in fields(Style)})
 
     def framing(self) -> Framing:
-        return Framing.parse(self.crop, self.mask_file and Path(self.mask_file).expanduser())
+        return Framing.parse(
+            self.crop, self.mask_file and Path(self.mask_file).expanduser(), self.screening
+        )
 
 
 def _spelt_out(choices: tuple[str, ...] | range) -> str:

@@ -12,12 +12,15 @@ from mde_core.camera import Calibration
 from mde_core.errors import CalibrationError, InputError
 from mde_core.estimator import DepthEstimator
 from mde_core.io.messages import decode_image
+from mde_core.motion.track import PoseTrack
 from mde_core.outputs import topics
+from mde_ros.messages import seconds_of
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Settings
 from mde_ros.tally import Tally
 
 Frame: TypeAlias = Image | CompressedImage
+POSE_WAIT = 0.005  # A pose with the frame's own stamp may come just after it.
 
 
 class Pipeline:
@@ -28,7 +31,9 @@ class Pipeline:
         tally: Tally,
         settings: Callable[[], Settings],
         calibration: Callable[[], Calibration | None],
+        track: PoseTrack | None,
     ) -> None:
+        self._track = track
         self._estimator, self._outputs, self._tally = estimator, outputs, tally
         self._settings, self._calibration = settings, calibration
         self._changed = threading.Condition()
@@ -76,14 +81,16 @@ class Pipeline:
         if stamp < self._last_stamp:
             self._estimator.reset()  # A bag has looped, or another has begun.
         self._last_stamp = stamp
-        frame = self._estimator(decode_image(message), calibration)
+        rgb = decode_image(message)
+        tracking = self._track.at(seconds_of(header), POSE_WAIT) if self._track else None
+        frame = self._estimator(rgb, calibration, tracking)
         self._outputs.publish(header, frame, self._settings().style())
         if frame.refusal:
             self._report(message, "refused", frame.refusal)
             return
         latency_ms = (time.monotonic() - arrival) * 1e3
-        self._tally.count("answered", latency_ms=latency_ms)
-        self._outputs.publish_status(header, topics.answered(latency_ms))
+        self._tally.count("answered", frame.scale.note, latency_ms)
+        self._outputs.publish_status(header, topics.answered(latency_ms, frame.scale))
 
     def _report(self, message: Frame, outcome: str, reason: str) -> None:
         self._tally.count(outcome, reason)

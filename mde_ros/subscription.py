@@ -26,10 +26,11 @@ class MatchingSubscription:
         topic: str,
         callback: Callable[[Any], None],
         latched: bool = False,
+        history: int = 3,
     ) -> None:
         self.topic = node.resolve_topic_name(topic)
         self._node, self._kind, self._unresolved = node, kind, topic
-        self._callback, self._latched = callback, latched
+        self._callback, self._latched, self._history = callback, latched, history
         self._subscription: Any = None
         self._policies: tuple[bool, bool] | None = None
 
@@ -53,7 +54,7 @@ class MatchingSubscription:
             return
         self.close()
         qos = QoSProfile(
-            depth=3,
+            depth=self._history,
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if durable else DurabilityPolicy.VOLATILE,
         )

@@ -79,9 +79,9 @@ def info(stamp, camera=CAMERA, calibrated=True):
     return make("sensor_msgs/CameraInfo", header(stamp), *size, *lens, *matrices, 0, 0, roi)
 
 
-def pose(stamp, x):
-    point = make("geometry_msgs/Point", x, 0.0, 0.0)
-    place = make("geometry_msgs/Pose", point, make("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0))
+def pose(stamp, x, y=0.0, z=0.0, quaternion=(0.0, 0.0, 0.0, 1.0)):
+    point = make("geometry_msgs/Point", x, y, z)
+    place = make("geometry_msgs/Pose", point, make("geometry_msgs/Quaternion", *quaternion))
     return make("geometry_msgs/PoseStamped", header(stamp, "ct"), place)
 
 

@@ -52,6 +52,17 @@ def sequence_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def flight_folder(tmp_path_factory):
+    """Long enough for scale from motion."""
+    folder = tmp_path_factory.mktemp("flight")
+    assert (
+        main(["render", "--out", str(folder), "--frames", "45", "--size", "192", "--seed", "6"])
+        == 0
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
 def vit_file(tmp_path_factory):
     """Makes a ViT-S with random weights, at 56 px. Keywords are fields of its card."""
     import torch

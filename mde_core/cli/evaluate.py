@@ -1,6 +1,7 @@
 """Score and compare models on bags, sequences or videos, and write a report."""
 
 import argparse
+import math
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ from mde_core.io.inputs import open_inputs
 FILES = ("metrics.json", "frames.csv", "report.html")
 BUNDLED = Path("bundled")
 BRIEF_SCORES = {"d1": ".3f", "absrel": ".3f", "rmse_mm": ".2f", "answered": ".1%"}
+BRIEF_PLACING = {"position_error_mm": ".2f", "angle_error_deg": ".1f"}
 BRIEF_BEHAVIOUR = {"coverage": ".1%", "flicker": ".2%"}
 
 
@@ -50,7 +52,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_backend(parser)
     add("--recorded", action="store_true", help="score the depth that was recorded in the bags")
     add("--depth-topic", metavar="TOPIC", help="the same, and names its topic")
+    add(
+        "--surface",
+        type=Path,
+        metavar="MESH",
+        help="the CT's airway wall, to score localization on",
+    )
     options.add_framing(parser)
+    options.add_screening(parser)
     for option, side, example in (("--min", "below", "d1=0.8"), ("--max", "above", "absrel=0.2")):
         add(
             option,
@@ -61,6 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"exit with {ThresholdError.exit_status} if a score is {side} this ({example})",
         )
     add("--overwrite", action="store_true", help="replace an earlier evaluation in DIR")
+    options.add_poses(parser)
     options.add_topics(parser, truth=True)
 
 
@@ -80,7 +90,7 @@ def run(args: argparse.Namespace) -> None:
     with stopping_cleanly(), ExitStack() as stack:
         metrics, table, page = (stack.enter_context(atomic_path(path)) for path in paths)
         with table.open("w", newline="", encoding="utf-8") as file:
-            results = evaluate(sources, contenders, FrameTable(file))
+            results = evaluate(sources, contenders, FrameTable(file), args.surface)
         summary = summarise(results, reading.tolerance)
         failures = (
             limit.failure(model) for model in summary["models"] for limit in args.min + args.max
@@ -106,7 +116,7 @@ def _threshold(is_maximum: bool) -> Callable[[str], Threshold]:
 
 
 def _contenders(args: argparse.Namespace, recorded: bool) -> list[Contender]:
-    framing = Framing.parse(args.crop, args.mask_file)
+    framing = Framing.parse(args.crop, args.mask_file, args.screening)
     files = list(dict.fromkeys(args.model or [BUNDLED] * (not recorded)))
     contenders: list[Contender] = [
         Model(name, DepthEstimator.load(None if file == BUNDLED else file, args.backend, framing))
@@ -123,6 +133,7 @@ def _in_brief(summary: Summary) -> list[str]:
     lines = [f"{summary['frames']} frames, of which {paired} have a true depth"]
     for model in summary["models"]:
         shown = BRIEF_SCORES if model["scored_frames"] else BRIEF_BEHAVIOUR
+        shown = shown if math.isnan(model["position_error_mm"]) else shown | BRIEF_PLACING
         figures = ", ".join(f"{name} {figure(model[name], spec)}" for name, spec in shown.items())
         extent = f"{model['scored_frames']} frames scored, {model['rejected_frames']} rejected"
         lines.append(f"{model['model']}: {figures} ({extent})")

@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_calibration(parser)
     options.add_framing(parser)
+    options.add_screening(parser)
     options.add_topics(parser)
     add(
         "--every",
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    framing = Framing.parse(args.crop, args.mask_file)
+    framing = Framing.parse(args.crop, args.mask_file, args.screening)
     sources = [open_input(path, options.reading(args)) for path in args.inputs]
     names = [path.resolve().name if path.is_dir() else path.stem for path in args.inputs]
     if repeated := [name for name in names if names.count(name) > 1]:

@@ -9,6 +9,7 @@ from typing import TypeVar, get_args
 from mde_core.errors import InputError
 from mde_core.io.source import DEFAULT_TOLERANCE, Reading
 from mde_core.model.card import Precision
+from mde_core.motion.track import Mounting
 from mde_core.runtime.backend import BACKENDS
 
 Number = TypeVar("Number", int, float)
@@ -83,13 +84,42 @@ def add_topics(parser: argparse.ArgumentParser, truth: bool = False) -> None:
         )
 
 
-def reading(args: argparse.Namespace) -> Reading:
-    """From the options of `add_calibration` and `add_topics`."""
-    topics = {name: value for name, value in vars(args).items() if name.endswith("_topic")}
-    plain = Reading(args.camera, args.fov, **topics)
-    return (
-        replace(plain, truth=True, tolerance=args.tolerance / 1e3) if "tolerance" in args else plain
+def add_poses(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("scale from motion").add_argument
+    add(
+        "--poses",
+        dest="tracked",
+        metavar="TUM_OR_TOPIC",
+        help="the camera's poses, which then set the depth's scale",
     )
+    add(
+        "--hand-eye",
+        default="",
+        metavar="'X Y Z QX QY QZ QW'",
+        help="the optical frame in the poses' own, if they differ",
+    )
+    add(
+        "--video-delay",
+        type=float,
+        default=0.0,
+        metavar="MS",
+        help="how much later than the poses the frames are stamped",
+    )
+
+
+def reading(args: argparse.Namespace) -> Reading:
+    """From the options of `add_calibration`, `add_topics` and `add_poses`."""
+    topics = {name: value for name, value in vars(args).items() if name.endswith("_topic")}
+    wanted = Reading(args.camera, args.fov, **topics)
+    if "tolerance" in args:
+        wanted = replace(wanted, truth=True, tolerance=args.tolerance / 1e3)
+    if "tracked" in args:
+        if not args.tracked and (args.hand_eye or args.video_delay):
+            raise InputError("--hand-eye and --video-delay need --poses")
+        wanted = replace(
+            wanted, poses=args.tracked, mounting=Mounting.parse(args.hand_eye, args.video_delay)
+        )
+    return wanted
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -123,3 +153,12 @@ def add_transport(parser: argparse.ArgumentParser) -> None:
 def add_framing(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--crop", default="auto", help="auto (default), none, or x,y,width,height")
     parser.add_argument("--mask-file", type=Path, metavar="PNG", help="black on pixels to ignore")
+
+
+def add_screening(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-screening",
+        dest="screening",
+        action="store_false",
+        help="also take pictures that do not look like an airway",
+    )

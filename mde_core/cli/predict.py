@@ -18,11 +18,18 @@ from mde_core.io.bag.files import METADATA, STORAGE_NAME
 from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
 from mde_core.io.inputs import open_input
 from mde_core.io.source import Input
-from mde_core.outputs.savers import ArraySaver, BagSaver, PreviewSaver, Saver
+from mde_core.outputs.savers import (
+    SCALES_FILE,
+    ArraySaver,
+    BagSaver,
+    PreviewSaver,
+    Saver,
+    ScaleSaver,
+)
 from mde_core.outputs.topics import TYPES
 from mde_core.playback import Answer, Playback
 
-RESULTS = ("depth/*.npy", "preview/*.jpg", PREVIEW_VIDEO)
+RESULTS = ("depth/*.npy", "preview/*.jpg", PREVIEW_VIDEO, SCALES_FILE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_calibration(parser)
     options.add_model(parser)
     options.add_framing(parser)
+    options.add_screening(parser)
     add("--preview", action="store_true", help="also save frame and depth side by side")
     add("--bag", action="store_true", help="make DIR a ROS 2 bag of the node's topics instead")
     add(
@@ -41,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"what --bag holds (default: all of {', '.join(TYPES)})",
     )
     add("--overwrite", action="store_true", help="delete earlier results in DIR")
+    options.add_poses(parser)
     options.add_topics(parser)
 
 
@@ -51,13 +60,14 @@ def run(args: argparse.Namespace) -> None:
     report_input(source)
     earlier = _earlier_results(args)
     estimator = DepthEstimator.load(
-        args.model, args.backend, Framing.parse(args.crop, args.mask_file)
+        args.model, args.backend, Framing.parse(args.crop, args.mask_file, args.screening)
     )
     playback = Playback(estimator, source)
     print(estimator.describe(), file=sys.stderr)
 
     savers: list[Saver] = []
     outcomes: Counter[str] = Counter()
+    scales: Counter[str | None] = Counter()  # By why the model's own was in force.
     reasons: dict[str, str | None] = {}
     with stopping_cleanly(), ExitStack() as stack:
         for item in tqdm(source, total=source.count or None, unit="frame"):
@@ -71,11 +81,21 @@ def run(args: argparse.Namespace) -> None:
             for saver in savers:
                 saver.save(item, answer)
             outcomes[answer.outcome] += 1
+            if answer.frame and not answer.rejection:
+                scales[
+                    answer.frame.scale.note if answer.frame.scale.source == "model" else None
+                ] += 1
             reasons.setdefault(answer.outcome, answer.rejection)
     report_problems(source)
+    if args.tracked:
+        scaled = scales.pop(None, 0)
+        rest = "".join(f"; for most others, {note}" for note, _ in scales.most_common(1))
+        print(f"poses set the scale of {scaled} frames{rest}")
     if dropped := outcomes.pop("dropped", 0):
         print(f"warning: {dropped} frames have no depth ({reasons['dropped']})", file=sys.stderr)
-    note = f" ({outcomes['refused']} blank frames are all NaN)" if outcomes["refused"] else ""
+    note = (
+        f" ({outcomes['refused']} are all NaN: {reasons['refused']})" if outcomes["refused"] else ""
+    )
     print(
         f"wrote {outcomes.total()} depth maps to {args.out / ('' if args.bag else 'depth')}{note}"
     )
@@ -90,7 +110,8 @@ def _topic_list(text: str) -> list[str]:
 
 def _savers(args: argparse.Namespace, source: Input) -> list[Saver]:
     main = BagSaver(args.out, args.topics or list(TYPES)) if args.bag else ArraySaver(args.out)
-    return [main, PreviewSaver(args.out, source.frame_rate)] if args.preview else [main]
+    previews = [PreviewSaver(args.out, source.frame_rate)] if args.preview else []
+    return [main, *previews, *([ScaleSaver(args.out)] if args.tracked else [])]
 
 
 def _earlier_results(args: argparse.Namespace) -> list[Path]:

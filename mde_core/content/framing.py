@@ -1,4 +1,4 @@
-"""What the user says about where the picture lies in the frame."""
+"""What the user says about the picture, and where it lies in the frame."""
 
 import re
 from dataclasses import dataclass
@@ -18,20 +18,23 @@ class Framing:
     find_border: bool = True
     rectangle: Rectangle | None = None  # x, y, width, height: only this part is looked at.
     usable: Array | None = None  # False on text and picture-in-picture.
+    screening: bool = True  # Whether pictures that do not look like an airway are refused.
 
     @classmethod
-    def parse(cls, crop: str = "auto", mask_file: str | Path | None = None) -> "Framing":
+    def parse(
+        cls, crop: str = "auto", mask_file: str | Path | None = None, screening: bool = True
+    ) -> "Framing":
         """`crop` is `auto`, `none` or `x,y,width,height`. A mask is white on usable pixels."""
         usable = _read_mask(Path(mask_file)) if mask_file else None
         if (word := crop.strip().lower()) in ("auto", "none"):
-            return cls(word == "auto", None, usable)
+            return cls(word == "auto", None, usable, screening)
         numbers = re.fullmatch(r"[\[(]?\s*" + r"[,\s]+".join(["([0-9]+)"] * 4) + r"\s*[\])]?", word)
         if not numbers:
             raise InputError(f"crop must be auto, none or x,y,width,height in pixels, not {crop!r}")
         x, y, width, height = map(int, numbers.groups())
         if min(width, height) < 16:
             raise InputError(f"the crop {crop} is under 16 px wide or high")
-        return cls(True, (x, y, width, height), usable)
+        return cls(True, (x, y, width, height), usable, screening)
 
     def window(self, width: int, height: int) -> Rectangle:
         """The part to look at in a frame of this size."""

@@ -1,16 +1,18 @@
 """What an evaluation compares: models, and depth that was recorded in a bag."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import cv2
 import numpy as np
 
 from mde_core.arrays import Array
+from mde_core.camera import Camera
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError
 from mde_core.estimator import DepthEstimator
+from mde_core.frame import Scale
 from mde_core.io.source import Input, InputFrame
 from mde_core.playback import Playback
 from mde_core.view_finder import ViewFinder
@@ -23,6 +25,8 @@ class Attempt:
     picture: Array | None = None  # The pixels inside the scope's border.
     latency_ms: float = np.nan
     rejection: str | None = None
+    scale: Scale = field(default_factory=lambda: Scale(np.nan, ""))
+    camera: Camera | None = None
 
 
 class Contender(Protocol):
@@ -48,7 +52,15 @@ class Model:
                 return Attempt(answer.outcome, nothing, rejection=answer.rejection)
             latency_ms = np.nan if answer.rejection else answer.latency_ms
             depth, picture = answer.frame.depth, answer.frame.view.picture
-            return Attempt(answer.outcome, depth, picture, latency_ms, answer.rejection)
+            return Attempt(
+                answer.outcome,
+                depth,
+                picture,
+                latency_ms,
+                answer.rejection,
+                answer.frame.scale,
+                answer.frame.camera,
+            )
 
         return attempt
 

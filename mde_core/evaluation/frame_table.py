@@ -7,7 +7,7 @@ from typing import TextIO
 from mde_core.evaluation.contenders import Attempt
 from mde_core.evaluation.results import COLUMNS
 from mde_core.io.source import InputFrame
-from mde_core.io.text import printable
+from mde_core.io.text import spreadsheet_text
 
 LEADING = (
     "model",
@@ -17,6 +17,9 @@ LEADING = (
     "stamp",
     "outcome",
     "reason",
+    "scale_source",
+    "scale_note",
+    "scale",
     "x_m",
     "y_m",
     "z_m",
@@ -34,17 +37,16 @@ class FrameTable:
         position = item.pose.position if item.pose else (math.nan,) * 3
         self._writer.writerow(
             [
-                *map(_text, (model, sequence, item.name)),
+                *map(spreadsheet_text, (model, sequence, item.name)),
                 "" if item.seconds is None else f"{item.seconds:.4f}",
                 "{}.{:09d}".format(*divmod(item.header.stamp, 10**9)) if item.header else "",
                 attempt.outcome,
-                _text(attempt.rejection or ""),
-                *("" if math.isnan(value) else f"{value:.7g}" for value in (*position, *row)),
+                spreadsheet_text(attempt.rejection or ""),
+                attempt.scale.source,
+                attempt.scale.note,
+                *(
+                    "" if math.isnan(value) else f"{value:.7g}"
+                    for value in (attempt.scale.factor, *position, *row)
+                ),
             ]
         )
-
-
-def _text(value: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    value = printable(value)
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value

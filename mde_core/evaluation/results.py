@@ -17,6 +17,12 @@ SCORES = tuple(
 )
 # The paper's two masks, and the pixels that every contender answers.
 REGIONS = ("mask", "boundary", "shared")
+PLACING = (
+    "position_error_mm",
+    "angle_error_deg",
+    "truth_position_error_mm",
+    "truth_angle_error_deg",
+)
 COLUMNS = (
     *SCORES,
     "beyond_range_pixels",
@@ -24,12 +30,17 @@ COLUMNS = (
     "coverage",
     "flicker",
     "latency_ms",
+    *PLACING,
     *(f"{region}.{name}" for region in REGIONS for name in SCORES),
 )
 
 
 def row_of(
-    scores: FrameScores | None, coverage: float, flicker: float, latency_ms: float
+    scores: FrameScores | None,
+    coverage: float,
+    flicker: float,
+    latency_ms: float,
+    placed: tuple[float, ...],
 ) -> list[float]:
     regions = scores.regions if scores else {}
     return [
@@ -38,6 +49,7 @@ def row_of(
         coverage,
         flicker,
         latency_ms,
+        *placed,
         *(value for region in REGIONS for value in regions.get(region, Scores())),
     ]
 
@@ -48,6 +60,7 @@ class Record:
     def __init__(self, name: str, description: str) -> None:
         self.name, self.description = name, description
         self.rejections: Counter[str] = Counter()
+        self.pose_scaled = 0
         self.by_error, self.by_flicker = Gallery(), Gallery()
         self._rows = array("f")
         self._band_sums = np.zeros((len(BAND_EDGES_MM) - 1, len(SCORES)))
@@ -55,6 +68,7 @@ class Record:
 
     def add(self, attempt: Attempt, scores: FrameScores | None, row: list[float]) -> None:
         self._rows.extend(row)
+        self.pose_scaled += attempt.scale.source == "pose"
         if attempt.rejection:
             self.rejections[attempt.rejection] += 1
         if scores:

@@ -9,22 +9,37 @@ from tqdm import tqdm
 
 from mde_core.evaluation.contenders import Contender
 from mde_core.evaluation.frame_table import FrameTable
+from mde_core.evaluation.placing import Placing
 from mde_core.evaluation.results import Record, Results, Sequence
 from mde_core.evaluation.scorer import Scorer, score_attempts
 from mde_core.io.source import Input
 from mde_core.io.text import printable
 
 
-def evaluate(sources: list[Input], contenders: list[Contender], table: FrameTable) -> Results:
+def evaluate(
+    sources: list[Input],
+    contenders: list[Contender],
+    table: FrameTable,
+    surface: Path | None = None,
+) -> Results:
     # A fault in the last input's set-up should not wait for hours. This also warms the models up.
     for source in sources:
         first = next(iter(source))
-        score_attempts(source, first, [contender.start(source)(first) for contender in contenders])
+        attempts = [contender.start(source)(first) for contender in contenders]
+        score_attempts(source, first, attempts)
+        if surface:
+            Placing(source, surface)(0, first, attempts)
     results = Results([Record(each.name, each.description) for each in contenders])
     total = sum(source.count for source in sources)
     with tqdm(total=total or None, unit="frame", smoothing=0.05) as bar:
         for name, source in zip(short_names([each.path for each in sources]), sources, strict=True):
-            _run(source, contenders, Scorer(Sequence(name, source), results, table), bar.update)
+            placing = Placing(source, surface) if surface else None
+            _run(
+                source,
+                contenders,
+                Scorer(Sequence(name, source), results, table, placing),
+                bar.update,
+            )
     return results
 
 

@@ -10,6 +10,7 @@ from mde_core.evaluation.contenders import Attempt, on_grid
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.gallery import Snapshot
 from mde_core.evaluation.metrics import FrameScores, has_distance, is_scored, score_in_detail
+from mde_core.evaluation.placing import UNPLACED, Placing
 from mde_core.evaluation.results import Results, Sequence, row_of
 from mde_core.evaluation.steadiness import Flicker, coverage
 from mde_core.io.source import Input, InputFrame, Truth
@@ -19,24 +20,31 @@ DOUBTFUL_FRAMES = 300  # With truth on so many frames and no wall in range, its 
 
 
 class Scorer:
-    def __init__(self, sequence: Sequence, results: Results, table: FrameTable) -> None:
+    def __init__(
+        self, sequence: Sequence, results: Results, table: FrameTable, placing: Placing | None
+    ) -> None:
         results.sequences.append(sequence)
         self._sequence, self._results, self._table = sequence, results, table
         self._flickers = [Flicker() for _ in results.records]
-        self._has_walls = False
+        self._placing, self._has_walls = placing, False
 
     def add(self, item: InputFrame, attempts: list[Attempt]) -> None:
         sequence, results = self._sequence, self._results
         all_scores = score_attempts(sequence.source, item, attempts)
+        placed = (
+            self._placing(sequence.frames, item, attempts)
+            if self._placing
+            else [UNPLACED] * len(attempts)
+        )
         snapshot = cache(partial(_snapshot, len(results.names), item, attempts))
-        for record, flicker, attempt, scores in zip(
-            results.records, self._flickers, attempts, all_scores, strict=True
+        for record, flicker, attempt, scores, errors in zip(
+            results.records, self._flickers, attempts, all_scores, placed, strict=True
         ):
             if item.restarts:
                 flicker(None)
             unsteadiness = flicker(attempt.depth)
             covered = np.nan if attempt.depth is None else coverage(attempt.depth, attempt.picture)
-            row = row_of(scores, covered, unsteadiness, attempt.latency_ms)
+            row = row_of(scores, covered, unsteadiness, attempt.latency_ms, errors)
             record.add(attempt, scores, row)
             self._table.add(record.name, sequence.name, item, attempt, row)
             if scores:

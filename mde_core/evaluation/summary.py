@@ -9,7 +9,7 @@ from mde_core.arrays import Array
 from mde_core.evaluation.comparison import compare
 from mde_core.evaluation.intervals import interval, mean
 from mde_core.evaluation.metrics import BAND_EDGES_MM
-from mde_core.evaluation.results import REGIONS, SCORES, Record, Results, Sequence
+from mde_core.evaluation.results import PLACING, REGIONS, SCORES, Record, Results, Sequence
 from mde_core.io.text import printable
 
 FORMAT_VERSION = 1
@@ -42,9 +42,6 @@ def _model(record: Record, results: Results) -> Summary:
         int(np.nansum(record.column(name), dtype=float))
         for name in ("beyond_range_pixels", "false_surface_pixels")
     )
-    latencies = record.column("latency_ms")
-    timed = latencies[~np.isnan(latencies)]
-    median, slow = np.percentile(timed, [50, 95]).tolist() if timed.size else (np.nan, np.nan)
     return {
         "model": record.name,
         "description": record.description,
@@ -57,14 +54,22 @@ def _model(record: Record, results: Results) -> Summary:
         "rejected_frames": record.rejections.total(),
         "rejected_share": record.rejections.total() / len(numbers),
         "rejections": dict(record.rejections.most_common()),
-        "latency_ms": median,
-        "latency_p95_ms": slow,
+        "pose_scaled_share": record.pose_scaled / len(numbers),
+        "latency_ms": _percentile(record.column("latency_ms"), 50),
+        "latency_p95_ms": _percentile(record.column("latency_ms"), 95),
+        **{name: _percentile(record.column(name), 50) for name in PLACING},
+        "position_error_p95_mm": _percentile(record.column("position_error_mm"), 95),
         "sequences": [
             {"name": sequence.name, **_part(record, numbers == number, numbers)}
             for number, sequence in enumerate(results.sequences)
         ],
         "worst_stretches": _worst_stretches(record, results),
     }
+
+
+def _percentile(values: Array, rank: float) -> float:
+    known = values[~np.isnan(values)]
+    return float(np.percentile(known, rank)) if known.size else np.nan
 
 
 def _part(record: Record, frames: Array, numbers: Array) -> Summary:

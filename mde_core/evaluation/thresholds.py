@@ -11,6 +11,10 @@ FIGURES = (
     "flicker",
     "false_surface_share",
     "rejected_share",
+    "pose_scaled_share",
+    "position_error_mm",
+    "position_error_p95_mm",
+    "angle_error_deg",
     "latency_ms",
     "latency_p95_ms",
 )

@@ -8,8 +8,8 @@ import numpy as np
 from tqdm import tqdm
 
 from mde_core.camera import Calibration
-from mde_core.content.blank import is_flat
 from mde_core.content.framing import Framing, Rectangle
+from mde_core.content.screening import BLANK
 from mde_core.errors import InputError
 from mde_core.extraction.selection import SIDE, Glance, judge
 from mde_core.io import sequence
@@ -24,26 +24,32 @@ def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -
     """Write a sequence folder, and count the frames by verdict."""
     find_view = ViewFinder(SIDE, framing, "square_crop")
     glances: list[Glance | None] = []
+    refusals: list[str | None] = []
     lenses: list[Calibration | None] = []
     views: dict[tuple[Calibration | None, Rectangle], ModelView] = {}
     for frame in tqdm(source, f"judge {source.path.name}", source.count or None, unit="frame"):
         view, has_picture = find_view(frame.rgb, frame.calibration)
         lenses.append(frame.calibration)
         image, valid = view.from_frame(frame.rgb), view.from_frame.valid
-        if has_picture and not is_flat(image, valid):
+        refusals.append(view.screen(image, framing.screening) if has_picture else BLANK)
+        if not refusals[-1]:
             views[frame.calibration, view.box] = view
             glances.append(Glance.of(image, valid, view.box))
         else:
             glances.append(None)
     if not views:
-        raise InputError(f"{source.path}: every frame is blank")
+        raise InputError(f"{source.path}: no frame can be used; in the first, {refusals[0]}")
     # A bag may hold several calibrations, and a sequence has one.
     pairs = list(zip(lenses, glances, strict=True))
     usual = Counter(lens for lens, glance in pairs if glance).most_common(1)[0][0]
     verdicts, box = judge([glance if lens == usual else None for lens, glance in pairs], every)
     verdicts = [
-        verdict if lens == usual else "with another calibration"
-        for lens, verdict in zip(lenses, verdicts, strict=True)
+        "with another calibration"
+        if lens != usual
+        else "with no airway"
+        if refusal not in (None, BLANK)
+        else verdict
+        for lens, refusal, verdict in zip(lenses, refusals, verdicts, strict=True)
     ]
     view, (x, y, width, height) = views[usual, box], box
     inside = np.s_[y : y + height, x : x + width]

@@ -1,12 +1,14 @@
 """Opens any kind of INPUT: images, a sequence, a C3VD folder, a video or a bag."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from mde_core.errors import InputError
 from mde_core.io.bag.files import BagFiles
-from mde_core.io.discovery import Recording, find_all, find_one
+from mde_core.io.discovery import Recording, find_all, find_one, path_of
 from mde_core.io.image_source import open_folder, open_images
 from mde_core.io.images import IMAGE_SUFFIXES
 from mde_core.io.source import Input, InputFrame, Loader, Reading
@@ -18,10 +20,26 @@ def open_input(path: Path, reading: Reading | None = None) -> Input:
 
 
 def open_inputs(paths: list[Path], reading: Reading) -> list[Input]:
-    return [_open(each, reading) for each in find_all(paths)]
+    found = find_all(paths)
+    if len(found) > 1 and reading.poses and Path(reading.poses).is_file():
+        raise InputError(
+            f"{reading.poses} cannot hold the poses of {len(found)} inputs; give --poses a topic, "
+            "or the name of a file that each input's folder has"
+        )
+    return [_open(each, reading) for each in found]
 
 
 def _open(path: Recording, reading: Reading) -> Input:
+    file = reading.pose_file(path_of(path))
+    if reading.poses and not file and not isinstance(path, BagFiles):
+        raise InputError(f"{reading.poses}: no such pose file")
+    source = _open_frames(path, replace(reading, poses=None) if file else reading)
+    if file:
+        source.track_with(file, reading.mounting)
+    return source
+
+
+def _open_frames(path: Recording, reading: Reading) -> Input:
     if isinstance(path, BagFiles):
         # Its libraries take a tenth of a second to import.
         from mde_core.io.bag.source import open_bag
@@ -46,4 +64,5 @@ def _open_video(path: Path, reading: Reading) -> Input:
         for index, (seconds, rgb) in enumerate(video):
             yield partial(InputFrame, f"{index:06d}", rgb, calibration, seconds)
 
-    return Input(path, video.count, loaders, calibration is not None, video.frame_rate)
+    span = 0.0, video.count / video.frame_rate or math.inf
+    return Input(path, video.count, loaders, calibration is not None, video.frame_rate, span=span)

@@ -9,6 +9,7 @@ from mde_core.arrays import Array
 from mde_core.camera import MAX_SIDE, Camera
 from mde_core.errors import CalibrationError, InputError
 from mde_core.io.images import decode_pixels, decode_rgb, to_8_bit
+from mde_core.io.source import Pose
 
 # OpenCV names a Bayer pattern by its second row, ROS by its first.
 _BAYER = {
@@ -108,3 +109,10 @@ def decode_camera_info(message: Any) -> Camera:
         return camera
     width, height = camera.width // across, camera.height // down
     return camera.cropped(0, 0, width * across, height * down).resized(width, height)
+
+
+def decode_pose(message: Any) -> Pose:
+    place, turn = message.pose.position, message.pose.orientation
+    return Pose(
+        (place.x, place.y, place.z), (turn.x, turn.y, turn.z, turn.w), message.header.frame_id
+    )

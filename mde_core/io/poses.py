@@ -9,6 +9,7 @@ import numpy as np
 from mde_core.arrays import Array, length
 from mde_core.errors import InputError
 from mde_core.io.text import read_text
+from mde_core.motion.tracking import is_pose
 
 COLUMNS = "time tx ty tz qx qy qz qw"
 
@@ -58,7 +59,7 @@ def _parse_row(fields: list[str]) -> list[float]:
     row = [float(field) for field in fields]
     if not np.isfinite(row).all():
         raise ValueError("a value is not finite")
-    if abs(np.linalg.norm(row[4:]) - 1) > 0.02:
+    if not is_pose(np.array(row[1:])):
         raise ValueError(f"the last four numbers are not a unit quaternion; expected `{COLUMNS}`")
     return row
 

@@ -3,12 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mde_core.arrays import Array
 from mde_core.camera import Calibration, Camera, FieldOfView
 from mde_core.errors import InputError, MdeError
+from mde_core.io.pose_feeds import PoseFile
+from mde_core.motion.track import Mounting
+from mde_core.motion.tracking import Tracking
 
 DEFAULT_TOLERANCE = 0.010
 DEFAULT_FRAME_ID = "endoscope_optical_frame"
@@ -29,6 +32,14 @@ class Reading:
     pose_topic: str | None = None
     depth_topic: str | None = None
     tolerance: float = DEFAULT_TOLERANCE  # Seconds between the stamps of messages that pair.
+    poses: str | None = (
+        None  # For scale: a file, the name of one in the input's folder, or a topic.
+    )
+    mounting: Mounting = field(default_factory=Mounting)
+
+    def pose_file(self, folder: Path) -> Path | None:
+        candidates = (Path(self.poses), folder / self.poses) if self.poses else ()
+        return next((path for path in candidates if path.is_file()), None)
 
     def calibration(self, own: Path | None = None, pixel_aspect: float = 1.0) -> Calibration | None:
         """What the user gave, or else the input's `own` file."""
@@ -77,6 +88,7 @@ class InputFrame:
     pose: Pose | None = None
     recorded: Array | None = None
     recorded_after: float | None = None  # Seconds from the frame's logging to that depth's.
+    tracking: Tracking | None = None  # If the scale is to come from poses.
 
 
 Loader = Callable[[], InputFrame]
@@ -93,13 +105,18 @@ class Input:
     topics: dict[str, str] = field(default_factory=dict)  # By role.
     warnings: Callable[[], list[str]] = list
     is_bag: bool = False
+    span: tuple[float, float] | None = None  # Of its frames' times or stamps, at the widest.
     unreadable: int = 0  # A bag's frames that the last pass left out.
     _first_fault: str = ""
+    _poses: tuple[PoseFile, Mounting] | None = None
+
+    def track_with(self, file: Path, mounting: Mounting) -> None:
+        self._poses = PoseFile(file, self.count, self.span), mounting
 
     def __iter__(self) -> Iterator[InputFrame]:
         """Frames in order. The next few are read and decoded while the caller works on this one."""
         self.unreadable, good = 0, 0
-        for frame in self._decoded():
+        for frame in self._tracked(self._decoded()):
             if isinstance(frame, InputFrame):
                 good += 1
                 yield frame
@@ -116,6 +133,18 @@ class Input:
         """What went wrong in the reading so far."""
         unreadable = f"{self.unreadable} unreadable frames are left out ({self._first_fault})"
         return self.warnings() + [unreadable] * bool(self.unreadable)
+
+    def _tracked(self, frames: Iterator[InputFrame | MdeError]) -> Iterator[InputFrame | MdeError]:
+        if self._poses is None:
+            yield from frames
+            return
+        file, mounting = self._poses
+        feed = file.feed(mounting)
+        for index, frame in enumerate(frames):
+            if isinstance(frame, InputFrame):
+                own = frame.header.stamp / 1e9 if frame.header else frame.seconds
+                frame = replace(frame, tracking=feed.at(file.time_of(index, own)))
+            yield frame
 
     def _decoded(self) -> Iterator[InputFrame | MdeError]:
         loaders = self._loaders()

@@ -23,6 +23,12 @@ def printable(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
+def spreadsheet_text(value: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    value = printable(value)
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
 class _StringLoader(yaml.BaseLoader):
     def construct_scalar(self, node: yaml.ScalarNode) -> Any:
         unquoted = node.style is None

@@ -25,7 +25,7 @@ def colourise(depth: Array, max_depth: float) -> Array:
 
 
 def preview(frame: DepthFrame, grid: Grid) -> Array:
-    return with_scale(colourise(grid.depth(frame), frame.max_depth), frame.max_depth)
+    return with_scale(colourise(grid.depth(frame), frame.model_range), frame.model_range)
 
 
 def side_by_side(frame: DepthFrame, grid: Grid) -> Array:

@@ -1,5 +1,6 @@
 """The ways in which `mde predict` saves a frame's result."""
 
+import csv
 from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
@@ -10,11 +11,14 @@ from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO
 from mde_core.io.files import atomic_path
 from mde_core.io.images import write_image
 from mde_core.io.source import Header, InputFrame
+from mde_core.io.text import spreadsheet_text
 from mde_core.io.video import DEFAULT_FRAME_RATE, VideoWriter
 from mde_core.outputs import topics
 from mde_core.outputs.grid import Grid
 from mde_core.outputs.preview import side_by_side
 from mde_core.playback import Answer
+
+SCALES_FILE = "predicted_scales.csv"
 
 
 class Saver(Protocol):
@@ -60,6 +64,25 @@ class PreviewSaver:
             self._video.close()
 
 
+class ScaleSaver:
+    """Which scale each frame's depth has."""
+
+    def __init__(self, out: Path) -> None:
+        self._file = (out / SCALES_FILE).open("w", buffering=1, newline="", encoding="utf-8")
+        self._table = csv.writer(self._file)
+        self._table.writerow(["frame", "scale", "scale_source", "note"])
+
+    def save(self, item: InputFrame, answer: Answer) -> None:
+        if answer.frame and not answer.rejection:
+            scale = answer.frame.scale
+            self._table.writerow(
+                [spreadsheet_text(item.name), f"{scale.factor:.4f}", scale.source, scale.note]
+            )
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class BagSaver:
     """The node's topics, under the input's stamps."""
 
@@ -74,9 +97,9 @@ class BagSaver:
         messages = {name: make() for name, make in makers.items() if name in self._wanted}
         # Always there, since it also marks the depth beside it as a model's, and not as truth.
         messages[topics.STATUS] = (
-            topics.unanswered(answer.outcome, answer.rejection)
-            if answer.rejection
-            else topics.answered(answer.latency_ms)
+            topics.unanswered(answer.outcome, answer.rejection or "")
+            if answer.rejection or not answer.frame
+            else topics.answered(answer.latency_ms, answer.frame.scale)
         )
         seconds = self._count / DEFAULT_FRAME_RATE if item.seconds is None else item.seconds
         self._bag.write(

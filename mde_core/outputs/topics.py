@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from mde_core.arrays import Array
-from mde_core.frame import DepthFrame
+from mde_core.frame import DepthFrame, Scale
 from mde_core.io import fields
 from mde_core.io.fields import Fields
 from mde_core.outputs.cloud import point_cloud
@@ -73,9 +73,14 @@ class FrameTopics:
         return {name: make for name, make in makers.items() if frame.camera or name not in GEOMETRY}
 
 
-def answered(latency_ms: float) -> Fields:
-    scale = {"scale": 1.0, "scale_source": "model"}
-    values = {"outcome": "answered", **scale, "latency_ms": f"{latency_ms:.2f}"}
+def answered(latency_ms: float, scale: Scale) -> Fields:
+    values = {
+        "outcome": "answered",
+        "scale": round(scale.factor, 4),
+        "scale_source": scale.source,
+        "scale_note": scale.note,
+        "latency_ms": f"{latency_ms:.2f}",
+    }
     return fields.diagnostics(DEPTH, fields.OK, "answered", values)
 
 

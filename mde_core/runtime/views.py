@@ -8,7 +8,6 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.camera import Camera, FieldOfView
-from mde_core.content.blank import is_flat
 from mde_core.errors import InputError
 from mde_core.io.clip import Clip, find_clips
 from mde_core.io.images import list_images, read_rgb
@@ -62,7 +61,7 @@ def _views(frames: Sequence[tuple[Path, Camera | None]], card: ModelCard) -> Vie
         find_view = ViewFinder(card.input_size, kind=card.view)
         view, has_picture = find_view(rgb, lens if card.needs_calibration else None)
         image = view.from_frame(rgb)
-        if has_picture and not is_flat(image, view.from_frame.valid):
+        if has_picture and not view.screen(image, strictly=False):
             images.append(image)
             rays.append(view.rays)
     if not images:

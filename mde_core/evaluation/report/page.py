@@ -1,5 +1,7 @@
 """Fills the page's template."""
 
+import math
+
 import jinja2
 
 from mde_core.evaluation.report import charts, examples
@@ -36,11 +38,14 @@ def render_page(results: Results, summary: Summary) -> str:
     models = summary["models"]
     has_truth = any(model["scored_frames"] for model in models)
     over_time = {"absrel": "AbsRel"} if has_truth else {"flicker": "Flicker"}
+    is_placed = not all(math.isnan(model["position_error_mm"]) for model in models)
+    over_time |= {"position_error_mm": "Position error, mm"} if is_placed else {}
     bands = [f"{band['from_mm']} to {band['to_mm']}" for band in summary["by_distance"]]
     return environment.get_template("page.html").render(
         summary=summary,
         models=models,
         has_truth=has_truth,
+        is_placed=is_placed,
         headings=HEADINGS,
         colours=[COLOURS[index % len(COLOURS)] for index in range(len(models))],
         layout=charts,

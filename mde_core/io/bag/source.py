@@ -12,14 +12,16 @@ import numpy as np
 from mde_core.camera import Calibration, Camera
 from mde_core.errors import CalibrationError, InputError, MdeError
 from mde_core.io.bag.files import BagFiles
-from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, steps
+from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, Step, steps
 from mde_core.io.bag.reader import NANOSECONDS, Bag, Message
 from mde_core.io.bag.storage import Topic
 from mde_core.io.bag.topics import Roles, choose_topics, info_beside
 from mde_core.io.depth_messages import decode_depth
-from mde_core.io.messages import decode_camera_info, decode_image
-from mde_core.io.source import Header, Input, InputFrame, Loader, Pose, Reading, Truth
+from mde_core.io.messages import decode_camera_info, decode_image, decode_pose
+from mde_core.io.pose_feeds import PoseFeed, TimedPose
+from mde_core.io.source import Header, Input, InputFrame, Loader, Reading, Truth
 from mde_core.io.video import DEFAULT_FRAME_RATE
+from mde_core.motion.tracking import Tracking
 from mde_core.optics import same_grid
 
 PARTNERS = ("truth", "mask", "boundary", "pose", "recorded")
@@ -44,6 +46,7 @@ def open_bag(files: BagFiles, reading: Reading) -> Input:
         topics={role: topic[0] for role, topic in asdict(roles).items() if topic},
         warnings=bag.warnings,
         is_bag=True,
+        span=(frames.first_stamp() / NANOSECONDS, np.inf),
     )
 
 
@@ -58,6 +61,9 @@ class _BagFrames:
         self.first_calibration = self._given or camera
         if camera and roles.image:
             self._check_geometry(roles.image, camera)
+
+    def first_stamp(self) -> int:
+        return next((frame.stamp for frame in self._bag.messages(self.lead)), 0)
 
     def rate(self) -> float:
         periods = np.diff([frame.stamp for frame in islice(self._bag.messages(self.lead), 9)])
@@ -74,6 +80,7 @@ class _BagFrames:
             if topic != self.lead
         }
         infos = Latest(self._infos(self._roles.info))
+        feed = PoseFeed(self._tracked_poses(), self._reading.mounting)
         seconds, clock = 0.0, None
         for index, step in enumerate(steps(self._bag.messages(self.lead))):
             frame = step.frame
@@ -86,16 +93,33 @@ class _BagFrames:
                 role: partners[role].take(step) if role in partners else frame for role in topics
             }
             self._check_pairing(partners, is_last=step.after is None)
-            yield partial(self._load, index, seconds, step.restarts, frame, infos.at(frame), paired)
+            if step.restarts and not step.is_out_of_line:
+                feed.restart(frame.logged / NANOSECONDS)
+            tracking = None
+            if self._roles.tracking:
+                stamp = frame.stamp / NANOSECONDS
+                tracking = Tracking(stamp, None) if step.is_out_of_line else feed.at(stamp)
+            yield partial(self._load, index, seconds, step, infos.at(frame), paired, tracking)
+
+    def _tracked_poses(self) -> Iterator[TimedPose]:
+        for message in self._bag.messages(self._roles.tracking) if self._roles.tracking else ():
+            with suppress(InputError):
+                pose = decode_pose(message.read())
+                yield TimedPose(
+                    message.stamp / NANOSECONDS,
+                    pose.position,
+                    pose.quaternion,
+                    message.logged / NANOSECONDS,
+                )
 
     def _load(
         self,
         index: int,
         seconds: float,
-        restarts: bool,
-        frame: Message,
+        step: Step,
         info: Message | None,
         paired: dict[str, Message | None],
+        tracking: Tracking | None,
     ) -> InputFrame:
         def decoded(role: str, decode: Callable[[Any], Decoded]) -> Decoded | None:
             message = paired.get(role)
@@ -107,7 +131,7 @@ class _BagFrames:
                 )
                 return None
 
-        message = frame.read()
+        frame, message = step.frame, step.frame.read()
         # Depth that was recorded with no images is scored over blank ones.
         rgb = (
             decode_image(message)
@@ -126,11 +150,12 @@ class _BagFrames:
             self._calibration(info),
             seconds,
             Header(frame.stamp, frame.logged, message.header.frame_id),
-            restarts,
+            step.restarts,
             truth,
-            decoded("pose", _decode_pose),
+            decoded("pose", decode_pose),
             decoded("recorded", decode_depth),
             (answer.logged - frame.logged) / NANOSECONDS if answer and self._roles.image else None,
+            tracking,
         )
 
     def _calibration(self, info: Message | None) -> Calibration | None:
@@ -195,10 +220,3 @@ class _BagFrames:
 
 def _decode_region(message: Any) -> Any:
     return decode_image(message)[..., 0] > 0
-
-
-def _decode_pose(message: Any) -> Pose:
-    place, turn = message.pose.position, message.pose.orientation
-    return Pose(
-        (place.x, place.y, place.z), (turn.x, turn.y, turn.z, turn.w), message.header.frame_id
-    )

@@ -29,6 +29,7 @@ class Roles:
     boundary: Topic | None = None
     pose: Topic | None = None
     recorded: Topic | None = None
+    tracking: Topic | None = None
 
 
 def choose_topics(bag: Bag, reading: Reading) -> Roles:
@@ -82,6 +83,9 @@ class _Chooser:
             boundary=self._region("boundary", truth) if truth else None,
             pose=self._pose() if reading.truth else None,
             recorded=recorded,
+            tracking=self._named(reading.poses, self._of_type(fields.POSE), "PoseStamped")
+            if reading.poses
+            else None,
         )
 
     def _image(self, optional: bool) -> Topic | None:

@@ -78,5 +78,5 @@ def test_each_video_gets_a_sequence_and_thinning_keeps_the_sharpest(video, mde, 
 
 def test_a_video_with_no_picture_leaves_nothing(mde, tmp_path):
     video = save_video(tmp_path / "black.mp4", [np.zeros((64, 64, 3), np.uint8)] * 3)
-    assert "every frame is blank" in mde("extract", video, "--out", tmp_path / "real")
+    assert "the frame is blank" in mde("extract", video, "--out", tmp_path / "real")
     assert list(tmp_path.iterdir()) == [video]

@@ -1,0 +1,61 @@
+"""Finds a sequence's surface and true poses, and scores each frame's localization."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.camera import Camera
+from mde_core.errors import InputError
+from mde_core.evaluation.contenders import Attempt
+from mde_core.extras import needs_extra
+from mde_core.io import sequence
+from mde_core.io.poses import read_poses
+from mde_core.io.source import Input, InputFrame
+from mde_core.motion.tracking import is_pose, pose_matrix
+
+Errors = tuple[float, float, float, float]  # Position and angle, and the same with the true depth.
+UNPLACED = (np.nan,) * 4
+
+
+class Placing:
+    def __init__(self, source: Input, surface: Path) -> None:
+        with needs_extra("localization"):
+            from mde_core.evaluation.localization import Surface
+        own = source.path / sequence.POSES
+        self._rows = read_poses(own) if own.is_file() and not source.is_bag else None
+        if self._rows and len(self._rows) != source.count:
+            raise InputError(f"{own} has {len(self._rows)} poses for {source.count} frames")
+        if not self._rows and "pose" not in source.topics:
+            raise InputError(
+                f"{source.path}: --surface needs the true poses, in poses.txt or on a bag's topic"
+            )
+        self._surface = Surface(surface if surface.is_file() else source.path / surface)
+        self._is_checked = False
+
+    def __call__(self, index: int, item: InputFrame, attempts: list[Attempt]) -> list[Errors]:
+        cameras = (item.calibration, *(attempt.camera for attempt in attempts))
+        camera = next((each for each in cameras if isinstance(each, Camera)), None)
+        if (pose := self._true_pose(index, item)) is None or camera is None:
+            return [UNPLACED] * len(attempts)
+        if not self._is_checked:
+            self._surface.check(pose)
+            self._is_checked = True
+
+        def errors(depth: Array | None) -> tuple[float, float]:
+            return (
+                UNPLACED[:2] if depth is None else self._surface.errors(depth, camera, pose, index)
+            )
+
+        floor = errors(item.truth.depth if item.truth else None)
+        return [(*errors(attempt.depth), *floor) for attempt in attempts]
+
+    def _true_pose(self, index: int, item: InputFrame) -> Array | None:
+        if self._rows:
+            return pose_matrix(self._rows.positions[index], self._rows.quaternions[index])
+        is_valid = item.pose and is_pose(np.array([*item.pose.position, *item.pose.quaternion]))
+        return (
+            pose_matrix(item.pose.position, item.pose.quaternion)
+            if item.pose and is_valid
+            else None
+        )

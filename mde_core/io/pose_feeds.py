@@ -1,0 +1,88 @@
+"""Gives each recorded frame its tracking, from a pose file or from a bag's topic."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mde_core.errors import InputError
+from mde_core.io.poses import read_poses
+from mde_core.motion.track import Mounting, PoseTrack
+from mde_core.motion.tracking import Tracking
+
+LATEST_POSE = 1.0  # Seconds after its frame that a pose is still taken to be of the same lap.
+
+
+class TimedPose(NamedTuple):
+    seconds: float
+    position: tuple[float, ...]
+    quaternion: tuple[float, ...]
+    logged: float = 0.0
+
+
+class PoseFeed:
+    """Reads poses just as far as each frame needs."""
+
+    def __init__(self, poses: Iterator[TimedPose], mounting: Mounting) -> None:
+        self._poses, self._track = poses, PoseTrack(mounting)
+        self._next = next(poses, None)
+        self._newest = -np.inf
+
+    def at(self, stamp: float) -> Tracking:
+        while self._next and not self._track.reaches(stamp) and not self._starts_again(stamp):
+            self._take()
+        return self._track.at(stamp)
+
+    def restart(self, logged: float) -> None:
+        """The frames' stamps have started again, so the rest of the poses' lap is skipped."""
+        while self._next and self._next.logged < logged + LATEST_POSE:
+            is_new_lap = self._next.seconds < self._newest
+            self._take()
+            if is_new_lap:
+                return
+
+    def _starts_again(self, stamp: float) -> bool:
+        assert self._next is not None
+        return self._next.seconds < min(self._newest, stamp) - LATEST_POSE
+
+    def _take(self) -> None:
+        assert self._next is not None
+        self._track.add(*self._next[:3])
+        self._newest, self._next = self._next.seconds, next(self._poses, None)
+
+
+class PoseFile:
+    """With a row for each frame, row i is frame i's. Otherwise the times decide."""
+
+    def __init__(self, path: Path, frames: int, span: tuple[float, float] | None) -> None:
+        """`span` is that of the frames' own times, if they have any."""
+        self._poses = poses = read_poses(path)
+        self._by_row = len(poses) == frames
+        if (np.diff(poses.times) <= 0).any():
+            raise InputError(f"{path}: the times must increase from row to row")
+        mismatch = f"{path} has {len(poses)} poses for {frames} frames"
+        if not self._by_row and span is None:
+            raise InputError(f"{mismatch}; images have no times, so give one pose for each")
+        first, last = poses.times[[0, -1]]
+        if span and not self._by_row and (last < span[0] or first > span[1]):
+            raise InputError(
+                f"{mismatch}, from {first:.3f} to {last:.3f} s, "
+                f"but the frames start at {span[0]:.3f} s"
+            )
+
+    def feed(self, mounting: Mounting) -> PoseFeed:
+        poses = self._poses
+        rows = zip(
+            poses.times.tolist(),
+            map(tuple, poses.positions),
+            map(tuple, poses.quaternions),
+            strict=True,
+        )
+        return PoseFeed((TimedPose(*row) for row in rows), mounting)
+
+    def time_of(self, index: int, own: float | None) -> float:
+        if self._by_row and index < len(self._poses):
+            return float(self._poses.times[index])
+        assert own is not None
+        return own

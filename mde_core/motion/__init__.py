@@ -1,0 +1,1 @@
+"""Metric scale from the camera's known motion."""

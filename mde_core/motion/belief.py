@@ -1,0 +1,53 @@
+"""A Kalman filter on the logarithm of the factor between the model's lengths and the robot's.
+
+A frame's log factor is its gauge plus one offset. Gauges come from comparing depths, and say how
+the model's own scale has changed. The offset comes from the poses, so a measurement also corrects
+every keyframe.
+"""
+
+import math
+
+from mde_core.frame import Scale
+
+PRIOR = 0.35**2  # The variance of the model's log scale.
+DRIFT = 0.08**2  # What the gauges add to it, for each typical range that the camera travels.
+OUTLIER, FADED = 3.5, 0.2
+
+
+class Belief:
+    def __init__(self) -> None:
+        self.gauge = self._offset = 0.0
+        self.variance = PRIOR
+        self.trust = 0.0  # 1 after a measurement, less as it fades, and 0 for the model's scale.
+        self._problem = "the camera has not moved far enough"
+
+    def factor(self, gauge: float | None = None) -> float:
+        """The present frame's, or that of a frame with this gauge."""
+        log = (self.gauge if gauge is None else gauge) + self._offset
+        return math.exp(log) if self.trust else 1.0
+
+    def scale(self) -> Scale:
+        if not self.trust:
+            return Scale(note=self._problem)
+        return Scale(self.factor(), "pose", "" if self.trust == 1 else f"fading: {self._problem}")
+
+    def measure(self, gauge: float, factor: float, noise: float, travel: float) -> bool:
+        """Returns whether it was plausible. `travel` is since the last one, in typical ranges."""
+        variance = min(self.variance + DRIFT * travel, PRIOR)
+        expected = self.factor(gauge)
+        surprise = math.log(factor / expected)
+        if self.trust and surprise**2 > OUTLIER**2 * (variance + noise):
+            return False
+        gain = variance / (variance + noise)
+        self.gauge, self._offset = gauge, math.log(expected) + gain * surprise - gauge
+        self.variance, self.trust = (1 - gain) * variance, 1.0
+        return True
+
+    def fade(self, amount: float, problem: str) -> None:
+        """Toward the model's own scale. The keyframes keep theirs."""
+        kept = math.exp(-amount)
+        self.gauge = kept * math.log(self.factor()) - self._offset
+        self.variance += (1 - kept**2) * (PRIOR - self.variance)
+        self.trust, self._problem = self.trust * kept, problem
+        if self.trust < FADED:
+            self.trust, self.variance = 0.0, PRIOR

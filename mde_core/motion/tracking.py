@@ -1,0 +1,59 @@
+"""Where the camera was when it took a frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mde_core.arrays import Array
+from mde_core.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Tracking:
+    seconds: float  # On any clock.
+    pose: Array | None  # 4 x 4, from the optical frame to any world, in metres. None in a dropout.
+
+    def __post_init__(self) -> None:
+        if (pose := self.pose) is None:
+            return
+        is_matrix = (
+            isinstance(pose, np.ndarray) and pose.shape == (4, 4) and np.isfinite(pose).all()
+        )
+        if not (
+            is_matrix
+            and np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() < 0.02
+            and not pose[3, :3].any()
+        ):
+            raise InputError(
+                "a pose must be a 4 x 4 array of a rotation and a translation, or None"
+            )
+
+
+def is_pose(numbers: Array) -> bool:
+    """Whether these are a position and a unit quaternion."""
+    return bool(np.isfinite(numbers).all() and abs(np.linalg.norm(numbers[3:]) - 1) <= 0.02)
+
+
+def pose_matrix(position: Sequence[float] | Array, quaternion: Sequence[float] | Array) -> Array:
+    x, y, z, w = np.divide(quaternion, np.linalg.norm(quaternion))
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    pose = np.eye(4)
+    pose[:3, :3] += 2 * (w * cross + cross @ cross)
+    pose[:3, 3] = position
+    return pose
+
+
+def relative(later: Array, earlier: Array) -> tuple[Array, Array]:
+    """The rotation and shift that take a point from the later camera's frame to the earlier's."""
+    back = earlier[:3, :3].T
+    return back @ later[:3, :3], back @ (later[:3, 3] - earlier[:3, 3])
+
+
+def distance(first: Array, second: Array) -> float:
+    return float(np.linalg.norm(first[:3, 3] - second[:3, 3]))
+
+
+def angle(rotation: Array) -> float:
+    return float(np.linalg.norm(cv2.Rodrigues(rotation)[0]))

@@ -1,0 +1,244 @@
+import csv
+import json
+
+import bags
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from mde_core import DepthEstimator, MdeError, Tracking
+from mde_core.evaluation.metrics import score_frame
+from mde_core.io.inputs import open_input
+from mde_core.io.poses import Poses, read_poses, write_poses
+from mde_core.io.source import Reading
+from mde_core.motion.scaler import MotionScaler
+from mde_core.motion.track import Mounting, PoseTrack
+from mde_core.motion.tracking import pose_matrix
+
+STILL = (0, 0, 0, 1)
+
+
+@pytest.fixture(scope="module")
+def flight(flight_folder):
+    """Each frame with the model's own depth, its truth, and its pose."""
+    estimator, poses = DepthEstimator.load(), read_poses(flight_folder / "poses.txt")
+    items = open_input(flight_folder, Reading(truth=True))
+    frames, truths = zip(
+        *((estimator(each.rgb, each.calibration), each.truth.depth) for each in items), strict=True
+    )
+    return frames, truths, np.array(list(map(pose_matrix, poses.positions, poses.quaternions)))
+
+
+def scaled(frames, poses, times=None):
+    scaler, times = MotionScaler(), np.arange(len(frames)) / 30 if times is None else times
+    return [
+        scaler(frame, Tracking(*rest)) for frame, *rest in zip(frames, times, poses, strict=True)
+    ]
+
+
+def resized(poses, size):
+    poses = poses.copy()
+    poses[:, :3, 3] *= size
+    return poses
+
+
+def noisy(poses, rng):
+    poses = poses.copy()
+    poses[:, :3, :3] @= Rotation.from_rotvec(
+        rng.normal(0, np.radians(0.3), (len(poses), 3))
+    ).as_matrix()
+    poses[:, :3, 3] += rng.normal(0, 2e-4, (len(poses), 3))
+    return poses
+
+
+def scale_errors(frames, truths, size=1.0):
+    return np.abs(
+        [np.log(np.nanmedian(f.depth / t) / size) for f, t in zip(frames, truths, strict=True)]
+    )
+
+
+# This flight is in thin bronchi: at 0.6 the noise is a tenth of the way to the wall.
+@pytest.mark.parametrize(("size", "limit"), [(0.6, 0.12), (1, 0.06), (2, 0.06)])
+def test_noisy_poses_in_any_world_give_the_patients_size(flight, rng, size, limit):
+    frames, truths, poses = flight
+    world = pose_matrix((1, -2, 0.5), (0.5, -0.1, 0.7, 0.5))
+    found = scaled(frames, world @ noisy(resized(poses, size), rng))
+    assert (found[0].scale.source, found[0].scale.factor) == ("model", 1)
+    assert {frame.scale.source for frame in found[20:]} == {"pose"}
+    assert scale_errors(found, truths, size)[20:].mean() < limit
+    assert found[-1].max_depth == pytest.approx(0.1 * found[-1].scale.factor)
+
+
+def test_frames_a_second_apart_are_enough(flight):
+    frames, truths, poses = (each[::11] for each in flight)
+    found = scaled(frames, resized(poses, 2), np.arange(len(frames)))
+    assert scale_errors(found, truths, 2)[1:].max() < 0.15
+
+
+def test_only_past_frames_count(flight):
+    frames, _, poses = flight
+    assert scaled(frames[:20], poses[:20])[-1].scale == scaled(frames, poses)[19].scale
+
+
+@pytest.mark.parametrize(
+    ("fault", "note"),
+    [
+        (lambda poses: resized(poses, 1000), "is it in metres"),
+        (lambda poses: resized(poses, 10), "poses"),
+        (lambda poses: poses[::-1], "poses"),
+        (lambda poses: poses @ pose_matrix((0, 0, 0), (0.5, -0.5, 0.5, -0.5)), "poses"),
+        (lambda poses: [None] * len(poses), "no pose"),
+    ],
+)
+def test_wrong_poses_leave_the_models_depth_as_it_is(flight, fault, note):
+    frames, _, poses = flight
+    found = scaled(frames, fault(poses))
+    assert {(frame.scale.source, frame.scale.factor) for frame in found} == {("model", 1)}
+    assert any(note in frame.scale.note for frame in found)
+    np.testing.assert_array_equal(found[-1].depth, frames[-1].depth)
+
+
+def test_a_dropout_fades_to_the_models_scale(flight):
+    frames, _, poses = flight
+    times = np.r_[np.arange(30) / 30, 1 + np.arange(15) / 5]
+    found = [each.scale for each in scaled(frames, [*resized(poses, 2)[:30], *[None] * 15], times)]
+    assert found[29].factor > found[32].factor > found[34].factor > 1
+    assert (found[32].note[:6], found[-1].source, found[-1].factor) == ("fading", "model", 1)
+
+
+def test_a_jump_of_the_pose_does_not_become_scale(flight):
+    frames, truths, poses = flight
+    poses = poses.copy()
+    poses[30:, :3, 3] += 0.005 * poses[30, :3, 2]
+    assert (
+        scale_errors(scaled(frames, poses), truths)[30:].max()
+        < 0.05 + scale_errors(frames, truths)[30:].max()
+    )
+
+
+def test_a_camera_at_rest_keeps_its_scale_while_the_patient_breathes(flight, rng):
+    frames, _, poses = flight
+    order = [*range(30), *[29] * 120]
+    poses = noisy(resized(poses, 2)[order], rng)
+    poses[30:, :3, 3] += 0.001 * np.sin(np.arange(120) / 30 * np.pi / 2)[:, None] * poses[29, :3, 2]
+    found = scaled([frames[index] for index in order], poses)
+    assert not any(frame.refusal for frame in found)
+    np.testing.assert_allclose(
+        [each.scale.factor for each in found[30:]], found[29].scale.factor, 0.06
+    )
+
+
+def test_a_frozen_picture_gets_no_depth_until_it_moves(flight):
+    frames, _, poses = flight
+    found = scaled([*frames[:20], *[frames[19]] * 15, *frames[35:]], poses)
+    refused = [index for index, frame in enumerate(found) if frame.refusal]
+    assert refused == list(range(refused[0], 35))
+    assert refused[0] <= 23
+    assert np.isnan(found[30].depth).all()
+
+
+def test_poses_are_interpolated_delayed_and_carried_to_the_camera():
+    turn = Rotation.from_euler("z", [[0], [20]], degrees=True).as_quat()
+    track = PoseTrack(Mounting.parse("[0.01, 0, 0, 0, 0, 0, 1]", 50))
+    track.add(1.0, (0, 0, 0), turn[0])
+    track.add(1.1, (0, 0, 0), (0, 0, 0, 0))
+    track.add(1.2, (0, 0, 0.004), -turn[1])
+    track.add(3.0, (0, 0, 0), STILL)
+    expected = (0.01 * np.cos(np.radians(10)), 0.01 * np.sin(np.radians(10)), 0.002)
+    np.testing.assert_allclose(track.at(1.15).pose[:3, 3], expected, atol=1e-9)
+    assert (track.at(2.0).pose, track.at(3.2).pose) == (None, None)
+    track.add(0.0, (1, 0, 0), STILL)
+    assert track.at(1.15).pose is None
+
+
+def test_quaternions_turn_as_scipys_do(rng):
+    for quaternion in rng.normal(size=(20, 4)):
+        expected = Rotation.from_quat(quaternion).as_matrix()
+        np.testing.assert_allclose(pose_matrix((0, 0, 0), quaternion)[:3, :3], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("text", ["0 0 0", "0 0 0 0 0 0 0", "5 0 0 0 0 0 1", "a b c d e f g"])
+def test_a_bad_hand_eye_is_refused(text):
+    with pytest.raises(MdeError, match="hand-eye"):
+        Mounting.parse(text)
+
+
+@pytest.mark.parametrize("pose", [np.eye(3), 2 * np.eye(4), pose_matrix((1, 0, 0), STILL).T])
+def test_a_bad_pose_is_refused(pose):
+    with pytest.raises(MdeError, match="4 x 4"):
+        Tracking(0, pose)
+
+
+def factors_in(folder):
+    with (folder / "predicted_scales.csv").open() as file:
+        return np.array([float(row["scale"]) for row in csv.DictReader(file)])
+
+
+def test_a_file_a_topic_and_python_give_the_same_scale(flight, flight_folder, mde, tmp_path):
+    frames, _, matrices = flight
+    expected = [frame.scale.factor for frame in scaled(frames, matrices)]
+    assert mde("predict", flight_folder, "--out", tmp_path / "plain") is None
+    np.testing.assert_array_equal(np.load(tmp_path / "plain/depth/000040.npy"), frames[40].depth)
+    assert mde("predict", flight_folder, "--poses", "poses.txt", "--out", tmp_path / "a") is None
+    np.testing.assert_allclose(factors_in(tmp_path / "a"), expected, atol=2e-3)
+    np.testing.assert_allclose(
+        np.load(tmp_path / "a/depth/000040.npy")[96, 40],
+        frames[40].depth[96, 40] * expected[40],
+        2e-3,
+    )
+
+    # The tracker sits 7 mm behind the lens and is turned, and the video is 80 ms late. It loops.
+    tools = matrices @ np.linalg.inv(pose_matrix((0, 0, 0.007), (0.6, 0, 0, 0.8)))
+    entries = []
+    for index in range(2 * len(frames)):
+        stamp, logged = (bags.START + n * 10**9 // 30 for n in (index % len(frames), index))
+        frame, tool = frames[index % len(frames)], tools[index % len(frames)]
+        pose = bags.pose(
+            stamp - 80 * bags.MS, *tool[:3, 3], Rotation.from_matrix(tool[:3, :3]).as_quat()
+        )
+        entries += [
+            ("/image", bags.image(stamp, frame.rgb), logged),
+            ("/tip", pose, logged - 70 * bags.MS),
+        ]
+    words = ["--camera", flight_folder / "camera.yaml", "--poses", "/tip", "--video-delay", 80]
+    words += ["--hand-eye", "0 0 0.007 0.6 0 0 0.8", "--out", tmp_path / "b"]
+    assert mde("predict", bags.write_bag(tmp_path / "bag", entries), *words) is None
+    np.testing.assert_allclose(factors_in(tmp_path / "b"), expected * 2, atol=0.01)
+
+
+def test_poses_that_cannot_be_matched_to_the_frames_are_refused(flight_folder, mde, tmp_path):
+    write_poses(tmp_path / "p.txt", Poses(np.arange(3.0), np.zeros((3, 3)), np.tile(STILL, (3, 1))))
+    bag = bags.write_bag(tmp_path / "bag", bags.session())
+    words = ["--out", tmp_path / "out", "--poses"]
+    assert "one pose for each" in mde("predict", flight_folder, *words, tmp_path / "p.txt")
+    assert "frames start at 1700000000" in mde("predict", bag, *words, tmp_path / "p.txt")
+    assert "no such pose file" in mde("predict", flight_folder, *words, "missing.txt")
+    assert "2 inputs" in mde("evaluate", flight_folder, bag, *words, tmp_path / "p.txt")
+
+
+def test_poses_improve_scores_and_localization(flight, flight_folder, mde, tmp_path):
+    def evaluate(*words):
+        words = [*words, "--surface", "surface.ply", "--out", tmp_path, "--overwrite"]
+        assert mde("evaluate", flight_folder, *words) is None
+        return json.loads((tmp_path / "metrics.json").read_text())
+
+    plain, posed = evaluate(), evaluate("--poses", flight_folder / "poses.txt")
+    own = np.mean(
+        [score_frame(frame.depth, truth).absrel for frame, truth in zip(*flight[:2], strict=True)]
+    )
+    assert (plain["absrel"], plain["pose_scaled_share"]) == (pytest.approx(own, rel=1e-4), 0)
+    assert posed["pose_scaled_share"] > 0.8
+    assert posed["absrel"] < plain["absrel"]
+    assert plain["truth_position_error_mm"] == posed["truth_position_error_mm"] < 0.1
+    assert posed["truth_angle_error_deg"] < 0.5
+    assert 0.1 < posed["position_error_mm"] < plain["position_error_mm"]
+    assert "<h2>Localization" in (tmp_path / "report.html").read_text()
+
+
+def test_a_surface_needs_poses_in_its_own_frame(flight_folder, mde, tmp_path):
+    words = ["--surface", flight_folder / "surface.ply", "--out", tmp_path / "out"]
+    assert "needs the true poses" in mde(
+        "evaluate", bags.write_bag(tmp_path / "a", bags.session()), *words
+    )
+    entries = [*bags.session(), ("/tip", bags.pose(bags.START, 2.0))]
+    assert "LPS" in mde("evaluate", bags.write_bag(tmp_path / "b", entries), *words)
