@@ -43,6 +43,7 @@ CASES = {
     "patient twice the size": Case(size=2),
     "50 ms of unknown delay, 1 mm of breathing": Case(delay=0.05, breathing=MM),
     "the same breathing, at a sixth of the speed": Case(breathing=MM, slowness=6),
+    "the same breathing, at a thirtieth": Case(breathing=MM, slowness=31),
     "every 10th frame": Case(stride=10),
     "every 25th frame": Case(stride=25),
     "no poses from 2 to 3.3 s": Case(fault=lambda pose, at: None if 2 < at < 3.3 else pose),

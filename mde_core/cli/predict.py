@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
 
     savers: list[Saver] = []
     outcomes: Counter[str] = Counter()
-    scales: Counter[str | None] = Counter()  # By why the model's own was in force.
+    scales: Counter[str] = Counter()  # By what kept the poses from setting it.
     reasons: dict[str, str | None] = {}
     with stopping_cleanly(), ExitStack() as stack:
         for item in tqdm(source, total=source.count or None, unit="frame"):
@@ -82,13 +82,11 @@ def run(args: argparse.Namespace) -> None:
                 saver.save(item, answer)
             outcomes[answer.outcome] += 1
             if answer.frame and not answer.rejection:
-                scales[
-                    answer.frame.scale.note if answer.frame.scale.source == "model" else None
-                ] += 1
+                scales[answer.frame.scale.note] += 1
             reasons.setdefault(answer.outcome, answer.rejection)
     report_problems(source)
     if args.tracked:
-        scaled = scales.pop(None, 0)
+        scaled = scales.pop("", 0)
         rest = "".join(f"; for most others, {note}" for note, _ in scales.most_common(1))
         print(f"poses set the scale of {scaled} frames{rest}")
     if dropped := outcomes.pop("dropped", 0):

@@ -59,6 +59,16 @@ class Surface:
         return distance(found, pose) / MM, float(np.degrees(angle(found[:3, :3].T @ pose[:3, :3])))
 
 
+def read_target(path: Path) -> Surface:
+    """The sequences of one patient share it."""
+    return _surface(path.resolve(), path.stat().st_mtime_ns if path.is_file() else 0)
+
+
+@lru_cache(maxsize=1)
+def _surface(path: Path, version: int) -> Surface:
+    return Surface(path)
+
+
 def _points(depth: Array, camera: Camera) -> Array:
     window, slopes = _sampling(camera.for_frame(*depth.shape[::-1]))
     sampled = depth[window]

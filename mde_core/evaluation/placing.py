@@ -21,7 +21,7 @@ UNPLACED = (np.nan,) * 4
 class Placing:
     def __init__(self, source: Input, surface: Path) -> None:
         with needs_extra("localization"):
-            from mde_core.evaluation.localization import Surface
+            from mde_core.evaluation.localization import read_target
         own = source.path / sequence.POSES
         self._rows = read_poses(own) if own.is_file() and not source.is_bag else None
         if self._rows and len(self._rows) != source.count:
@@ -30,7 +30,7 @@ class Placing:
             raise InputError(
                 f"{source.path}: --surface needs the true poses, in poses.txt or on a bag's topic"
             )
-        self._surface = Surface(surface if surface.is_file() else source.path / surface)
+        self._surface = read_target(surface if surface.is_file() else source.path / surface)
         self._is_checked = False
 
     def __call__(self, index: int, item: InputFrame, attempts: list[Attempt]) -> list[Errors]:

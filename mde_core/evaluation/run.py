@@ -63,6 +63,8 @@ def _run(
             attempts = [play(item) for play in players]
             pending.result()
             pending = scoring.submit(scorer.add, item, attempts)
+            if scorer.registers:  # That holds Python's lock, which would stretch the latencies.
+                pending.result()
             tick()
         pending.result()
     scorer.check_truth()

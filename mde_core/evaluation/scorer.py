@@ -27,6 +27,7 @@ class Scorer:
         self._sequence, self._results, self._table = sequence, results, table
         self._flickers = [Flicker() for _ in results.records]
         self._placing, self._has_walls = placing, False
+        self.registers = placing is not None
 
     def add(self, item: InputFrame, attempts: list[Attempt]) -> None:
         sequence, results = self._sequence, self._results

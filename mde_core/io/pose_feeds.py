@@ -1,6 +1,7 @@
 """Gives each recorded frame its tracking, from a pose file or from a bag's topic."""
 
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mde_core.errors import InputError
 from mde_core.io.poses import read_poses
+from mde_core.io.stamps import is_out_of_line
 from mde_core.motion.track import Mounting, PoseTrack
 from mde_core.motion.tracking import Tracking
 
@@ -21,12 +23,22 @@ class TimedPose(NamedTuple):
     logged: float = 0.0
 
 
+def _in_line(poses: Iterator[TimedPose]) -> Iterator[TimedPose]:
+    """Without those whose stamp lies outside their neighbours', which would hold up the rest."""
+    before = None
+    for pose, after in pairwise(chain(poses, [None])):
+        assert pose is not None
+        if not is_out_of_line(before, pose.seconds, after.seconds if after else None):
+            yield pose
+            before = pose.seconds
+
+
 class PoseFeed:
     """Reads poses just as far as each frame needs."""
 
     def __init__(self, poses: Iterator[TimedPose], mounting: Mounting) -> None:
-        self._poses, self._track = poses, PoseTrack(mounting)
-        self._next = next(poses, None)
+        self._poses, self._track = _in_line(poses), PoseTrack(mounting)
+        self._next = next(self._poses, None)
         self._newest = -np.inf
 
     def at(self, stamp: float) -> Tracking:
@@ -55,16 +67,20 @@ class PoseFeed:
 class PoseFile:
     """With a row for each frame, row i is frame i's. Otherwise the times decide."""
 
-    def __init__(self, path: Path, frames: int, span: tuple[float, float] | None) -> None:
+    def __init__(
+        self, path: Path, frames: int, span: tuple[float, float] | None, is_stamped: bool
+    ) -> None:
         """`span` is that of the frames' own times, if they have any."""
-        self._poses = poses = read_poses(path)
+        self._poses = poses = read_poses(path, dropouts=True)
         self._by_row = len(poses) == frames
-        if (np.diff(poses.times) <= 0).any():
+        if (np.diff(poses.times) < 0).any() or (len(poses) > 1 and np.ptp(poses.times) == 0):
             raise InputError(f"{path}: the times must increase from row to row")
         mismatch = f"{path} has {len(poses)} poses for {frames} frames"
         if not self._by_row and span is None:
             raise InputError(f"{mismatch}; images have no times, so give one pose for each")
         first, last = poses.times[[0, -1]]
+        if span and is_stamped and first - 1 < span[0] < last:  # The two share a clock.
+            self._by_row = False
         if span and not self._by_row and (last < span[0] or first > span[1]):
             raise InputError(
                 f"{mismatch}, from {first:.3f} to {last:.3f} s, "

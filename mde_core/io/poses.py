@@ -24,7 +24,8 @@ class Poses:
         return len(self.times)
 
 
-def read_poses(path: Path) -> Poses:
+def read_poses(path: Path, dropouts: bool = False) -> Poses:
+    """With `dropouts`, a pose may be NaN or zeros, as when a tracker loses its sensor."""
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         text, _, comment = line.replace('"', "").partition("#")
@@ -36,7 +37,7 @@ def read_poses(path: Path) -> Poses:
             if not rows and not any(re.match(r"[-+.]?\d", field) for field in fields):
                 _check_header(fields or re.findall(r"[^\s;,]+", comment))
             elif fields:
-                rows.append(_parse_row(fields))
+                rows.append(_parse_row(fields, dropouts))
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}") from error
     if not rows:
@@ -53,10 +54,12 @@ def _check_header(names: list[str]) -> None:
         raise ValueError(f"the columns must be `{COLUMNS}`, not `{' '.join(names)}`")
 
 
-def _parse_row(fields: list[str]) -> list[float]:
+def _parse_row(fields: list[str], dropouts: bool) -> list[float]:
     if len(fields) != 8:
         raise ValueError(f"expected 8 numbers (`{COLUMNS}`), found {len(fields)} fields")
     row = [float(field) for field in fields]
+    if dropouts and np.isfinite(row[0]) and (np.isnan(row[1:]).any() or not any(row[4:])):
+        return [row[0], *[np.nan] * 7]
     if not np.isfinite(row).all():
         raise ValueError("a value is not finite")
     if not is_pose(np.array(row[1:])):

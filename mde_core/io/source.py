@@ -111,7 +111,7 @@ class Input:
     _poses: tuple[PoseFile, Mounting] | None = None
 
     def track_with(self, file: Path, mounting: Mounting) -> None:
-        self._poses = PoseFile(file, self.count, self.span), mounting
+        self._poses = PoseFile(file, self.count, self.span, self.is_bag), mounting
 
     def __iter__(self) -> Iterator[InputFrame]:
         """Frames in order. The next few are read and decoded while the caller works on this one."""

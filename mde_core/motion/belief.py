@@ -12,6 +12,7 @@ from mde_core.frame import Scale
 PRIOR = 0.35**2  # The variance of the model's log scale.
 DRIFT = 0.08**2  # What the gauges add to it, for each typical range that the camera travels.
 OUTLIER, FADED = 3.5, 0.2
+DOUBTFUL = 0.1**2  # Past this variance, a small correction is mostly left out.
 
 
 class Belief:
@@ -29,13 +30,17 @@ class Belief:
     def scale(self) -> Scale:
         if not self.trust:
             return Scale(note=self._problem)
-        return Scale(self.factor(), "pose", "" if self.trust == 1 else f"fading: {self._problem}")
+        # A factor that its own error could explain is no better than the model's 1.
+        log = math.log(self.factor())
+        applied = math.exp(log**3 / (log**2 + self.variance**2 / DOUBTFUL))
+        return Scale(applied, "pose", "" if self.trust == 1 else f"fading: {self._problem}")
 
     def measure(self, gauge: float, factor: float, noise: float, travel: float) -> bool:
         """Returns whether it was plausible. `travel` is since the last one, in typical ranges."""
         variance = min(self.variance + DRIFT * travel, PRIOR)
         expected = self.factor(gauge)
-        surprise = math.log(factor / expected)
+        # In lengths, not logarithms, the errors of one baseline after another cancel.
+        surprise = max(min(factor / expected - 1, 1), -1) if self.trust else math.log(factor)
         if self.trust and surprise**2 > OUTLIER**2 * (variance + noise):
             return False
         gain = variance / (variance + noise)

@@ -12,18 +12,19 @@ from mde_core.motion.alignment import Alignment, align
 from mde_core.motion.belief import Belief
 from mde_core.motion.keyframes import WIDEST_TURN, Keyframe, partner
 from mde_core.motion.sight import Sight
-from mde_core.motion.tracking import angle, distance, relative
+from mde_core.motion.tracking import JUMP, angle, distance, relative
 from mde_core.units import MM
 
 SCALES = np.geomspace(0.25, 4, 30)  # A factor outside these is a fault in the poses.
-POSE_NOISE, BREATHING, BREATHING_SPEED, ALIGNMENT_NOISE = 0.3 * MM, 1 * MM, 1.1 * MM, 0.02
-SPACING, SHORTEST, JUMP, KEYFRAMES = 0.8 * MM, 2 * MM, 40 * MM, 24
+POSE_NOISE, BREATHING, BREATHING_SPEED, ALIGNMENT_NOISE = 0.3 * MM, 1.2 * MM, 1.1 * MM, 0.02
+SPACING, SHORTEST, KEYFRAMES = 0.8 * MM, 2 * MM, 24
 BASELINE = 0.4  # The best one, as a share of the typical range.
 LEAST_LIKENESS, LEAST_LIKENESS_APART = 0.22, 0.27
 LARGEST_CORRECTION, LARGEST_LOG_RATIO = np.radians(6.0), 0.7
 SIDEWAYS, SIDEWAYS_SHARE = 1 * MM, 0.2  # How far the two motions may differ across their direction.
 # Wrong poses agree with the pictures now and then by chance, so most recent frames must agree.
 MEMORY, LEAST_AGREEMENT = 0.8, 0.6
+LONGEST_HOLD, AT_REST = 0.25, 0.5  # A slow tracker repeats its pose, and a stuck one for longer.
 FADE_SECONDS, FADE_TRAVEL = 0.7, 10 * MM
 PATIENCE = 2  # After more failures in a row, the keyframes are given up.
 
@@ -35,19 +36,25 @@ class ScaleFilter:
         self._slip = np.zeros(3)
         self._failures, self._agreement = 0, 1.0
         self._seconds: float | None = None
+        self._last: Keyframe | None = None
 
     def __call__(self, sight: Sight, seconds: float, pose: Array | None) -> Scale:
         elapsed = 0.0 if self._seconds is None else seconds - self._seconds
         self._seconds = seconds
+        last = self._last
         if pose is None:
-            self._belief.fade(elapsed / FADE_SECONDS, "there is no pose for the frame")
-            return self._belief.scale()
-        # Breathing and delay change slowly, so the last frame's slip is a good start.
-        frame = Keyframe(sight, seconds, pose, self._belief.gauge, self._slip)
-        if self._keyframes and (problem := self._follow(frame)):
-            self._give_way(frame, elapsed, problem)
-        if not self._keyframes:
-            self._keyframes.append(replace(frame, gauge=self._belief.gauge))
+            self._belief.fade(elapsed / FADE_SECONDS, "no pose lies near the frame's stamp")
+        elif last is None or not np.array_equal(pose, last.pose):
+            # Breathing and delay change slowly, so the last frame's slip is a good start.
+            self._last = frame = Keyframe(sight, seconds, pose, self._belief.gauge, self._slip)
+            if self._keyframes and (problem := self._follow(frame)):
+                self._give_way(frame, problem)
+            if not self._keyframes:
+                self._keyframes.append(replace(frame, gauge=self._belief.gauge))
+        elif seconds - last.seconds > LONGEST_HOLD and sight.likeness(last.sight) < AT_REST:
+            self._belief.fade(
+                elapsed / FADE_SECONDS, "the pose stands still while the picture moves"
+            )
         return self._belief.scale()
 
     def _follow(self, frame: Keyframe) -> str | None:
@@ -92,10 +99,11 @@ class ScaleFilter:
     ) -> str | None:
         factor = float(shift @ found.shift / (found.shift @ found.shift + 1e-18))
         aside, baseline = np.linalg.norm(shift - factor * found.shift), frame.distance(key)
-        if aside > SIDEWAYS + SIDEWAYS_SHARE * baseline or not SCALES[0] < factor < SCALES[-1]:
+        breathing = min(BREATHING, BREATHING_SPEED * (frame.seconds - key.seconds))
+        is_possible = self._belief.trust or SCALES[0] < factor < SCALES[-1]
+        if aside > SIDEWAYS + breathing + SIDEWAYS_SHARE * baseline or not is_possible:
             return "the poses contradict the pictures"
         # Breathing and the alignment's error are shared by all the frames along one baseline.
-        breathing = min(BREATHING, BREATHING_SPEED * (frame.seconds - key.seconds))
         sharers = max(baseline / frame.distance(self._keyframes[-1]), 1)
         shared = sharers * ((breathing / baseline) ** 2 + ALIGNMENT_NOISE**2)
         if not self._belief.trust and self._agreement < LEAST_AGREEMENT:
@@ -107,14 +115,12 @@ class ScaleFilter:
         self._agreement += (1 - MEMORY) * (1 - self._agreement)
         return None
 
-    def _give_way(self, frame: Keyframe, elapsed: float, problem: str) -> None:
+    def _give_way(self, frame: Keyframe, problem: str) -> None:
         """One failure costs little, and a run of them the scale."""
         step = frame.distance(self._keyframes[-1])
         self._failures, self._agreement = self._failures + 1, MEMORY * self._agreement
         doubt = (1 - self._agreement) / max(self._agreement, 0.1)
-        self._belief.fade(
-            doubt * max(min(step, JUMP) / FADE_TRAVEL, elapsed / FADE_SECONDS), problem
-        )
+        self._belief.fade(doubt * float(np.clip(step, SPACING, JUMP)) / FADE_TRAVEL, problem)
         if self._failures > PATIENCE or step > 2 * SHORTEST:
             self._keyframes.clear()
 

@@ -101,6 +101,10 @@ class Sight:
     grey: Array
     levels: list[Level]  # Coarse to fine. Their lengths are the model's own.
 
+    def likeness(self, other: "Sight") -> float:
+        """Of the two as they lie, with no motion between them."""
+        return correlation(self.levels[-1].texture.ravel(), other.levels[-1].texture.ravel())
+
     @cached_property
     def typical_range(self) -> float:
         ranges = self.levels[0].ranges

@@ -88,5 +88,8 @@ def _between(times: list[float], poses: list[Array], seconds: float) -> Array | 
         first, second = poses[0], poses[1].copy()
         second[3:] *= np.copysign(1, first[3:] @ second[3:])  # q and -q are the same turn.
         return first + (seconds - times[0]) / (times[1] - times[0]) * (second - first)
+    # Live, the newest pose is often a little old. A lag that stays the same hardly changes lengths.
+    if len(times) == 1 and 0 <= seconds - times[0] <= LONGEST_GAP:
+        return poses[0]
     gaps = [abs(time - seconds) for time in times]
     return poses[int(np.argmin(gaps))] if gaps and min(gaps) <= NEAREST else None

@@ -1,13 +1,18 @@
 """Where the camera was when it took a frame."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 import cv2
 import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import InputError
+from mde_core.units import MM
+
+JUMP = 40 * MM  # No scope moves this far from one frame to the next.
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +21,8 @@ class Tracking:
     pose: Array | None  # 4 x 4, from the optical frame to any world, in metres. None in a dropout.
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.seconds, Real) and math.isfinite(self.seconds)):
+            raise InputError(f"a frame's time must be a number of seconds, not {self.seconds!r}")
         if (pose := self.pose) is None:
             return
         is_matrix = (

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from mde_core import DepthEstimator, MdeError, Tracking
 from mde_core.evaluation.metrics import score_frame
 from mde_core.io.inputs import open_input
+from mde_core.io.pose_feeds import PoseFeed, PoseFile, TimedPose
 from mde_core.io.poses import Poses, read_poses, write_poses
 from mde_core.io.source import Reading
 from mde_core.motion.scaler import MotionScaler
@@ -72,7 +73,9 @@ def test_noisy_poses_in_any_world_give_the_patients_size(flight, rng, size, limi
 def test_frames_a_second_apart_are_enough(flight):
     frames, truths, poses = (each[::11] for each in flight)
     found = scaled(frames, resized(poses, 2), np.arange(len(frames)))
-    assert scale_errors(found, truths, 2)[1:].max() < 0.15
+    errors = scale_errors(found, truths, 2)[1:]
+    assert np.median(errors) < 0.06
+    assert (errors < scale_errors(frames, truths, 2)[1:]).all()
 
 
 def test_only_past_frames_count(flight):
@@ -137,6 +140,37 @@ def test_a_frozen_picture_gets_no_depth_until_it_moves(flight):
     assert np.isnan(found[30].depth).all()
 
 
+@pytest.mark.parametrize("length", [1, 20])
+def test_a_glitch_of_the_tracker_at_rest_is_no_freeze(flight, rng, length):
+    frames, _, poses = flight
+    poses = noisy(poses[[0] * 30], rng)
+    poses[10 : 10 + length, 0, 3] += 0.003
+    assert not any(frame.refusal for frame in scaled(frames[:1] * 30, poses))
+
+
+@pytest.mark.parametrize(("size", "seconds"), [(10, 1 / 30), (20, 1)])
+def test_a_freeze_is_seen_at_any_speed(flight, size, seconds):
+    frames, _, poses = flight
+    found = scaled(frames[:1] * 6, resized(poses[:6], size), np.arange(6) * seconds)
+    assert all(frame.refusal for frame in found[2:])
+
+
+def test_poses_that_come_late_and_seldom_still_set_the_scale(flight):
+    frames, truths, poses = flight
+    held = resized(poses, 2)[np.maximum(np.arange(len(poses)) - 2, 0) // 3 * 3]
+    assert scale_errors(scaled(frames, held), truths, 2)[20:].mean() < 0.1
+
+
+def test_a_wild_stamp_or_a_lost_row_costs_no_other_pose(tmp_path):
+    times = [1.0, 1.1, 0.0, 1.3, 100.0, 1.5, 1.6]
+    feed = PoseFeed((TimedPose(time, (time, 0, 0), STILL) for time in times), Mounting())
+    assert [feed.at(time).pose[0, 3] for time in (1.2, 1.4, 1.6)] == pytest.approx([1.2, 1.4, 1.6])
+    (path := tmp_path / "poses.txt").write_text(
+        "0 0 0 0 0 0 0 1\n0.1" + " nan" * 7 + "\n0.2 2 0 0 0 0 0 1"
+    )
+    assert PoseFile(path, 3, None, False).feed(Mounting()).at(0.1).pose[0, 3] == pytest.approx(1)
+
+
 def test_poses_are_interpolated_delayed_and_carried_to_the_camera():
     turn = Rotation.from_euler("z", [[0], [20]], degrees=True).as_quat()
     track = PoseTrack(Mounting.parse("[0.01, 0, 0, 0, 0, 0, 1]", 50))
@@ -146,7 +180,8 @@ def test_poses_are_interpolated_delayed_and_carried_to_the_camera():
     track.add(3.0, (0, 0, 0), STILL)
     expected = (0.01 * np.cos(np.radians(10)), 0.01 * np.sin(np.radians(10)), 0.002)
     np.testing.assert_allclose(track.at(1.15).pose[:3, 3], expected, atol=1e-9)
-    assert (track.at(2.0).pose, track.at(3.2).pose) == (None, None)
+    assert (track.at(2.0).pose, track.at(3.5).pose) == (None, None)
+    assert track.at(3.3).pose is not None
     track.add(0.0, (1, 0, 0), STILL)
     assert track.at(1.15).pose is None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 
 from mde_core.io.bag.reader import Message
+from mde_core.io.stamps import is_out_of_line
 
 WINDOW = 3  # Messages that are looked at together, so that two which swapped places still pair.
 
@@ -24,11 +25,7 @@ class Step:
 
     @property
     def is_out_of_line(self) -> bool:
-        """Its neighbours follow one another, and its own stamp does not lie between theirs."""
-        if self.after is None:
-            return False
-        before = min(self.after, self.frame.stamp) if self.before is None else self.before
-        return before <= self.after and not before <= self.frame.stamp <= self.after
+        return is_out_of_line(self.before, self.frame.stamp, self.after)
 
 
 def steps(frames: Iterator[Message]) -> Iterator[Step]:
