@@ -19,7 +19,7 @@ SCALES = np.geomspace(0.25, 4, 30)  # A factor outside these is a fault in the p
 POSE_NOISE, BREATHING, BREATHING_SPEED, ALIGNMENT_NOISE = 0.3 * MM, 1.2 * MM, 1.1 * MM, 0.02
 SPACING, SHORTEST, KEYFRAMES = 0.8 * MM, 2 * MM, 24
 BASELINE = 0.4  # The best one, as a share of the typical range.
-LEAST_LIKENESS, LEAST_LIKENESS_APART = 0.22, 0.27
+LEAST_LIKENESS, LEAST_LIKENESS_APART, LIKENESS_PER_LOG = 0.22, 0.27, 0.15
 LARGEST_CORRECTION, LARGEST_LOG_RATIO = np.radians(6.0), 0.7
 SIDEWAYS, SIDEWAYS_SHARE = 1 * MM, 0.2  # How far the two motions may differ across their direction.
 # Wrong poses agree with the pictures now and then by chance, so most recent frames must agree.
@@ -100,7 +100,7 @@ class ScaleFilter:
         factor = float(shift @ found.shift / (found.shift @ found.shift + 1e-18))
         aside, baseline = np.linalg.norm(shift - factor * found.shift), frame.distance(key)
         breathing = min(BREATHING, BREATHING_SPEED * (frame.seconds - key.seconds))
-        is_possible = self._belief.trust or SCALES[0] < factor < SCALES[-1]
+        is_possible = self._belief.trust or _can_start(factor, found.likeness)
         if aside > SIDEWAYS + breathing + SIDEWAYS_SHARE * baseline or not is_possible:
             return "the poses contradict the pictures"
         # Breathing and the alignment's error are shared by all the frames along one baseline.
@@ -123,6 +123,12 @@ class ScaleFilter:
         self._belief.fade(doubt * float(np.clip(step, SPACING, JUMP)) / FADE_TRAVEL, problem)
         if self._failures > PATIENCE or step > 2 * SHORTEST:
             self._keyframes.clear()
+
+
+def _can_start(factor: float, likeness: float) -> bool:
+    """The stranger a first factor is, the better the pictures must agree."""
+    is_in_range = SCALES[0] < factor < SCALES[-1]
+    return is_in_range and likeness > LEAST_LIKENESS + LIKENESS_PER_LOG * abs(math.log(factor))
 
 
 def _is_credible(found: Alignment, rotation: Array, sight: Sight) -> bool:
