@@ -189,7 +189,10 @@ class _BagFrames:
                 f"{image.name} is rectified, and its CameraInfo describes the raw images. Use the "
                 "raw topic, or give --camera YAML with the rectified camera"
             )
-        for depth in (self._roles.truth, self._roles.recorded):
+        # The node's `depth` is on the images' grid, whichever calibration the node was given.
+        recorded = self._roles.recorded
+        rectified = recorded if recorded and "rect" in recorded.name else None
+        for depth in (self._roles.truth, rectified):
             own = depth and self._first_camera(info_beside(self._bag, depth))
             if depth and own and not same_grid(own, camera):
                 raise CalibrationError(

@@ -92,6 +92,13 @@ def test_truth_through_another_lens_is_refused(opened):
         opened({IMAGES: RGB, INFO: CALIBRATION, TRUTH: DEPTH, "/sim/camera_info": other})
 
 
+def test_a_node_may_have_had_its_own_calibration(opened):
+    own = bags.info(START, make_camera("pinhole", 96, 72))
+    node = {"/endoscope/depth": DEPTH, "/endoscope/depth/camera_info": own}
+    (frame,) = opened({IMAGES: RGB, INFO: CALIBRATION} | node, recorded=True)
+    np.testing.assert_array_equal(frame.recorded, bags.true_depth(0))
+
+
 def test_rectified_images_do_not_get_the_raw_ones_distortion(opened):
     with pytest.raises(MdeError, match="is rectified"):
         opened({"/scope/image_rect": RGB, INFO: CALIBRATION})
