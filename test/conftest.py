@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 
 import numpy as np
@@ -23,7 +24,8 @@ def _own_cache(tmp_path_factory, monkeypatch):
 def fake_gpu(monkeypatch):
     from fake_gpu import FakeGpu
 
-    return FakeGpu(monkeypatch)
+    yield FakeGpu(monkeypatch)
+    gc.collect()  # What it leaves behind must be released while the fake driver is still there.
 
 
 @pytest.fixture
