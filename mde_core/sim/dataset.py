@@ -23,7 +23,8 @@ from mde_core.sim.meshes import read_surface
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import SCOPE_RADIUS, scatter
-from mde_core.sim.variation import ADULT_TRACHEA, procedural_airway, varied
+from mde_core.sim.tree import procedural_surface
+from mde_core.sim.variation import ADULT_TRACHEA, varied
 from mde_core.sim.writer import write_sequence
 from mde_core.units import MM
 
@@ -45,10 +46,14 @@ class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     like: str | None = None
     fov_deg: Annotated[float, msgspec.Meta(ge=10, le=170)] | None = None
     plain: bool = False  # One look for every view.
+    clutter: bool = False  # Shadows, secretions, instruments and blur, drawn for each view.
+    folds: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # The share of patients with them.
 
     def __post_init__(self) -> None:
         if self.like and self.fov_deg:
             raise ValueError("give like or fov_deg, not both")
+        if self.plain and self.clutter:
+            raise ValueError("give plain or clutter, not both")
 
 
 def render_dataset(simulation: Simulation, folder: Path) -> None:
@@ -93,13 +98,16 @@ def _render_patient(simulation: Simulation, folder: Path, patient: int) -> None:
     cv2.setNumThreads(1)
     rng = np.random.default_rng([simulation.seed, patient])
     anatomy, trachea = simulation.anatomy, simulation.trachea_mm * MM
-    airway = varied(_load(anatomy), rng, trachea) if anatomy else procedural_airway(rng, trachea)
+    start = _load(anatomy) if anatomy else Airway(procedural_surface(rng))
+    folded = simulation.folds > 0 and rng.random() < simulation.folds
+    airway = varied(start, rng, trachea, folded)
     renderer = Renderer(airway)
     unfinished = folder / f".{patient:04d}"
     shutil.rmtree(unfinished, ignore_errors=True)
     for number in range(simulation.scopes):
         scope = _fixed_scope(simulation) or Scope.random(simulation.size, rng)
         poses = scatter(airway, simulation.views, rng, simulation.scope_mm * MM / 2)
-        views = renderer.views(scope, poses, Look() if simulation.plain else None, rng)
+        look = Look() if simulation.plain else None
+        views = renderer.views(scope, poses, look, rng, simulation.clutter)
         write_sequence(unfinished / f"{number:02d}", scope.camera, poses, views)
     unfinished.rename(folder / f"{patient:04d}")

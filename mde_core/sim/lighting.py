@@ -22,19 +22,26 @@ def _unit(vectors: Array) -> Array:
     return vectors / np.sqrt(_dot(vectors, vectors) + 1e-12)
 
 
-def direct_light(points: Array, normal: Array, bumps: Array, look: Look) -> tuple[Array, Array]:
-    """The light that falls on each point, and the highlight that it mirrors to the lens."""
+def direct_light(
+    points: Array, normal: Array, bumps: Array, look: Look, lit: Array | None = None
+) -> tuple[Array, Array]:
+    """The light that falls on each point, and the highlight that it mirrors to the lens.
+
+    `lit` (lamps x N) is False in each lamp's shadow.
+    """
     lamps, tissue = look.lamps, look.tissue
     to_lens = -_unit(points)
     matte, wet = _unit(normal + 0.35 * bumps), _unit(normal + bumps)
     irradiance, highlight = np.zeros((2, points.shape[1]), np.float32)
-    for position in np.array(lamps.positions, np.float32) / CENTIMETRE:
+    for lamp, position in enumerate(np.array(lamps.positions, np.float32) / CENTIMETRE):
         offset = position[:, None] - points
         # A lamp has a size, so its light stays finite at the wall.
         squared = _dot(offset, offset) + 0.003
         to_lamp = offset / np.sqrt(squared)
         beam = np.maximum(-to_lamp[2], 0.03) ** lamps.beam
         arriving = beam * squared ** (-lamps.falloff / 2) / len(lamps.positions)
+        if lit is not None:
+            arriving *= lit[lamp]
         facing = np.maximum(_dot(matte, to_lamp) + lamps.softness, 0) / (1 + lamps.softness)
         irradiance += arriving * facing
         mirrored = tissue.shininess * (_dot(wet, _unit(to_lamp + to_lens)) - 1)

@@ -1,9 +1,10 @@
-"""Everything about a picture that is not geometry: tissue, lamps and sensor."""
+"""Everything about a picture that is not geometry: tissue, lamps, sensor and clutter."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from mde_core.sim.clutter import Clutter
 from mde_core.units import MM
 
 Colour = tuple[float, float, float]
@@ -56,11 +57,13 @@ class Look:
     tissue: Tissue = Tissue()
     lamps: Lamps = Lamps()
     sensor: Sensor = Sensor()
+    clutter: Clutter = Clutter()
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Look":
+    def random(cls, rng: np.random.Generator, cluttered: bool = False) -> "Look":
         """A look from ranges wider than any one scope, so that a model leans on none of it."""
-        return cls(_random_tissue(rng), _random_lamps(rng), _random_sensor(rng))
+        clean = _random_tissue(rng), _random_lamps(rng), _random_sensor(rng)
+        return cls(*clean, Clutter.random(rng) if cluttered else Clutter())
 
 
 def _colour(values: np.ndarray) -> Colour:

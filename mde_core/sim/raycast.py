@@ -6,7 +6,7 @@ import numpy as np
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 
-from mde_core.arrays import Array, normalized
+from mde_core.arrays import Array, length, normalized
 from mde_core.sim.airway import Airway
 from mde_core.units import MM
 
@@ -48,9 +48,17 @@ class Raycaster:
         beyond = point + rays[met] * (distance[met, None] + 0.01 * MM)
         return bool(np.isfinite(self.cast(beyond, rays[met]).distance).mean() > 0.4)
 
+    def reaches(self, lamp: Array, offsets: Array) -> Array:
+        """Whether nothing lies between a lamp and the points at these offsets from it."""
+        rays = normalized(offsets).astype(np.float32, order="C")
+        free = self._scene.run(self._origins(lamp, rays), rays, query="DISTANCE")
+        return np.asarray(free > 0.9 * length(offsets))
+
+    def _origins(self, origin: Array, rays: Array) -> Array:
+        return np.broadcast_to(origin - self.centre, rays.shape).astype(np.float32, order="C")
+
     def cast(self, origin: Array, rays: Array) -> Hits:
-        origins = np.broadcast_to(origin - self.centre, rays.shape).astype(np.float32, order="C")
-        found = self._scene.run(origins, rays, output=1)
+        found = self._scene.run(self._origins(origin, rays), rays, output=1)
         met = found["primID"] >= 0
         faces = np.where(met, found["primID"], 0)
         u, v = np.where(met, found["u"], 0), np.where(met, found["v"], 0)

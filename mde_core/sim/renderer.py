@@ -9,10 +9,14 @@ from scipy.spatial.transform import Rotation
 from mde_core.arrays import Array
 from mde_core.io.poses import Poses
 from mde_core.sim.airway import Airway
+from mde_core.sim.blur import degraded
+from mde_core.sim.clutter import Clutter
+from mde_core.sim.instrument import Instrument
 from mde_core.sim.lighting import CENTIMETRE, bounce_rays, bounced_light, direct_light
 from mde_core.sim.look import Look
 from mde_core.sim.raycast import Hits, Raycaster
 from mde_core.sim.scope import Scope
+from mde_core.sim.secretions import frothy, stained
 from mde_core.sim.sensor import develop
 from mde_core.sim.texture import surface_detail
 
@@ -37,19 +41,37 @@ class Renderer:
         return np.array([self._caster.is_outside(position) for position in poses.positions])
 
     def views(
-        self, scope: Scope, poses: Poses, look: Look | None, rng: np.random.Generator
+        self,
+        scope: Scope,
+        poses: Poses,
+        look: Look | None,
+        rng: np.random.Generator,
+        cluttered: bool = False,
     ) -> Iterator[LabelledView]:
         """One view for each pose. With no `look`, each view draws its own."""
         rotations = Rotation.from_quat(poses.quaternions).as_matrix().astype(np.float32)
         for position, rotation in zip(poses.positions, rotations, strict=True):
-            yield self._view(scope, position, rotation, look or Look.random(rng), rng)
+            yield self._view(scope, position, rotation, look or Look.random(rng, cluttered), rng)
 
     def _view(
         self, scope: Scope, position: Array, rotation: Array, look: Look, rng: np.random.Generator
     ) -> LabelledView:
+        clutter, focal = look.clutter, scope.camera.fx
         hits = self._caster.cast(position, scope.rays @ rotation.T)
-        light = self._shade(hits, position, rotation, scope.camera.fx, look)
+        distance = np.minimum(hits.distance, FAR)
+        origin = (position - self._caster.centre).astype(np.float32)[:, None]
+        world = np.ascontiguousarray(hits.rays.T) * distance + origin
+        albedo, bumps = surface_detail(hits, world, distance / focal, look.tissue)
+        if clutter.blood or clutter.mucus:
+            albedo, bumps = stained(albedo, bumps, world, clutter, rng)
+        if clutter.instrument:
+            _insert(Instrument.random(rng), hits, rotation, albedo, bumps)
+        light = self._shade(hits, position, rotation, albedo, bumps, look)
+        if clutter.bubbles:
+            light = frothy(light, scope.rays.T, distance, clutter.bubbles, rng)
         image = np.stack([scope.spread(channel, 0) for channel in light], axis=-1)
+        if clutter != Clutter():
+            image = degraded(image, scope.spread(hits.distance, np.nan), focal, clutter, rng)
         return LabelledView(
             rgb=develop(image, scope.content, look.sensor, rng),
             depth=scope.spread(hits.distance * scope.rays[:, 2], np.nan),
@@ -58,19 +80,33 @@ class Renderer:
         )
 
     def _shade(
-        self, hits: Hits, position: Array, rotation: Array, focal: float, look: Look
+        self, hits: Hits, position: Array, rotation: Array, albedo: Array, bumps: Array, look: Look
     ) -> Array:
-        distance = np.minimum(hits.distance, FAR)
-        origin = (position - self._caster.centre).astype(np.float32)[:, None]
-        world = np.ascontiguousarray(hits.rays.T) * distance + origin
-        albedo, bumps = surface_detail(hits, world, distance / focal, look.tissue)
         points, normal = _seen_from_camera(hits, rotation)
-        irradiance, highlight = direct_light(points, normal, rotation.T @ bumps, look)
+        lit = self._lit(hits, position, rotation, look) if look.clutter.shadows else None
+        irradiance, highlight = direct_light(points, normal, rotation.T @ bumps, look, lit)
         if look.lamps.bounce:
             rays = (bounce_rays(look.lamps) @ rotation.T).astype(np.float32)
             sources = _seen_from_camera(self._caster.cast(position, rays), rotation)
             irradiance = irradiance + bounced_light(points, normal, *sources, look)
         return (albedo * irradiance + highlight).astype(np.float32)
+
+    def _lit(self, hits: Hits, position: Array, rotation: Array, look: Look) -> Array:
+        seen = hits.rays * np.minimum(hits.distance, FAR)[:, None]
+        lamps = np.array(look.lamps.positions) @ rotation.T
+        lit = np.array([self._caster.reaches(position + lamp, seen - lamp) for lamp in lamps])
+        # A lamp that the pose puts inside the wall would in truth have pushed it aside.
+        return lit | (lit.mean(axis=1, keepdims=True) < 0.6)
+
+
+def _insert(tool: Instrument, hits: Hits, rotation: Array, albedo: Array, bumps: Array) -> None:
+    """Puts it in front of the wall, in place."""
+    rays = hits.rays @ rotation
+    distance = tool.distance(rays)
+    met = distance < hits.distance
+    normal, albedo[:, met] = tool.surface(rays[met] * distance[met, None])
+    hits.distance[met], hits.normal[met] = distance[met], normal @ rotation.T
+    hits.on_tumour[met], bumps[:, met] = False, 0
 
 
 def _seen_from_camera(hits: Hits, rotation: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Turns one wall into many patients: another build, cartilage rings, stenoses and tumours."""
+"""Turns one wall into many patients: another build, cartilage rings, folds, stenoses and tumours."""
 
 import numpy as np
 import trimesh
@@ -14,11 +14,13 @@ from mde_core.units import MM
 ADULT_TRACHEA = 17 * MM  # Across its narrower axis.
 
 
-def procedural_airway(rng: np.random.Generator, trachea: float = ADULT_TRACHEA) -> Airway:
-    return varied(Airway(procedural_surface(rng)), rng, trachea)
+def procedural_airway(rng: np.random.Generator) -> Airway:
+    return varied(Airway(procedural_surface(rng)), rng)
 
 
-def varied(airway: Airway, rng: np.random.Generator, trachea: float = ADULT_TRACHEA) -> Airway:
+def varied(
+    airway: Airway, rng: np.random.Generator, trachea: float = ADULT_TRACHEA, folded: bool = False
+) -> Airway:
     """A new adult with this airway's branching. Its trachea becomes about `trachea` across."""
     vertices, routes = _reshaped(airway, rng, trachea)
     inward, radius, travelled = _tube_coordinates(vertices, routes)
@@ -28,6 +30,8 @@ def varied(airway: Airway, rng: np.random.Generator, trachea: float = ADULT_TRAC
         radius / (6 * MM), 1
     )
     open_share = np.ones(len(vertices))
+    if folded:
+        open_share -= _folds(vertices, inward, travelled, trachea, rng)
     for _ in range(rng.choice(3, p=[0.7, 0.25, 0.05])):
         open_share *= 1 - _stenosis(vertices, inward, radius, _site(routes, rng), rng)
     vertices = vertices + inward * (lift + radius * (1 - open_share))[:, None]
@@ -83,6 +87,17 @@ def _rings(
     # Phantoms and swollen airways show no rings, so their absence must say nothing of size.
     shown = rng.random() < 0.5
     return wave ** rng.uniform(0.6, 1.8) * front * wide * shown, rng.uniform(0.05, 0.7) * MM
+
+
+def _folds(
+    vertices: Array, inward: Array, travelled: Array, trachea: float, rng: np.random.Generator
+) -> Array:
+    """The share of the radius lost to folds of a slack wall: along it, and part of the way round."""
+    size = trachea * rng.uniform(0.45, 1.1)
+    wobble, height = waves(vertices, 2 * trachea, rng, 2).T
+    ridge = (0.5 + 0.5 * np.cos(2 * np.pi * (travelled / size + 0.2 * wobble))) ** rng.uniform(2, 6)
+    across = ridge * (0.6 + 0.4 * height).clip(0, 1.3) * rng.uniform(0.05, 0.3)
+    return across + np.abs(waves(inward, rng.uniform(0.8, 2), rng)[:, 0]) * rng.uniform(0, 0.08)
 
 
 def _site(routes: list[Array], rng: np.random.Generator) -> Array:
