@@ -27,11 +27,11 @@ class Timed:
     def __init__(self, backend: Backend) -> None:
         self._backend, self.card, self.seconds = backend, backend.card, 0.0
 
-    def __call__(self, image: Array, rays: Array) -> Array:
+    def __call__(self, image: Array, rays: Array) -> tuple[Array, ...]:
         start = time.perf_counter()
-        depth = self._backend(image, rays)
+        outputs = self._backend(image, rays)
         self.seconds = time.perf_counter() - start
-        return depth
+        return outputs
 
 
 def outputs_without_dds(subscribed: list[str]) -> Outputs:

@@ -84,8 +84,9 @@ class Contender:
     card: ModelCard
     run: Callable[[Array, Array], Array]
 
-    def __call__(self, image: Array, rays: Array) -> Array:
-        return self.run(image, rays)
+    def __call__(self, image: Array, rays: Array) -> tuple[Array, ...]:
+        result = self.run(image, rays)
+        return result if isinstance(result, tuple) else (result,)  # The peers give depth alone.
 
 
 def in_torch(network: Callable, device: str) -> Callable:

@@ -57,13 +57,12 @@ class DepthEstimator:
         view, has_picture = self._find_view(rgb, camera)
         image = view.from_frame(rgb)
         if refusal := view.screen(image, self._framing.screening) if has_picture else BLANK:
-            nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
-            return DepthFrame(rgb, view, nothing, self.card.farthest, refusal)
+            return DepthFrame.empty(rgb, view, self.card, refusal)
         self._check_scope(view, camera is not None)
-        depth = self.backend(image, view.rays)
-        if not np.isfinite(depth).all():
+        outputs = self.backend(image, view.rays)
+        if not all(np.isfinite(each).all() for each in outputs):
             raise ModelError("the model's output is not finite")
-        frame = DepthFrame(rgb, view, depth, self.card.farthest)
+        frame = DepthFrame.of(rgb, view, self.card, outputs)
         return frame if tracking is None else self._scaled(frame, tracking)
 
     def _check_scope(self, view: ModelView, calibrated: bool) -> None:

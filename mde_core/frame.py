@@ -1,5 +1,6 @@
 """The result for one frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.camera import Camera
+from mde_core.model.card import ModelCard
 from mde_core.view import ModelView
 
 
@@ -15,6 +17,7 @@ class Scale:
     factor: float = 1.0  # What the model's own depth was multiplied by.
     source: str = "model"
     note: str = ""  # Why poses that were given do not set it, or no longer do.
+    deviation: float | None = None  # Of the logarithm of the depth's scale, if that is known.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,22 @@ class DepthFrame:
     model_range: float
     refusal: str | None = None  # Why the frame has no depth.
     scale: Scale = Scale()
+    shape_deviation: Array | None = None  # Of log depth on the view's grid, were its scale right.
+
+    @classmethod
+    def of(
+        cls, rgb: Array, view: ModelView, card: ModelCard, outputs: Sequence[Array]
+    ) -> "DepthFrame":
+        if not card.uncertainty:
+            return cls(rgb, view, outputs[0], card.farthest)
+        depth, shape, scale = outputs
+        return cls(rgb, view, depth, card.farthest, None, Scale(deviation=float(scale)), shape)
+
+    @classmethod
+    def empty(cls, rgb: Array, view: ModelView, card: ModelCard, reason: str) -> "DepthFrame":
+        nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
+        deviation = nothing if card.uncertainty else None
+        return cls(rgb, view, nothing, card.farthest, reason, shape_deviation=deviation)
 
     @property
     def max_depth(self) -> float:
@@ -41,4 +60,24 @@ class DepthFrame:
     @cached_property
     def depth(self) -> Array:
         """H x W float32 metres along z: NaN for no answer, +Inf beyond the model's range."""
-        return self.view.to_frame(self.view_depth, self.max_depth)
+        return self.write_depth()
+
+    @cached_property
+    def uncertainty(self) -> Array | None:
+        """One standard deviation of `depth`, in metres, or None if the model gives none.
+
+        It is NaN and +Inf where `depth` is.
+        """
+        return None if self.shape_deviation is None else self.write_uncertainty()
+
+    def write_uncertainty(self, out: Array | None = None) -> Array:
+        """`out` holds an earlier result for this view, and is written again."""
+        assert self.shape_deviation is not None
+        share = np.hypot(self.shape_deviation, np.float32(self.scale.deviation or 0))
+        out = self.view.to_frame(self.view_depth * share, np.inf, out)
+        if (self.view_depth > self.max_depth).any():
+            np.copyto(out, np.inf, where=self.depth == np.inf)
+        return out
+
+    def write_depth(self, out: Array | None = None) -> Array:
+        return self.view.to_frame(self.view_depth, self.max_depth, out)

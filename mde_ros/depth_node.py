@@ -158,6 +158,7 @@ class DepthNode(LifecycleNode):
         values = {
             "state": state,
             "model": estimator.card.name,
+            "uncertainty": "given" if estimator.card.uncertainty else "none: the model gives none",
             "backend": estimator.backend.name,
             "precision": estimator.card.precision,
             "device": estimator.backend.device,

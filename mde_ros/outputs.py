@@ -8,7 +8,7 @@ from std_msgs.msg import Header
 
 from mde_core.frame import DepthFrame
 from mde_core.io import fields
-from mde_core.outputs.topics import DEPTH, STATUS, TYPES, FrameTopics, Style
+from mde_core.outputs.topics import DEPTH, STATUS, TYPES, UNCERTAINTY, FrameTopics, Style
 from mde_core.view import ModelView
 from mde_ros.messages import CLASSES, depth_pixels, to_message
 
@@ -17,6 +17,7 @@ TOPICS = {topic: CLASSES[type_name] for topic, type_name in TYPES.items()}
 HISTORY = {
     DEPTH: 3,
     "depth/camera_info": 10,
+    UNCERTAINTY: 3,
     "points": 3,
     "rect/image": 5,
     "rect/depth": 5,
@@ -34,8 +35,7 @@ class Outputs:
             for topic, kind in TOPICS.items()
         }
         self._topics = FrameTopics()
-        self._depth = Image()
-        self._depth_holds: tuple[ModelView, bool] | None = None
+        self._messages: dict[str, tuple[tuple[ModelView, bool], Image]] = {}
 
     def wanted(self, topics: Iterable[str] = TOPICS) -> bool:
         return any(self._publishers[topic].get_subscription_count() for topic in topics)
@@ -44,8 +44,8 @@ class Outputs:
         for topic, make in self._topics(frame, style).items():
             if self.wanted([topic]):
                 self._publishers[topic].publish(
-                    self._depth_message(header, frame, style)
-                    if topic == DEPTH
+                    self._reused(topic, header, frame, style)
+                    if topic in (DEPTH, UNCERTAINTY)
                     else to_message(header, make())
                 )
 
@@ -57,12 +57,13 @@ class Outputs:
         for publisher in self._publishers.values():
             self._node.destroy_lifecycle_publisher(publisher)
 
-    def _depth_message(self, header: Header, frame: DepthFrame, style: Style) -> Image:
+    def _reused(self, topic: str, header: Header, frame: DepthFrame, style: Style) -> Image:
         """Straight into one reused message: publishing copies it, and at 1080p it is 8 MB."""
-        if self._depth_holds != (frame.view, style.invalid_as_zero):
-            self._depth = to_message(header, fields.image(frame.depth))
-            self._depth_holds = frame.view, style.invalid_as_zero
-        self._depth.header = header
-        pixels = depth_pixels(self._depth)
-        style.marked(frame.view.to_frame(frame.view_depth, frame.max_depth, out=pixels))
-        return self._depth
+        write = frame.write_depth if topic == DEPTH else frame.write_uncertainty
+        holds, message = self._messages.get(topic, (None, None))
+        if message is None or holds != (frame.view, style.invalid_as_zero):
+            message = to_message(header, fields.image(write()))
+            self._messages[topic] = (frame.view, style.invalid_as_zero), message
+        message.header = header
+        style.marked(write(depth_pixels(message)))
+        return message

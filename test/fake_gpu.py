@@ -133,6 +133,7 @@ class FakeEngine:
         graph = onnx.load_from_string(plan).graph
         self._gpu, self._run, self._addresses = gpu, compiled(plan), {}
         self._types = {each.name: each.type.tensor_type for each in (*graph.input, *graph.output)}
+        self._outputs = [each.name for each in graph.output]
         self.num_io_tensors = len(self._types)
 
     def create_execution_context(self):
@@ -142,8 +143,8 @@ class FakeEngine:
         return sorted(self._types)[index]
 
     def get_tensor_shape(self, name):
-        if name == "depth":
-            return self.get_tensor_shape("image")[:3]
+        if name not in ("image", "rays"):
+            return self.get_tensor_shape("image")[: 1 if name == "scale_deviation" else 3]
         return [side.dim_value for side in self._types[name].shape.dim]
 
     def get_tensor_dtype(self, name):
@@ -153,11 +154,16 @@ class FakeEngine:
 
     def set_tensor_address(self, name, address):
         shape, dtype = self.get_tensor_shape(name), np.uint8 if name == "image" else np.float32
-        self._addresses[name] = self._gpu.held[address].view(dtype).reshape(shape)[0]
+        self._addresses[name] = self._gpu.held[address].view(dtype).reshape(shape)
         return True
 
     def execute_async_v3(self, stream):
-        image, rays = self._addresses["image"], self._addresses.get("rays", np.empty(0))
-        depth = self._addresses["depth"]
-        self._gpu.enqueue(lambda: np.copyto(depth, self._gpu.distort(self._run(image, rays))))
+        image, rays = self._addresses["image"][0], self._addresses.get("rays", np.empty((1, 0)))[0]
+
+        def run():
+            depth, *rest = self._run(image, rays)
+            for name, result in zip(self._outputs, (self._gpu.distort(depth), *rest), strict=True):
+                np.copyto(self._addresses[name], result)
+
+        self._gpu.enqueue(run)
         return stream in self._gpu.held

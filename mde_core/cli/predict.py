@@ -29,13 +29,13 @@ from mde_core.outputs.savers import (
 from mde_core.outputs.topics import TYPES
 from mde_core.playback import Answer, Playback
 
-RESULTS = ("depth/*.npy", "preview/*.jpg", PREVIEW_VIDEO, SCALES_FILE)
+RESULTS = ("depth/*.npy", "uncertainty/*.npy", "preview/*.jpg", PREVIEW_VIDEO, SCALES_FILE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     options.add_input(parser)
-    add("--out", type=Path, required=True, metavar="DIR", help="gets depth/NAME.npy")
+    add("--out", type=Path, required=True, metavar="DIR", help="gets depth/ and uncertainty/")
     options.add_calibration(parser)
     options.add_model(parser)
     options.add_framing(parser)

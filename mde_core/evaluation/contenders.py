@@ -27,6 +27,7 @@ class Attempt:
     rejection: str | None = None
     scale: Scale = field(default_factory=lambda: Scale(np.nan, ""))
     camera: Camera | None = None
+    uncertainty: Array | None = None  # Only where there is a truth to hold it to.
 
 
 class Contender(Protocol):
@@ -60,6 +61,7 @@ class Model:
                 answer.rejection,
                 answer.frame.scale,
                 answer.frame.camera,
+                answer.frame.uncertainty if item.truth else None,
             )
 
         return attempt

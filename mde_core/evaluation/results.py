@@ -9,6 +9,7 @@ import numpy as np
 from mde_core.arrays import Array
 from mde_core.evaluation.contenders import Attempt
 from mde_core.evaluation.gallery import Gallery
+from mde_core.evaluation.honesty import HONESTY
 from mde_core.evaluation.metrics import BAND_EDGES_MM, FrameScores, Scores
 from mde_core.io.source import Input
 
@@ -32,6 +33,7 @@ COLUMNS = (
     "latency_ms",
     *PLACING,
     *(f"{region}.{name}" for region in REGIONS for name in SCORES),
+    *HONESTY,
 )
 
 
@@ -41,6 +43,7 @@ def row_of(
     flicker: float,
     latency_ms: float,
     placed: tuple[float, ...],
+    honesty: tuple[float, float],
 ) -> list[float]:
     regions = scores.regions if scores else {}
     return [
@@ -51,6 +54,7 @@ def row_of(
         latency_ms,
         *placed,
         *(value for region in REGIONS for value in regions.get(region, Scores())),
+        *honesty,
     ]
 
 

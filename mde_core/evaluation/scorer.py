@@ -9,6 +9,7 @@ from mde_core.errors import InputError
 from mde_core.evaluation.contenders import Attempt, on_grid
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.gallery import Snapshot
+from mde_core.evaluation.honesty import UNKNOWN, score_uncertainty
 from mde_core.evaluation.metrics import FrameScores, has_distance, is_scored, score_in_detail
 from mde_core.evaluation.placing import UNPLACED, Placing
 from mde_core.evaluation.results import Results, Sequence, row_of
@@ -45,7 +46,8 @@ class Scorer:
                 flicker(None)
             unsteadiness = flicker(attempt.depth)
             covered = np.nan if attempt.depth is None else coverage(attempt.depth, attempt.picture)
-            row = row_of(scores, covered, unsteadiness, attempt.latency_ms, errors)
+            honesty = _honesty(item.truth, attempt)
+            row = row_of(scores, covered, unsteadiness, attempt.latency_ms, errors, honesty)
             record.add(attempt, scores, row)
             self._table.add(record.name, sequence.name, item, attempt, row)
             if scores:
@@ -86,6 +88,16 @@ def score_attempts(
     return [
         None if each is None else score_in_detail(each, truth.depth, regions) for each in depths
     ]
+
+
+def _honesty(truth: Truth | None, attempt: Attempt) -> tuple[float, float]:
+    if truth is None or attempt.depth is None or attempt.uncertainty is None:
+        return UNKNOWN
+    depth, uncertainty = (
+        on_grid(each, truth.depth.shape, "the image and its truth")
+        for each in (attempt.depth, attempt.uncertainty)
+    )
+    return score_uncertainty(depth, uncertainty, truth.depth)
 
 
 def _regions(truth: Truth, depths: list[Array | None], what: str) -> dict[str, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.evaluation.comparison import compare
+from mde_core.evaluation.honesty import HONESTY
 from mde_core.evaluation.intervals import interval, mean
 from mde_core.evaluation.metrics import BAND_EDGES_MM
 from mde_core.evaluation.results import PLACING, REGIONS, SCORES, Record, Results, Sequence
@@ -51,6 +52,7 @@ def _model(record: Record, results: Results) -> Summary:
         "beyond_range_pixels": beyond,
         "false_surface_pixels": false,
         "false_surface_share": false / beyond if beyond else np.nan,
+        **{name: mean(record.column(name)) for name in HONESTY},
         "rejected_frames": record.rejections.total(),
         "rejected_share": record.rejections.total() / len(numbers),
         "rejections": dict(record.rejections.most_common()),

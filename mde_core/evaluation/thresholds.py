@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from mde_core.evaluation.honesty import HONESTY
 from mde_core.evaluation.results import REGIONS, SCORES
 
 FIGURES = (
@@ -17,6 +18,7 @@ FIGURES = (
     "angle_error_deg",
     "latency_ms",
     "latency_p95_ms",
+    *HONESTY,
 )
 NAMES = {*SCORES, *FIGURES, *(f"{region}.{score}" for region in REGIONS for score in SCORES)}
 

@@ -11,7 +11,7 @@ from mde_core.view import ViewKind
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 CARD_KEY = "mde_card"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 PATCH = 14
 ANY_FOV = (1.0, 180.0)
 LONGEST_AIRWAY_RANGE = 0.5
@@ -21,6 +21,7 @@ SATURATED = 0.98
 Architecture = Literal["compact", "vits", "vitb", "vitl"]
 Precision = Literal["fp32", "fp16", "int8"]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+AttentionBlocks = Annotated[int, msgspec.Meta(ge=0, le=24)]
 InputSize = Annotated[int, msgspec.Meta(ge=2 * PATCH, le=2048)]
 
 
@@ -50,6 +51,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     fov_deg: tuple[Positive, Positive] = ANY_FOV  # The narrowest and widest scope it serves.
     scope: Optics | None = None  # If the model is tied to one scope.
     translator: TranslatorCard | None = None  # Runs in front of the network, in RG-UDA.
+    attention_blocks: AttentionBlocks = 0  # In the compact network.
+    uncertainty: bool = False
     precision: Precision = "fp32"
     provenance: Provenance
 
@@ -57,6 +60,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         check_input_size(self.architecture, self.input_size)
         if self.view != view_of(self.architecture):
             raise ValueError(f"{self.architecture} does not take the {self.view} view")
+        if self.architecture != "compact" and (self.uncertainty or self.attention_blocks):
+            raise ValueError("only the compact network has uncertainty and attention_blocks")
         if (self.units == "metres") != (self.max_depth > 0):
             raise ValueError("max_depth must be positive for metres, and 0 for an encoder")
 
@@ -67,6 +72,13 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     @property
     def takes_rays(self) -> bool:
         return self.needs_calibration or self.translator is not None
+
+    @property
+    def outputs(self) -> dict[str, tuple[int, ...]]:
+        """The network's, in order, with their shapes for one frame."""
+        square = (1, self.input_size, self.input_size)
+        deviations = {"shape_deviation": square, "scale_deviation": (1,)}
+        return {"depth": square} | (deviations if self.uncertainty else {})
 
     @property
     def room_scale(self) -> bool:
@@ -118,7 +130,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         origin = self.provenance
         warning = "learnt from simulation only" if origin.simulation_only else "learnt from"
         scale = " (room-scale: not for airways)" if self.room_scale else ""
-        return f"model {self.name}{scale}, {warning}: {origin.learnt_from}"
+        unsure = "" if self.uncertainty else ". It gives no uncertainty"
+        return f"model {self.name}{scale}, {warning}: {origin.learnt_from}{unsure}"
 
 
 class _Versioned(msgspec.Struct):

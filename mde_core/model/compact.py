@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mde_core.model.context import Context
+from mde_core.model.deviation import DeviationHead
 from mde_core.model.network import DepthNetwork
 from mde_core.units import MM
 
@@ -47,7 +49,7 @@ class Merge(nn.Module):
 class CompactNet(DepthNetwork):
     latent_width = WIDTHS[-1]
 
-    def __init__(self) -> None:
+    def __init__(self, attention_blocks: int, uncertainty: bool) -> None:
         super().__init__()
         entries = [_conv(8, WIDTHS[0], 6, 4), *map(_conv, WIDTHS, WIDTHS[1:], [3] * 3, [2] * 3)]
         self.encoder = nn.ModuleList(
@@ -64,6 +66,8 @@ class CompactNet(DepthNetwork):
         self.scale_head = nn.Linear(summary, 1)
         nn.init.zeros_(self.shape_head.weight)
         nn.init.zeros_(self.scale_head.weight)
+        self.context = Context(WIDTHS[2], attention_blocks) if attention_blocks else None
+        self.deviation_head = DeviationHead(WIDTHS[0], summary) if uncertainty else None
 
     def encode(self, image: Tensor, rays: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
         features = torch.cat([_exposure_free(image, rays[:, 2:]), rays, _off_axis_squared(rays)], 1)
@@ -75,16 +79,22 @@ class CompactNet(DepthNetwork):
         summary = self.summarise(torch.cat([skip.mean(dim=(2, 3)) for skip in skips], dim=1))
         return [maps[:decoded] for maps in (*skips, summary)], summary
 
-    def decode(self, features: list[Tensor], rays: Tensor) -> Tensor:
+    def decode(self, features: list[Tensor], rays: Tensor) -> tuple[Tensor, ...]:
         *skips, summary = features
         maps = skips.pop() + self.broadcast(summary)[:, :, None, None]
-        for merge in self.decoder:
+        scale = self.scale_head(summary).float() + math.log(TYPICAL_RANGE)
+        for level, merge in enumerate(self.decoder):
             maps = merge(maps, skips.pop(), summary)
+            if level == 0 and self.context:
+                cells = rays[:, :, 8::16, 8::16]
+                maps, change = self.context(maps, torch.cat([cells, _off_axis_squared(cells)], 1))
+                scale = scale + change.float()
         shape = functional.pixel_shuffle(self.shape_head(maps).float(), 2)
-        scale = self.scale_head(summary).float()[:, :, None, None] + math.log(TYPICAL_RANGE)
-        log_range = functional.interpolate(shape + scale, scale_factor=2.0, mode="bilinear")
+        log_range = shape + scale[:, :, None, None]
+        log_range = functional.interpolate(log_range, scale_factor=2.0, mode="bilinear")
         # Brightness follows the range along the ray, so that is learnt, and z derived from it.
-        return (log_range.exp() * _off_axis_squared(rays).sqrt().cos().clamp(min=0.05))[:, 0]
+        depth = (log_range.exp() * _off_axis_squared(rays).sqrt().cos().clamp(min=0.05))[:, 0]
+        return depth, *(self.deviation_head(maps, summary) if self.deviation_head else ())
 
     def encoder_parameters(self) -> Iterator[nn.Parameter]:
         yield from self.encoder.parameters()

@@ -79,7 +79,7 @@ class Translated(nn.Module):
         super().__init__()
         self.translator, self.network = translator, network
 
-    def forward(self, image: Tensor, rays: Tensor) -> Tensor:
+    def forward(self, image: Tensor, rays: Tensor) -> tuple[Tensor, ...]:
         signed, size = to_signed(image), (self.translator.card.size,) * 2
         seen = _resized(signed, size)
         change = self.translator(seen, torch.ones_like(seen[:, :1])) - seen

@@ -6,7 +6,10 @@ from torch import Tensor, nn
 
 
 class DepthNetwork(nn.Module):
-    """uint8 RGB (N x S x S x 3) and `ModelView.rays` (N x 3 x S x S) to metres (N x S x S)."""
+    """From uint8 RGB (N x S x S x 3) and `ModelView.rays` (N x 3 x S x S) to `ModelCard.outputs`.
+
+    The first is metres (N x S x S).
+    """
 
     latent_width: int
 
@@ -14,11 +17,11 @@ class DepthNetwork(nn.Module):
         """What `decode` needs for the first `decoded` images, and every image's latent vector."""
         raise NotImplementedError
 
-    def decode(self, features: list[Tensor], rays: Tensor) -> Tensor:
+    def decode(self, features: list[Tensor], rays: Tensor) -> tuple[Tensor, ...]:
         raise NotImplementedError
 
     def encoder_parameters(self) -> Iterator[nn.Parameter]:
         raise NotImplementedError
 
-    def forward(self, image: Tensor, rays: Tensor) -> Tensor:
+    def forward(self, image: Tensor, rays: Tensor) -> tuple[Tensor, ...]:
         return self.decode(self.encode(image, rays, len(image))[0], rays)

@@ -39,8 +39,8 @@ class VitDpt(DepthNetwork):
     def encode(self, image: Tensor, rays: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
         return self.encoder(image, decoded)
 
-    def decode(self, features: list[Tensor], rays: Tensor) -> Tensor:
-        return self.head(features) * self._max_depth
+    def decode(self, features: list[Tensor], rays: Tensor) -> tuple[Tensor, ...]:
+        return (self.head(features) * self._max_depth,)
 
     def encoder_parameters(self) -> Iterator[nn.Parameter]:
         return self.encoder.parameters()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mde_core.errors import ModelError
 from mde_core.io.files import atomic_path
-from mde_core.model.card import CARD_KEY, Architecture, ModelCard, TranslatorCard
+from mde_core.model.card import CARD_KEY, ModelCard, TranslatorCard
 from mde_core.model.compact import CompactNet
 from mde_core.model.generator import Generator, Translated
 from mde_core.model.network import DepthNetwork
@@ -20,8 +20,10 @@ from mde_core.model.vit_dpt import VitDpt
 TRANSLATOR_KEY = "mde_translator_1"  # The number is the format's version.
 
 
-def build_network(architecture: Architecture, size: int, max_depth: float) -> DepthNetwork:
-    return CompactNet() if architecture == "compact" else VitDpt(architecture, size, max_depth)
+def build_network(card: ModelCard) -> DepthNetwork:
+    if card.architecture == "compact":
+        return CompactNet(card.attention_blocks, card.uncertainty)
+    return VitDpt(card.architecture, card.input_size, card.max_depth)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
@@ -43,7 +45,7 @@ def read_model(path: Path) -> tuple[dict[str, Tensor], ModelCard]:
 def load_network(path: Path) -> tuple[nn.Module, ModelCard]:
     tensors, card = read_model(path)
     card.require_metres()
-    network: nn.Module = build_network(card.architecture, card.input_size, card.max_depth)
+    network: nn.Module = build_network(card)
     if card.translator:
         network = Translated(Generator(card.translator), network)
     with _explaining_failure(path):

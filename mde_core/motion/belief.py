@@ -12,6 +12,7 @@ from mde_core.frame import Scale
 PRIOR = 0.35**2  # The variance of the model's log scale.
 DRIFT = 0.08**2  # What the gauges add to it, for each typical range that the camera travels.
 OUTLIER, FADED = 3.5, 0.2
+SHARED = 0.04**2  # What no measurement removes, since all of them rest on the model's shape.
 DOUBTFUL = 0.1**2  # Past this variance, a small correction is mostly left out.
 
 
@@ -33,7 +34,9 @@ class Belief:
         # A factor that its own error could explain is no better than the model's 1.
         log = math.log(self.factor())
         applied = math.exp(log**3 / (log**2 + self.variance**2 / DOUBTFUL))
-        return Scale(applied, "pose", "" if self.trust == 1 else f"fading: {self._problem}")
+        note = "" if self.trust == 1 else f"fading: {self._problem}"
+        variance = self.variance + (log - math.log(applied)) ** 2 + SHARED
+        return Scale(applied, "pose", note, variance**0.5)
 
     def measure(self, gauge: float, factor: float, noise: float, travel: float) -> bool:
         """Returns whether it was plausible. `travel` is since the last one, in typical ranges."""

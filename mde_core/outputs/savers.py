@@ -29,13 +29,17 @@ class Saver(Protocol):
 
 class ArraySaver:
     def __init__(self, out: Path) -> None:
-        self._folder = out / "depth"
-        self._folder.mkdir(exist_ok=True)
+        self._out = out
 
     def save(self, item: InputFrame, answer: Answer) -> None:
-        if answer.frame:
-            with atomic_path(self._folder / f"{item.name}.npy") as partial:
-                np.save(partial, answer.frame.depth)
+        if (frame := answer.frame) is None:
+            return
+        # Depth comes last, so that a frame that has it is whole.
+        for folder, values in (("uncertainty", frame.uncertainty), ("depth", frame.depth)):
+            if values is not None:
+                (self._out / folder).mkdir(exist_ok=True)
+                with atomic_path(self._out / folder / f"{item.name}.npy") as partial:
+                    np.save(partial, values)
 
     def close(self) -> None:
         pass

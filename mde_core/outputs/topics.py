@@ -15,10 +15,11 @@ from mde_core.outputs.grid import DEFAULT_MAX_SIDE, Grid
 from mde_core.outputs.preview import preview
 
 NAMESPACE = "/endoscope"
-DEPTH, STATUS, TRUTH = "depth", "depth/status", "truth/depth"
+DEPTH, UNCERTAINTY, STATUS, TRUTH = "depth", "depth/uncertainty", "depth/status", "truth/depth"
 TYPES = {
     DEPTH: fields.IMAGE,
     "depth/camera_info": fields.CAMERA_INFO,
+    UNCERTAINTY: fields.IMAGE,
     "points": fields.CLOUD,
     "rect/image": fields.IMAGE,
     "rect/depth": fields.IMAGE,
@@ -37,6 +38,7 @@ class Style:
     preview_max_side: int = DEFAULT_MAX_SIDE
 
     def marked(self, depth: Array) -> Array:
+        """In place."""
         if self.invalid_as_zero:
             np.copyto(depth, 0, where=~np.isfinite(depth))
         return depth
@@ -63,13 +65,16 @@ class FrameTopics:
 
         makers = {
             "depth/camera_info": depth_info,
-            DEPTH: lambda: fields.image(style.marked(frame.depth)),
+            DEPTH: lambda: fields.image(style.marked(frame.write_depth())),
+            UNCERTAINTY: lambda: fields.image(style.marked(frame.write_uncertainty())),
             "points": lambda: fields.cloud(point_cloud(frame, reduced(style.points_max_side))),
             "rect/camera_info": lambda: fields.camera_info(rect().camera),
             "rect/image": lambda: fields.image(rect().colour(frame)),
             "rect/depth": lambda: fields.image(style.marked(rect().depth(frame))),
             "depth/preview": lambda: fields.image(preview(frame, reduced(style.preview_max_side))),
         }
+        if frame.shape_deviation is None:
+            del makers[UNCERTAINTY]
         return {name: make for name, make in makers.items() if frame.camera or name not in GEOMETRY}
 
 

@@ -21,7 +21,8 @@ SUFFIXES = {
 BACKENDS = ("auto", *SUFFIXES)
 CPU = "the CPU"
 
-Network = Callable[[Array, Array], Array]  # As `Backend.__call__`.
+Outputs = tuple[Array, ...]
+Network = Callable[[Array, Array], Outputs]  # As `Backend.__call__`.
 # Hears what a slow job is doing, perhaps the same words many times. It may raise to stop the job.
 Progress = Callable[[str], None]
 
@@ -32,8 +33,8 @@ class Backend(Protocol):
     card: ModelCard  # With the precision that this backend runs in.
     reference: "Reference | None"  # None if this is the fp32 model itself.
 
-    def __call__(self, image: Array, rays: Array) -> Array:
-        """Metres (S x S) from uint8 RGB (S x S x 3) and `ModelView.rays`, in a new array."""
+    def __call__(self, image: Array, rays: Array) -> Outputs:
+        """`card.outputs` for one frame, in new arrays, from uint8 RGB and `ModelView.rays`."""
 
 
 def model_file(model: str | Path | None, backend: str = "auto") -> Path:

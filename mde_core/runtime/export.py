@@ -12,7 +12,7 @@ from mde_core.errors import InputError
 from mde_core.io.files import atomic_path
 from mde_core.model.card import CARD_KEY, ModelCard, Precision
 from mde_core.model.weights import load_network
-from mde_core.runtime.backend import Network, Progress
+from mde_core.runtime.backend import Network, Outputs, Progress
 from mde_core.runtime.folding import folded
 from mde_core.runtime.half import halved, rounding_as_half
 from mde_core.runtime.int8.quantise import quantise
@@ -82,9 +82,10 @@ def _at_own_precision(graph: onnx.ModelProto, precision: Precision) -> Network:
     rounding = rounding_as_half(graph).SerializeToString()
     session = onnxruntime.InferenceSession(rounding, options, ["CPUExecutionProvider"])
 
-    def run(image: Array, rays: Array) -> Array:
+    def run(image: Array, rays: Array) -> Outputs:
         arrays = {"image": image[None], "rays": rays[None]}
-        return session.run(None, {each.name: arrays[each.name] for each in graph.graph.input})[0][0]
+        results = session.run(None, {each.name: arrays[each.name] for each in graph.graph.input})
+        return tuple(each[0] for each in results)
 
     return run
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from mde_core.arrays import Array
 from mde_core.errors import ModelError
 from mde_core.model.card import CARD_KEY, ModelCard
-from mde_core.runtime.backend import CPU, Network
+from mde_core.runtime.backend import CPU, Network, Outputs
 from mde_core.runtime.reference import REFERENCE_KEY, Reference
 
 # OpenVINO reports to its maker on import unless this is set first.
@@ -29,7 +29,7 @@ class OpenVinoBackend:
         if self.reference and self.card.precision == "int8":
             self.reference.check(self, f"on this processor, {path.name}", "use an fp32 export")
 
-    def __call__(self, image: Array, rays: Array) -> Array:
+    def __call__(self, image: Array, rays: Array) -> Outputs:
         return self._run(image, rays)
 
 
@@ -39,8 +39,9 @@ def compiled(model: openvino.Model | bytes) -> Network:
     request = core.compile_model(model, "CPU", SETTINGS).create_infer_request()
     inputs = len(model.inputs)  # A ViT takes no rays.
 
-    def run(image: Array, rays: Array) -> Array:
-        return request.infer([image[None], rays[None]][:inputs], share_inputs=True)[0][0]
+    def run(image: Array, rays: Array) -> Outputs:
+        results = request.infer([image[None], rays[None]][:inputs], share_inputs=True)
+        return tuple(each[0] for each in results.to_tuple())
 
     return run
 
@@ -56,8 +57,9 @@ def read_onnx(path: Path) -> tuple[openvino.Model, ModelCard, Reference | None]:
         return model.get_rt_info(entry).astype(str) if model.has_rt_info(entry) else ""
 
     card = ModelCard.from_json(note(CARD_KEY), path)
-    size = card.input_size
-    if [str(port.partial_shape) for port in model.outputs] != [f"[1,{size},{size}]"]:
+    if [port.partial_shape for port in model.outputs] != [
+        openvino.PartialShape(list(shape)) for shape in card.outputs.values()
+    ]:
         raise ModelError(f"{path}: the network does not match its card")
     if card.precision == "fp32":
         return model, card, None

@@ -9,6 +9,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import ModelError
+from mde_core.model.card import ModelCard
 from mde_core.runtime.agreement import Agreement
 from mde_core.runtime.backend import Backend, Network
 from mde_core.runtime.views import Views, simulated_views
@@ -19,7 +20,7 @@ REFERENCE_KEY = "mde_reference"
 @dataclass(frozen=True)
 class Reference:
     views: Views
-    depth: Array  # N x S x S
+    depth: Array  # N x S x S, and for a model with uncertainty N more: one deviation further.
 
     @classmethod
     def of(cls, exact: Backend, views: Views | None = None) -> "Reference":
@@ -32,11 +33,14 @@ class Reference:
             )
         return cls(views, depth)
 
-    def arrays(self) -> tuple[Array, Array, Array]:
-        return self.views.image, self.views.rays, self.depth
+    def example(self, card: ModelCard) -> tuple[dict[str, Array], dict[str, Array]]:
+        """One frame's inputs, and room for its outputs."""
+        inputs = {"image": self.views.image[:1], "rays": self.views.rays[:1]}
+        return inputs, {name: np.zeros(shape, np.float32) for name, shape in card.outputs.items()}
 
     def compare(self, network: Network) -> Agreement:
-        return Agreement.between(_depth(network, self.views), self.depth, self.views.valid)
+        valid = np.resize(self.views.valid, self.depth.shape)
+        return Agreement.between(_depth(network, self.views), self.depth, valid)
 
     def check(self, backend: Backend, what: str, advice: str) -> Agreement:
         agreement = self.compare(backend)
@@ -58,4 +62,6 @@ class Reference:
 
 
 def _depth(network: Network, views: Views) -> Array:
-    return np.stack(list(map(network, views.image, views.rays)))
+    results = list(map(network, views.image, views.rays))
+    further = [depth * (1 + np.hypot(*rest)) for depth, *rest in results if rest]
+    return np.stack([depth for depth, *_ in results] + further)

@@ -5,7 +5,7 @@ from torch import nn
 
 from mde_core.arrays import Array
 from mde_core.model.card import ModelCard
-from mde_core.runtime.backend import CPU
+from mde_core.runtime.backend import CPU, Outputs
 from mde_core.runtime.reference import Reference
 
 
@@ -20,6 +20,6 @@ class TorchBackend:
         self.device = CPU if self._device.type == "cpu" else str(self._device)
 
     @torch.inference_mode()
-    def __call__(self, image: Array, rays: Array) -> Array:
+    def __call__(self, image: Array, rays: Array) -> Outputs:
         inputs = (torch.from_numpy(array)[None].to(self._device) for array in (image, rays))
-        return self._network(*inputs)[0].cpu().numpy()
+        return tuple(each.cpu().numpy()[0] for each in self._network(*inputs))

@@ -24,7 +24,7 @@ def traced(network: nn.Module, card: ModelCard) -> onnx.ModelProto:
             inputs,
             graph,  # type: ignore[arg-type]
             input_names=["image", "rays"],
-            output_names=["depth"],
+            output_names=list(card.outputs),
             opset_version=OPSET,
             dynamo=False,
         )

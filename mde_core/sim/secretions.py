@@ -38,7 +38,7 @@ def frothy(
     near = np.flatnonzero(rays[:, site] @ rays > np.cos(rng.uniform(0.1, 0.5)))
     light = light.copy()
     for centre in rng.choice(near, count):
-        radius = min(rng.uniform(0.45, 1.1) ** 2 * MM / distance[centre], 0.25)
+        radius = min(rng.uniform(0.45, 1.1) ** 2 * MM / float(distance[centre]), 0.25)
         inside = np.flatnonzero(rays[:, centre] @ rays > np.cos(radius))
         offsets = (rays[:, inside] - rays[:, centre, None]) / radius
         rim = np.exp(-(((1 - np.linalg.norm(offsets, axis=0)) / 0.2) ** 2))

@@ -1,4 +1,4 @@
-"""Turns one wall into many patients: another build, cartilage rings, folds, stenoses and tumours."""
+"""Turns one wall into many patients: another build, rings, folds, stenoses and tumours."""
 
 import numpy as np
 import trimesh
@@ -92,7 +92,7 @@ def _rings(
 def _folds(
     vertices: Array, inward: Array, travelled: Array, trachea: float, rng: np.random.Generator
 ) -> Array:
-    """The share of the radius lost to folds of a slack wall: along it, and part of the way round."""
+    """The share of the radius lost to folds of a slack wall, across it and along it."""
     size = trachea * rng.uniform(0.45, 1.1)
     wobble, height = waves(vertices, 2 * trachea, rng, 2).T
     ridge = (0.5 + 0.5 * np.cos(2 * np.pi * (travelled / size + 0.2 * wobble))) ** rng.uniform(2, 6)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from mde_core.model.network import DepthNetwork
 from mde_core.train import alignment
 from mde_core.train.batches import Batch
+from mde_core.train.deviation import deviation_loss
 from mde_core.train.losses import depth_loss
 from mde_core.train.recipe import Adaptation, Loss
 
@@ -33,8 +34,7 @@ class Objective(nn.Module):
     def forward(self, synthetic: Batch, real: Batch | None = None) -> dict[str, Tensor]:
         """The weighted terms."""
         if real is None:
-            depth = self.network(synthetic.image, synthetic.rays)
-            return {"supervised": self._depth_loss(depth, synthetic)}
+            return self._supervised(self.network(synthetic.image, synthetic.rays), synthetic)
         if self._adaptation.separate_encoder:
             fixed = self.source.eval().encode(synthetic.image, synthetic.rays, decoded=0)[1]
             return self._aligning(fixed, self.network.encode(real.image, real.rays, decoded=0)[1])
@@ -45,11 +45,17 @@ class Objective(nn.Module):
         features, latent = self.network.encode(
             torch.cat([synthetic.image, real.image]), rays, decoded
         )
-        depth = self.network.decode(features, rays[:decoded])
-        terms = {"supervised": self._depth_loss(depth[:count], synthetic)}
+        outputs = self.network.decode(features, rays[:decoded])
+        terms = self._supervised(tuple(each[:count] for each in outputs), synthetic)
         if self._adaptation.teacher:
-            terms["distillation"] = self._depth_loss(depth[count:], real)
+            terms["distillation"] = self._depth_loss(outputs[0][count:], real)
         return terms | self._aligning(latent[:count], latent[count:])
+
+    def _supervised(self, outputs: tuple[Tensor, ...], batch: Batch) -> dict[str, Tensor]:
+        terms = {"supervised": self._depth_loss(outputs[0], batch)}
+        if len(outputs) > 1:
+            terms["uncertainty"] = deviation_loss(outputs, batch.depth, self._max_depth)
+        return terms
 
     def _depth_loss(self, depth: Tensor, batch: Batch) -> Tensor:
         return depth_loss(depth, batch.depth, self._max_depth, self._loss)

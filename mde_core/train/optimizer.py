@@ -58,7 +58,7 @@ def depth_optimizer(objective: Objective, recipe: Recipe) -> Optimizer:
     weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
     parts: list[torch.optim.Optimizer]
     if schedule.optimizer == "muon":
-        hidden = [weights.pop(n) for n in [*weights] if weights[n].ndim == 4 and "head" not in n]
+        hidden = [weights.pop(n) for n in [*weights] if _is_hidden(n, weights[n])]
         others = Adam(weights.values(), rate / 2, betas=(0.9, 0.99), fused=True)
         parts = [Muon(hidden, rate, decay), others]
     else:
@@ -81,6 +81,10 @@ def depth_optimizer(objective: Objective, recipe: Recipe) -> Optimizer:
         own_rate = recipe.adaptation.discriminator_rate
         curves.append((Adam(objective.discriminator.parameters(), own_rate, fused=True), _constant))
     return Optimizer(objective, curves)
+
+
+def _is_hidden(name: str, weight: Tensor) -> bool:
+    return (weight.ndim == 4 and "head" not in name) or (weight.ndim == 2 and ".blocks." in name)
 
 
 def _constant(_: float) -> float:

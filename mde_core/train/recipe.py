@@ -8,7 +8,7 @@ import msgspec
 
 from mde_core.errors import InputError
 from mde_core.io.text import parse_yaml_strings, read_yaml_strings
-from mde_core.model.card import Architecture, InputSize, check_input_size
+from mde_core.model.card import Architecture, AttentionBlocks, InputSize, check_input_size
 from mde_core.sim.dataset import Count, Simulation
 
 # The upper bound also rules out NaN and infinity.
@@ -50,6 +50,7 @@ class Model(Section, frozen=True):
     name: str = "custom"
     architecture: Architecture = "compact"
     input_size: InputSize = 128
+    attention_blocks: AttentionBlocks = 4  # For compact. One to start from keeps what it has.
     max_depth_mm: Annotated[float, msgspec.Meta(ge=10, le=400)] = 100.0
     learnt_from: str = "labelled sequences"
     start_from: str | None = None  # A .safetensors model to fine-tune.

@@ -51,14 +51,21 @@ class Run:
         """What `save` last stored."""
         if not self._state.exists():
             return None
+        notes, _ = self._header()
+        return int(notes["step"]), notes["data"], load_file(self._state)
+
+    def saved_names(self) -> list[str]:
+        return self._header()[1] if self._state.exists() else []
+
+    def _header(self) -> tuple[dict[str, str], list[str]]:
         try:
             with safe_open(self._state, "pt") as file:
-                notes = file.metadata()
+                notes, names = file.metadata(), file.keys()
         except SafetensorError as error:
             raise InputError(f"{self._state} is damaged; remove it to start again") from error
         if int(notes["format_version"]) > STATE_VERSION:
             raise InputError(f"{self._state} is from a newer release; upgrade mde_ros")
-        return int(notes["step"]), notes["data"], load_file(self._state)
+        return notes, names
 
     def entries(self) -> list[dict[str, Any]]:
         lines = self._log.read_text().splitlines() if self._log.exists() else []

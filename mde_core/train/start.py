@@ -1,7 +1,13 @@
 """The network that a run starts from, and the card of what it makes."""
 
 import math
+import re
+from collections.abc import Collection
 from pathlib import Path
+
+import torch
+from msgspec.structs import replace
+from torch import Tensor
 
 from mde_core.errors import ModelError
 from mde_core.model.card import ANY_FOV, ModelCard, Provenance, view_of
@@ -15,12 +21,32 @@ from mde_core.train.recipe import Recipe
 from mde_core.units import MM
 
 
-def starting_network(recipe: Recipe) -> tuple[DepthNetwork, ModelCard | None]:
-    """The network, and the card of the model that its weights came from."""
+def starting_network(
+    recipe: Recipe, resumed: Collection[str] = ()
+) -> tuple[DepthNetwork, ModelCard, ModelCard | None]:
+    """The network, a draft of its card, and the card of the model that its weights came from.
+
+    `resumed` names the tensors of a saved state, whose network this must be.
+    """
+    tensors, parent = _read_parent(recipe) if recipe.model.start_from else ({}, None)
+    card = _draft(recipe, parent, resumed)
+    network = build_network(card)
+    if parent is None:
+        return network, card, None
+    if (positions := tensors.get("encoder.positions")) is not None:
+        tensors["encoder.positions"] = resized_positions(positions, card.input_size)
+    fresh = network.state_dict()
+    if recipe.trains_head and (parent.room_scale or parent.units != "metres"):
+        # As in the paper, only the encoder carries over from another kind of scene.
+        tensors |= {name: tensor for name, tensor in fresh.items() if name.startswith("head.")}
+    # A compact parent may lack attention and uncertainty, which start without changing its depth.
+    network.load_state_dict({name: tensors.get(name, fresh[name]) for name in fresh})
+    return network, card, parent
+
+
+def _read_parent(recipe: Recipe) -> tuple[dict[str, Tensor], ModelCard]:
     model = recipe.model
-    if model.start_from is None:
-        return build_network(model.architecture, model.input_size, _range(recipe, None)), None
-    path = Path(model.start_from).expanduser()
+    path = Path(model.start_from or "").expanduser()
     if model.start_from == "bundled":
         path = BUNDLED_MODEL.with_suffix(".safetensors")
     tensors, parent = read_model(path)
@@ -32,23 +58,48 @@ def starting_network(recipe: Recipe) -> tuple[DepthNetwork, ModelCard | None]:
         parent.require_airway_scale()
     elif not recipe.trains_head:
         parent.require_metres()
-    network = build_network(model.architecture, model.input_size, _range(recipe, parent))
-    if (positions := tensors.get("encoder.positions")) is not None:
-        tensors["encoder.positions"] = resized_positions(positions, model.input_size)
-    if recipe.trains_head and (parent.room_scale or parent.units != "metres"):
-        # As in the paper, only the encoder carries over from another kind of scene.
-        tensors |= {n: t for n, t in network.state_dict().items() if n.startswith("head.")}
-    network.load_state_dict(tensors)
-    return network, parent
+    with torch.device("meta"):
+        expected = build_network(parent).state_dict().keys()
+    if missing := [n for n in expected - tensors.keys() if parent.max_depth or "head." not in n]:
+        raise ModelError(f"{path} does not match its card: it lacks {min(missing)}")
+    return tensors, parent
 
 
-def finished_card(recipe: Recipe, data: Data, parent: ModelCard | None, steps: int) -> ModelCard:
-    model, kind = recipe.model, view_of(recipe.model.architecture)
+def _draft(recipe: Recipe, parent: ModelCard | None, resumed: Collection[str]) -> ModelCard:
+    model, compact = recipe.model, recipe.model.architecture == "compact"
+    max_depth, blocks, uncertainty = model.max_depth_mm * MM, model.attention_blocks, compact
+    if parent and not recipe.trains_head:
+        max_depth, blocks, uncertainty = (
+            parent.max_depth,
+            parent.attention_blocks,
+            parent.uncertainty,
+        )
+    elif parent:
+        blocks = max(blocks, parent.attention_blocks)
+    if resumed:
+        blocks = sum(bool(re.fullmatch(r"context\.blocks\.\d+\.qkv\.bias", n)) for n in resumed)
+        uncertainty = "deviation_head.widening" in resumed
+    return ModelCard(
+        name=model.name,
+        architecture=model.architecture,
+        input_size=model.input_size,
+        view=view_of(model.architecture),
+        max_depth=max_depth,
+        attention_blocks=blocks if compact else 0,
+        uncertainty=uncertainty and compact,
+        provenance=Provenance(model.learnt_from, False, 0),
+    )
+
+
+def finished_card(
+    recipe: Recipe, draft: ModelCard, data: Data, parent: ModelCard | None, steps: int
+) -> ModelCard:
+    model = recipe.model
     learnt_from, scope, served = model.learnt_from, data.scope, ANY_FOV
     sources = recipe.train + (recipe.unlabelled if recipe.adaptation.active else [])
     simulated = all(source.simulate for source in sources)
     simulated &= not (recipe.split or recipe.adaptation.teacher or model.translator)
-    if kind == "equidistant":
+    if draft.view == "equidistant":
         narrowest, widest = served_degrees(data.train)
         served = float(math.floor(narrowest)), float(min(math.ceil(widest), 171))
     if parent and steps == 0:
@@ -56,17 +107,5 @@ def finished_card(recipe: Recipe, data: Data, parent: ModelCard | None, steps: i
     if parent:
         simulated &= parent.provenance.simulation_only
         steps += parent.provenance.steps
-    return ModelCard(
-        name=model.name,
-        architecture=model.architecture,
-        input_size=model.input_size,
-        view=kind,
-        max_depth=_range(recipe, parent),
-        fov_deg=served,
-        scope=scope,
-        provenance=Provenance(learnt_from, simulated, steps),
-    )
-
-
-def _range(recipe: Recipe, parent: ModelCard | None) -> float:
-    return parent.max_depth if parent and not recipe.trains_head else recipe.model.max_depth_mm * MM
+    provenance = Provenance(learnt_from, simulated, steps)
+    return replace(draft, fov_deg=served, scope=scope, provenance=provenance)

@@ -11,6 +11,7 @@ from mde_core.model.weights import load_translator, save_network
 from mde_core.train.augment import AUGMENTATIONS
 from mde_core.train.batches import Streams
 from mde_core.train.data import prepare_data
+from mde_core.train.deviation import calibrate
 from mde_core.train.loop import Loop, Plan
 from mde_core.train.machines import accelerated, place
 from mde_core.train.monitor import Review
@@ -25,10 +26,10 @@ from mde_core.train.validation import validate
 def train(recipe: Recipe, folder: Path) -> Path | None:
     """Train, or resume. The first process returns the last model's path."""
     torch.manual_seed(recipe.seed)
-    network, parent = starting_network(recipe)
+    run = Run(folder, "model.safetensors")
+    network, draft, parent = starting_network(recipe, run.saved_names())
     front = recipe.model.translator
     translator = load_translator(Path(front).expanduser()) if front else None
-    run = Run(folder, "model.safetensors")
     with accelerated() as accelerator:
         # Batch normalisation needs two samples.
         _plan(recipe.schedule, 1).pass_size(accelerator.num_processes, at_least=2)
@@ -37,7 +38,7 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
                 run.claim(recipe)
             data = prepare_data(recipe, run)
         plan = _plan(recipe.schedule, len(data.train))
-        card = finished_card(recipe, data, parent, plan.steps)
+        card = finished_card(recipe, draft, data, parent, plan.steps)
         objective = Objective(network, card.max_depth, recipe.loss, recipe.adaptation)
         place(objective, accelerator)
 
@@ -48,6 +49,8 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
             return save_network(path, whole, replace(card, translator=translator.card))
 
         def review(step: int) -> Review:
+            if plan.steps:
+                calibrate(network, data.validation, card.max_depth)
             result = validate(network, card, data, step == plan.steps)
             earlier = [entry["absrel"] for entry in run.entries() if entry.get("best")]
             # DFA's encoder leaves the renders behind on purpose, so they cannot judge it.

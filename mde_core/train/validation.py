@@ -37,7 +37,7 @@ def _sheet(network: nn.Module, card: ModelCard, samples: Samples) -> Array:
     """Rows of frames, their predicted depth and, if they have them, their labels."""
     records = samples.examples()
     batch = Batch.of(records, next(network.parameters()).device)
-    depths = [np.where(records["valid"], network(batch.image, batch.rays).cpu().numpy(), np.nan)]
+    depths = [np.where(records["valid"], network(batch.image, batch.rays)[0].cpu().numpy(), np.nan)]
     if records["depth"].shape == records["valid"].shape:
         depths.append(records["depth"].astype(np.float32))
     rows = [colourise(np.hstack([*depth]), card.max_depth) for depth in depths]

@@ -21,7 +21,7 @@ def join(addresses, stream):
 
 
 def joiner(compute=join):
-    return Replay([BYTES, FLOATS], np.zeros(BYTES.nbytes + FLOATS.nbytes, np.uint8), compute)
+    return Replay([BYTES, FLOATS], [np.zeros(BYTES.nbytes + FLOATS.nbytes, np.uint8)], compute)
 
 
 @pytest.mark.parametrize("gpu", ["fake_gpu", "real_gpu"])
@@ -33,7 +33,7 @@ def test_each_frame_gets_its_own_answer_from_any_thread(request, gpu, rng):
     ]
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(joiner(), frames))
-    assert [each.tobytes() for each in answers] == [a.tobytes() + b.tobytes() for a, b in frames]
+    assert [each.tobytes() for (each,) in answers] == [a.tobytes() + b.tobytes() for a, b in frames]
 
 
 def test_a_frame_is_one_launch_and_everything_is_freed(fake_gpu):

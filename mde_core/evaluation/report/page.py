@@ -46,6 +46,7 @@ def render_page(results: Results, summary: Summary) -> str:
         models=models,
         has_truth=has_truth,
         is_placed=is_placed,
+        has_uncertainty=not all(math.isnan(model["within_two_deviations"]) for model in models),
         headings=HEADINGS,
         colours=[COLOURS[index % len(COLOURS)] for index in range(len(models))],
         layout=charts,

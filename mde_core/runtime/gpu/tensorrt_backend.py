@@ -8,6 +8,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import ModelError
+from mde_core.runtime.backend import Outputs
 from mde_core.runtime.gpu import cuda
 from mde_core.runtime.gpu.device import find_gpu
 from mde_core.runtime.gpu.engine import Build, Engine
@@ -26,7 +27,7 @@ class TensorRtBackend:
         engine.require_fit(here)
         self.card, self.device = engine.card, str(here.gpu)
         self.reference: Reference | None = engine.reference
-        image, rays, depth = (array[:1] for array in engine.reference.arrays())
+        inputs, outputs = engine.reference.example(engine.card)
         with cuda.on_gpu():
             loaded = _runtime().deserialize_cuda_engine(engine.plan)
             context = None if loaded is None else loaded.create_execution_context()
@@ -35,14 +36,14 @@ class TensorRtBackend:
                 f"{here.tensorrt} cannot load the engine on {here.gpu}, for the reason that it "
                 "logged; if it does not support this GPU, choose another backend"
             )
-        tensors = _tensors(loaded, {"image": image, "rays": rays, "depth": depth})
-        *inputs, output = tensors.values()
-        self._inputs = len(inputs)  # A ViT takes no rays.
-        self._replay = Replay(inputs, output, partial(_execute, context, list(tensors)))
+        tensors = _tensors(loaded, inputs | outputs)
+        self._inputs = len(tensors) - len(outputs)  # A ViT takes no rays.
+        execute = partial(_execute, context, list(tensors))
+        self._replay = Replay([*inputs.values()][: self._inputs], [*outputs.values()], execute)
         engine.reference.check(self, "the engine", ADVICE)
 
-    def __call__(self, image: Array, rays: Array) -> Array:
-        return self._replay((image, rays)[: self._inputs])[0]
+    def __call__(self, image: Array, rays: Array) -> Outputs:
+        return tuple(each[0] for each in self._replay((image, rays)[: self._inputs]))
 
 
 @cache

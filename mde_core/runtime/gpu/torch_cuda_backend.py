@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from mde_core.arrays import Array
 from mde_core.errors import ModelError
 from mde_core.model.card import ModelCard
+from mde_core.runtime.backend import Outputs
 from mde_core.runtime.folding import folded
 from mde_core.runtime.gpu.device import find_gpu
 from mde_core.runtime.reference import Reference
@@ -29,9 +30,9 @@ class HalfPrecision(nn.Module):
             if weighted and not name.endswith("head.conv3"):
                 layer.half()
 
-    def forward(self, image: Tensor, rays: Tensor) -> Tensor:
+    def forward(self, image: Tensor, rays: Tensor) -> tuple[Tensor, ...]:
         with torch.autocast(image.device.type, torch.float16, cache_enabled=False):
-            return self.network(image, rays).float()
+            return tuple(each.float() for each in self.network(image, rays))
 
 
 class TorchCudaBackend:
@@ -50,17 +51,18 @@ class TorchCudaBackend:
             raise ModelError(f"torch failed on {self.device}: {reason}; {ADVICE}") from error
         reference.check(self, "the model in half precision", ADVICE)
 
-    def __call__(self, image: Array, rays: Array) -> Array:
+    def __call__(self, image: Array, rays: Array) -> Outputs:
         with self._lock, torch.cuda.stream(self._stream):
             for pinned, array in zip(self._host[: self._inputs], (image, rays), strict=False):
                 pinned.numpy()[0] = array
             self._graph.replay()
             self._stream.synchronize()
-            return self._host[-1].numpy()[0].copy()
+            return tuple(pinned.numpy().copy()[0] for pinned in self._host[2:])
 
     @torch.no_grad()
     def _capture(self, network: nn.Module, examples: Reference) -> None:
-        self._host = [torch.tensor(array[:1]).pin_memory() for array in examples.arrays()]
+        inputs, outputs = examples.example(self.card)
+        self._host = [torch.tensor(array).pin_memory() for array in (inputs | outputs).values()]
         # The graph holds bare addresses, so these must live as long as it does.
         self._on_gpu = [pinned.cuda() for pinned in self._host[:2]]
         self._network = torch.compile(network, fullgraph=True, dynamic=False)
@@ -75,4 +77,5 @@ class TorchCudaBackend:
     def _enqueue(self) -> None:
         for tensor, pinned in zip(self._on_gpu[: self._inputs], self._host, strict=False):
             tensor.copy_(pinned, non_blocking=True)
-        self._host[-1].copy_(self._network(*self._on_gpu), non_blocking=True)
+        for pinned, result in zip(self._host[2:], self._network(*self._on_gpu), strict=True):
+            pinned.copy_(result, non_blocking=True)

@@ -115,7 +115,7 @@ def test_a_processor_that_gets_int8_wrong_is_found_out(mde, sequence_folder, tmp
 
     def saturating(model, compiled=openvino_backend.compiled):
         run = compiled(model)
-        return lambda *inputs: 0.95 * run(*inputs)
+        return lambda *inputs: [0.95 * each for each in run(*inputs)]
 
     monkeypatch.setattr(openvino_backend, "compiled", saturating)
     with pytest.raises(MdeError, match="on this processor"):

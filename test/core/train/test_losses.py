@@ -5,8 +5,9 @@ import torch
 from torch import nn
 
 from mde_core.model.card import TranslatorCard
+from mde_core.model.compact import CompactNet
 from mde_core.model.generator import Generator
-from mde_core.model.weights import build_network
+from mde_core.model.vit_dpt import VitDpt
 from mde_core.train import alignment
 from mde_core.train.batches import Batch
 from mde_core.train.cut.objective import CutObjective, patch_nce
@@ -38,7 +39,7 @@ def reached(objective, parts, size):
 def depth_objective(architecture, **adaptation):
     torch.manual_seed(0)
     size = 32 if architecture == "compact" else 28
-    network = build_network(architecture, size, 0.1)
+    network = CompactNet(1, False) if architecture == "compact" else VitDpt(architecture, size, 0.1)
     for weight in network.parameters():
         weight.data += 0.01 * torch.randn_like(weight)  # Some layers start at zero.
     objective = Objective(network, 0.1, Loss(silog=1), Adaptation(**adaptation))
@@ -119,7 +120,7 @@ def test_dfa_trains_neither_the_head_nor_the_source_encoder(architecture):
 
 
 def test_real_frames_get_the_same_latent_without_the_full_last_block():
-    network, batch = build_network("vits", 42, 0.1), random_batch(42)
+    network, batch = VitDpt("vits", 42, 0.1), random_batch(42)
     full, *short = (network.encode(batch.image, batch.rays, decoded)[1] for decoded in (3, 1, 0))
     torch.testing.assert_close(short, [full, full], atol=1e-5, rtol=0)
 

@@ -100,7 +100,7 @@ def test_state_and_recipe_of_format_1_resume(recipe_file, tmp_path):
     """Written here as the first release wrote them: by name, with only the keys it knew."""
     weights = load_file(BUNDLED_MODEL.with_suffix(".safetensors"))
     state = dict(weights)
-    for name, weight in CompactNet().named_parameters():
+    for name, weight in CompactNet(4, True).named_parameters():
         zeros = np.zeros(weight.shape, np.float32)
         if weight.ndim == 4 and "head" not in name:
             state[f"{name}/velocity"] = zeros
