@@ -52,7 +52,7 @@ def test_a_cut_file_is_refused(tmp_path, whole):
     ("edit", "cause"),
     [
         (lambda card: "", "no model card"),
-        (lambda card: card.replace('"format_version":3', '"format_version":4'), "upgrade"),
+        (lambda card: card.replace('"format_version":4', '"format_version":5'), "upgrade"),
         (lambda card: card.replace("metres", "millimetres"), "broken model card"),
         (lambda card: card.replace('"input_size":128', '"input_size":256'), "does not match"),
     ],

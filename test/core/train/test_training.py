@@ -92,15 +92,16 @@ def test_tensorboard_gets_curves_and_pictures(finished):
 def test_a_diverging_run_stops_with_its_cause(recipe_file, mde, tmp_path):
     wild = ["schedule.learning_rate=1000", "schedule.weight_decay=1000"]
     error = mde("train", recipe_file, "--out", tmp_path, "--set", *wild)
-    assert re.search(r"supervised loss is not finite at step \d+; lower the learning rate", error)
+    assert re.search(r"supervised .*loss is not finite at step \d+; lower the learning rate", error)
     assert not (tmp_path / "model.safetensors").exists()
 
 
 def test_state_and_recipe_of_format_1_resume(recipe_file, tmp_path):
     """Written here as the first release wrote them: by name, with only the keys it knew."""
     weights = load_file(BUNDLED_MODEL.with_suffix(".safetensors"))
-    state = dict(weights)
-    for name, weight in CompactNet(4, True).named_parameters():
+    first = CompactNet(attention_blocks=0, uncertainty=False)
+    state = {name: weights[name] for name in first.state_dict()}
+    for name, weight in first.named_parameters():
         zeros = np.zeros(weight.shape, np.float32)
         if weight.ndim == 4 and "head" not in name:
             state[f"{name}/velocity"] = zeros
@@ -112,6 +113,7 @@ def test_state_and_recipe_of_format_1_resume(recipe_file, tmp_path):
     shutil.copy(recipe_file, tmp_path / "recipe.yaml")
     (tmp_path / "log.jsonl").write_text('{"step": 40, "loss": 0.5, "absrel": NaN}\n')
     model = trainer.train(read_recipe(recipe_file), tmp_path)
+    assert load_file(model).keys() == first.state_dict().keys()
     assert [entry["step"] for entry in log_of(model.parent)] == [40, 59, 60]
     name = "encoder.0.0.0.weight"
     np.testing.assert_allclose(load_file(model)[name], weights[name], atol=1e-3)

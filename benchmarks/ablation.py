@@ -1,0 +1,70 @@
+"""Trains the compact network briefly with one change at a time (docs/model.md)."""
+
+import argparse
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from mde_core import DepthEstimator
+from mde_core.evaluation.sequences import score_clips
+from mde_core.io.clip import find_clips
+from mde_core.train.recipe import Source, read_recipe
+from mde_core.train.sources import gather_clips
+
+RECIPE = Path(__file__).parents[1] / "training/bundled.yaml"
+PATIENTS = 16
+PAPERS_LOSS = {"metric": 0, "shape": 0, "gradient": 0, "silog": 1, "open_lumen": 1}
+# name: the loss, attention blocks, and the recipe's sources that it learns from
+ROWS = {
+    "SiLog, as in the paper": (PAPERS_LOSS, 0, (0, 1)),
+    "L1 in log depth, and of shape": ({"gradient": 0}, 0, (0, 1)),
+    "+ edges at two scales": ({}, 0, (0, 1)),
+    "+ attention": ({}, 4, (0, 1)),
+    "+ half the views cluttered": ({}, 4, (2, 1)),
+}
+
+
+def trained(number: int, args: argparse.Namespace) -> Path:
+    loss, blocks, sources = list(ROWS.values())[number]
+    bundled, run = read_recipe(RECIPE), args.out / str(number)
+    folders = [f"{bundled.train[n].folder}/{p:04d}" for n in sources for p in range(PATIENTS)]
+    recipe = {
+        "model": {"attention_blocks": blocks},
+        "train": [Source(folder) for folder in folders],
+        "validation": [Source(f"{bundled.validation[0].folder}/0000")],
+        "schedule": {"steps": args.steps},
+        "loss": loss,
+    }
+    if not (run / "model.safetensors").exists():
+        (file := run.with_suffix(".yaml")).write_bytes(msgspec.yaml.encode(recipe))
+        command = [sys.executable, "-m", "mde_core.train", file, "--out", run]
+        subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
+    return run / "model.safetensors"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("runs/ablation"))
+    parser.add_argument("--steps", type=int, default=400)
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    bundled = read_recipe(RECIPE)
+    gather_clips(bundled)  # Renders what is missing.
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        models = list(pool.map(lambda number: trained(number, args), range(len(ROWS))))
+    sets = [find_clips(Path(source.folder), labelled=True) for source in bundled.validation]
+    print("| | Clean: AbsRel, shape | Cluttered: AbsRel, shape |\n|---|---|---|")
+    for name, model in zip(ROWS, models, strict=True):
+        estimator = DepthEstimator.load(model)
+        # So few scopes may leave the model a narrower range than the validation sets have.
+        estimator.card = msgspec.structs.replace(estimator.card, fov_deg=(1, 180))
+        scores = [score_clips(estimator, clips)[0] for clips in sets]
+        print(f"| {name} |", *(f"{s.absrel:.3f}, {s.shape_absrel:.3f} |" for s in scores))
+
+
+if __name__ == "__main__":
+    main()

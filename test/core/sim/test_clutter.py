@@ -1,0 +1,82 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+from factories import make_camera
+
+from mde_core.arrays import length, normalized
+from mde_core.io.poses import Poses
+from mde_core.sim.airway import Airway, Tumour
+from mde_core.sim.clutter import Clutter
+from mde_core.sim.instrument import Instrument
+from mde_core.sim.look import Lamps, Look, Sensor
+from mde_core.sim.renderer import Renderer
+from mde_core.sim.scope import Scope
+
+CAMERA = make_camera("pinhole", 128, 96)
+LOOK = Look(lamps=Lamps(positions=((0.002, 0, 0),), bounce=0), sensor=Sensor(noise=0, glare=0))
+
+
+@pytest.fixture(scope="module")
+def render():
+    """A ball 8 mm ahead, inside a sphere."""
+    centre = np.array([0, 0, 0.008])
+    ball = Tumour(trimesh.creation.icosphere(3, 0.002).apply_translation(centre), centre, 0.002)
+    renderer = Renderer(Airway(trimesh.creation.icosphere(4, 0.025), tumours=[ball]))
+    poses = Poses(np.zeros(1), np.zeros((1, 3)), np.array([[0, 0, 0, 1.0]]))
+
+    def view(clutter, seed=0):
+        look, rng = replace(LOOK, clutter=clutter), np.random.default_rng(seed)
+        return next(renderer.views(Scope(CAMERA, "round"), poses, look, rng))
+
+    return view
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"shadows": True},
+        {"blood": 0.3},
+        {"mucus": 0.3},
+        {"bubbles": 12},
+        {"scattering": 0.6},
+        {"defocus": 0.07, "focus": 0.003},
+        {"motion": 0.07},
+        {"smear": 0.9},
+        {"colour_cast": 0.15},
+    ],
+    ids=lambda part: next(iter(part)),
+)
+def test_clutter_changes_the_picture_and_not_the_depth(render, part):
+    clean, view = render(Clutter()), render(Clutter(**part))
+    assert np.abs(view.rgb.astype(int) - clean.rgb).max() > 8
+    np.testing.assert_array_equal(view.depth, clean.depth)
+    assert not view.rgb[np.isnan(view.depth)].any()
+
+
+def test_a_shadow_falls_on_the_side_away_from_the_lamp(render):
+    view = render(Clutter(shadows=True))
+    row = round(CAMERA.cy)
+    left, *_, right = np.flatnonzero(view.tumour[row])
+    assert view.rgb[row, left - 4].max() < 5 < view.rgb[row, right + 4].min()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_instrument_is_met_on_its_surface(seed):
+    rng = np.random.default_rng(seed)
+    tool, rays = Instrument.random(rng), normalized(rng.normal((0, 0, 1), 0.4, (4000, 3)))
+    distance = tool.distance(rays)
+    points = (rays * distance[:, None])[np.isfinite(distance)]
+    normal = tool.surface(points)[0]
+    on_axis = points - tool.radius * normal - tool.mouth
+    assert len(points) > 20
+    assert length(np.cross(on_axis, tool.heading)).max() < 1e-6
+    assert ((normal * points).sum(axis=1) <= 1e-9).all()
+    assert (points @ tool.heading).max() <= tool.reach + tool.radius
+
+
+def test_an_instrument_has_its_own_depth(render):
+    clean, view = render(Clutter()), render(Clutter(instrument=True))
+    assert 0.01 < (view.depth < clean.depth).mean() < 0.4
+    assert not (view.depth > clean.depth).any()
