@@ -24,7 +24,7 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
 
-  <test_depend>lifecycle_msgs</test_depend>
+  <exec_depend>lifecycle_msgs</exec_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>

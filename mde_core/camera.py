@@ -44,8 +44,8 @@ class Camera:
         """From the fields that CameraInfo and calibration files share. P and R are not needed."""
         if len(k) != 9:
             raise CalibrationError(f"the camera matrix has {len(k)} numbers, not 9")
-        if not any(k):
-            raise CalibrationError("the camera is uncalibrated (its matrix K is all zero)")
+        if k[0] == 0:
+            raise CalibrationError("the camera is uncalibrated (its matrix K starts with zero)")
         fx, skew, cx, below, fy, cy, *last_row = map(float, k)
         if below != 0 or last_row != [0, 0, 1]:
             raise CalibrationError("the camera matrix must read fx 0 cx, 0 fy cy, 0 0 1, by rows")

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from mde_core.arrays import Array
-from mde_core.camera import MAX_SIDE, Calibration
+from mde_core.camera import MAX_SIDE, Calibration, Camera
 from mde_core.content.framing import Framing
 from mde_core.content.screening import BLANK
+from mde_core.content.zoom import ZoomWatch
 from mde_core.errors import CalibrationError, InputError, ModelError
 from mde_core.frame import DepthFrame
 from mde_core.motion.scaler import MotionScaler
@@ -48,7 +49,7 @@ class DepthEstimator:
         """Forget the frames seen so far."""
         card, lens = self.card, self.card.scope.camera if self.card.scope else None
         self._find_view = ViewFinder(card.input_size, self._framing, card.view, lens)
-        self._scaled = MotionScaler()
+        self._scaled, self._zoomed = MotionScaler(), ZoomWatch()
 
     def __call__(
         self, rgb: Array, camera: Calibration | None = None, tracking: Tracking | None = None
@@ -57,6 +58,8 @@ class DepthEstimator:
         view, has_picture = self._find_view(rgb, camera)
         image = view.from_frame(rgb)
         if refusal := view.screen(image, self._framing.screening) if has_picture else BLANK:
+            return DepthFrame.empty(rgb, view, self.card, refusal)
+        if isinstance(camera, Camera) and (refusal := self._zoomed(rgb, view, image)):
             return DepthFrame.empty(rgb, view, self.card, refusal)
         self._check_scope(view, camera is not None)
         outputs = self.backend(image, view.rays)

@@ -15,7 +15,7 @@ from mde_core.io import fields
 from mde_ros.messages import to_message
 from mde_ros.tally import Tally
 
-PERIOD = 1.0
+PERIOD, CHECKS = 1.0, 4  # A new problem is reported at the next check, not the next period.
 REPEAT_IN_LOG = 10.0
 
 
@@ -34,8 +34,11 @@ class Diagnostics:
         self._node, self._tally, self._condition = node, tally, condition
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._logged = ("", 0.0)
+        self._checks, self._known = 0, 0
         # A steady clock runs while sim time is paused.
-        node.create_timer(PERIOD, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        node.create_timer(
+            PERIOD / CHECKS, self._check, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
 
     @contextmanager
     def kept_going(self) -> Iterator[None]:
@@ -44,7 +47,7 @@ class Diagnostics:
 
         def report() -> None:
             while not done.wait(PERIOD):
-                self._report()
+                self._report(self._condition())
 
         thread = threading.Thread(target=report, name="diagnostics")
         thread.start()
@@ -54,13 +57,20 @@ class Diagnostics:
             done.set()
             thread.join()
 
-    def _report(self) -> None:
-        condition = self._condition()
+    def _check(self) -> None:
+        condition, self._checks = self._condition(), self._checks + 1
+        known, self._known = self._known, len(condition.warnings + condition.errors)
+        if self._checks >= CHECKS or self._known > known:
+            self._checks = 0
+            self._report(condition)
+
+    def _report(self, condition: Condition) -> None:
         reasons, figures = self._tally.close_period()
         errors = condition.errors + _explained(reasons, "failed")
         warnings = condition.warnings + _explained(reasons, "refused")
         if reasons.get("dropped") not in condition.warnings:
             warnings += _explained(reasons, "dropped")
+        warnings += _explained(reasons, "skipped")
         if note := reasons.get("answered"):
             warnings.append(f"the scale does not follow the poses: {note}")
         problems = "; ".join(errors + warnings)

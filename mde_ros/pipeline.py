@@ -1,9 +1,10 @@
 """The worker thread. The newest frame wins, so the executor never blocks and no queue grows."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
@@ -20,7 +21,15 @@ from mde_ros.parameters import Settings
 from mde_ros.tally import Tally
 
 Frame: TypeAlias = Image | CompressedImage
+# Seconds that a frame may take before the model counts as stuck. A large ViT takes 10 on a CPU.
+FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FACTOR, LAST_CHANCE = 60.0, 1.5, 5, 5.0
 POSE_WAIT = 0.005  # A pose with the frame's own stamp may come just after it.
+
+
+class Job(NamedTuple):
+    message: Frame
+    calibration: Callable[[], Calibration | None]
+    arrival: float
 
 
 class Pipeline:
@@ -30,65 +39,78 @@ class Pipeline:
         outputs: Outputs,
         tally: Tally,
         settings: Callable[[], Settings],
-        calibration: Callable[[], Calibration | None],
         track: PoseTrack | None,
     ) -> None:
         self._track = track
         self._estimator, self._outputs, self._tally = estimator, outputs, tally
-        self._settings, self._calibration = settings, calibration
+        self._settings = settings
         self._changed = threading.Condition()
-        self._waiting: tuple[Frame, float] | None = None
+        self._waiting: Job | None = None
+        self._overdue, self._patience = math.inf, FIRST_PATIENCE
         self._closed = False
         self._last_stamp = (0, 0)
         self._thread = threading.Thread(target=self._work, name="depth", daemon=True)
         self._thread.start()
 
-    def submit(self, message: Frame) -> None:
+    def submit(self, message: Frame, calibration: Callable[[], Calibration | None]) -> None:
         self._tally.count("received")
         if not self._outputs.wanted():
             return
         with self._changed:
-            overtaken, self._waiting = self._waiting, (message, time.monotonic())
+            overtaken, self._waiting = self._waiting, Job(message, calibration, time.monotonic())
             self._changed.notify()
         if overtaken:
-            self._report(overtaken[0], "skipped", "a newer frame arrived first")
+            self._report(overtaken.message, "skipped", "a newer frame arrived first")
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify()
-        self._thread.join()
+        self._thread.join(self._patience + LAST_CHANCE)
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
+
+    def stuck(self) -> list[str]:
+        if self.is_running and time.monotonic() < self._overdue:
+            return []
+        return ["the model has stopped answering; restart the node if this lasts"]
 
     def _work(self) -> None:
         while (job := self._next_job()) is not None:
-            message, arrival = job
+            message, self._overdue = job.message, time.monotonic() + self._patience
             try:
-                self._answer(message, arrival)
+                self._answer(*job)
             except (CalibrationError, InputError) as error:
                 self._report(message, "dropped", str(error))
             except Exception as error:  # The next frame may work, and diagnostics show ERROR.
                 self._report(message, "failed", f"{type(error).__name__}: {error}")
+            self._overdue = math.inf
 
-    def _next_job(self) -> tuple[Frame, float] | None:
+    def _next_job(self) -> Job | None:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed)
             job, self._waiting = self._waiting, None
             return None if self._closed else job
 
-    def _answer(self, message: Frame, arrival: float) -> None:
-        calibration, header = self._calibration(), self._header(message)
+    def _answer(
+        self, message: Frame, calibration: Callable[[], Calibration | None], arrival: float
+    ) -> None:
+        header = self._header(message)
         stamp = (header.stamp.sec, header.stamp.nanosec)
         if stamp < self._last_stamp:
             self._estimator.reset()  # A bag has looped, or another has begun.
         self._last_stamp = stamp
         rgb = decode_image(message)
         tracking = self._track.at(seconds_of(header), POSE_WAIT) if self._track else None
-        frame = self._estimator(rgb, calibration, tracking)
+        frame = self._estimator(rgb, calibration(), tracking)
         self._outputs.publish(header, frame, self._settings().style())
         if frame.refusal:
             self._report(message, "refused", frame.refusal)
             return
         latency_ms = (time.monotonic() - arrival) * 1e3
+        self._patience = max(LEAST_PATIENCE, PATIENCE_FACTOR * latency_ms / 1e3)
         self._tally.count("answered", frame.scale.note, latency_ms)
         self._outputs.publish_status(header, topics.answered(latency_ms, frame.scale))
 

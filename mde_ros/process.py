@@ -1,7 +1,6 @@
 """Sets a process up for large images on ROS 2, and stops it cleanly on a signal."""
 
 import os
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from mde_core.memory import reuse_freed_memory
+from mde_ros.signals import stop_event
 
 
 def config_file(name: str) -> Path:
@@ -36,11 +36,9 @@ def prepare_process() -> None:
 
 
 @contextmanager
-def ros_process() -> Iterator[threading.Event]:
+def ros_process(stop: threading.Event | None = None) -> Iterator[threading.Event]:
     """Yields an event that SIGINT and SIGTERM set. ROS stays up until the block ends."""
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = stop or stop_event()
     prepare_process()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:

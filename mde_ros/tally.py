@@ -35,6 +35,9 @@ class Tally:
         with self._lock:
             period, self._period = self._period, Period()
         self._totals += period.counts
+        period.reasons.pop("skipped", None)
+        if period.counts["skipped"] > period.counts["received"] / 2:
+            period.reasons["skipped"] = "they come over twice as fast as the model answers"
         seconds = max(self._period.start - period.start, 1e-3)
         latencies = period.latencies_ms or [float("nan")]
         return period.reasons, {

@@ -12,6 +12,7 @@ from mde_core.cli.main import main
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # As Humble always does.
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 

@@ -49,6 +49,10 @@ class Rig(Node):
             self._spin()
         return result
 
+    def pause(self, seconds):
+        end = time.monotonic() + seconds
+        self.until(lambda: time.monotonic() > end)
+
     def listen(self, *topics):
         for topic in topics:
             self.create_subscription(TOPICS[topic], topic, self.heard[topic].append, 50)

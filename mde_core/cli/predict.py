@@ -16,6 +16,7 @@ from mde_core.errors import InputError
 from mde_core.estimator import DepthEstimator
 from mde_core.io.bag.files import METADATA, STORAGE_NAME
 from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
+from mde_core.io.files import atomic_path, replacing
 from mde_core.io.inputs import open_input
 from mde_core.io.source import Input
 from mde_core.outputs.savers import (
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help=f"what --bag holds (default: all of {', '.join(TYPES)})",
     )
-    add("--overwrite", action="store_true", help="delete earlier results in DIR")
+    add("--overwrite", action="store_true", help="replace earlier results in DIR")
     options.add_poses(parser)
     options.add_topics(parser)
 
@@ -72,12 +73,10 @@ def run(args: argparse.Namespace) -> None:
     with stopping_cleanly(), ExitStack() as stack:
         for item in tqdm(source, total=source.count or None, unit="frame"):
             answer = playback(item)
-            # Earlier results go only once there is something to replace them with.
             if not savers:
-                for path in earlier:
-                    path.unlink()
-                _save_record(args, estimator, answer)
-                savers = [stack.enter_context(closing(each)) for each in _savers(args, source)]
+                out = stack.enter_context(replacing(args.out, earlier))
+                _save_record(out, args.bag, estimator, answer)
+                savers = [stack.enter_context(closing(each)) for each in _savers(out, args, source)]
             for saver in savers:
                 saver.save(item, answer)
             outcomes[answer.outcome] += 1
@@ -106,10 +105,10 @@ def _topic_list(text: str) -> list[str]:
     return names
 
 
-def _savers(args: argparse.Namespace, source: Input) -> list[Saver]:
-    main = BagSaver(args.out, args.topics or list(TYPES)) if args.bag else ArraySaver(args.out)
-    previews = [PreviewSaver(args.out, source.frame_rate)] if args.preview else []
-    return [main, *previews, *([ScaleSaver(args.out)] if args.tracked else [])]
+def _savers(out: Path, args: argparse.Namespace, source: Input) -> list[Saver]:
+    main = BagSaver(out, args.topics or list(TYPES)) if args.bag else ArraySaver(out)
+    previews = [PreviewSaver(out, source.frame_rate)] if args.preview else []
+    return [main, *previews, *([ScaleSaver(out)] if args.tracked else [])]
 
 
 def _earlier_results(args: argparse.Namespace) -> list[Path]:
@@ -139,14 +138,13 @@ def _holds_our_bag(out: Path) -> bool:
     return False
 
 
-def _save_record(args: argparse.Namespace, estimator: DepthEstimator, first: Answer) -> None:
-    args.out.mkdir(parents=True, exist_ok=True)
+def _save_record(out: Path, bag: bool, estimator: DepthEstimator, first: Answer) -> None:
+    out.mkdir(parents=True, exist_ok=True)
     record = {
         "model": estimator.card,
         "backend": estimator.backend.name,
         "camera": first.frame.camera if first.frame else None,
-        "bag": args.bag,
+        "bag": bag,
     }
-    (args.out / RECORD).write_bytes(
-        msgspec.json.format(msgspec.json.encode(record, enc_hook=float))
-    )
+    with atomic_path(out / RECORD) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(record, enc_hook=float)))

@@ -17,6 +17,9 @@ def report_errors(program: str, job: Callable[[], object]) -> int:
     except (MdeError, OSError) as error:
         print(f"{program}: {error}", file=sys.stderr)
         return error.exit_status if isinstance(error, MdeError) else 1
+    except MemoryError:
+        print(f"{program}: out of memory; use a smaller input, size or batch", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     return 0

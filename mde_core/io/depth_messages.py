@@ -58,7 +58,7 @@ def _decode_compressed(message: Any) -> Array:
     if nearest > USUAL_WALL or (nearest > NEAREST_WALL and codes.max() > 0.95 * LARGEST_CODE):
         raise InputError(
             f"compressedDepth has garbled all that is nearer than {nearest / MM:.0f} mm. Record "
-            "raw depth, or set the publisher's depth_quantization to 10 and depth_max to 1"
+            "raw depth, or give the publisher config/compressed_depth.yaml"
         )
     metres = np.float32(a) / (codes - np.float32(b))
     metres[codes == 0] = np.nan

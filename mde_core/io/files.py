@@ -49,6 +49,26 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial)
 
 
+@contextmanager
+def replacing(folder: Path, earlier: list[Path]) -> Iterator[Path]:
+    """Where to write new results, so that the `earlier` files go only once those are whole."""
+    if not earlier:
+        yield folder
+        return
+    partial = folder / STAGING
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    try:
+        yield partial
+        for path in earlier:
+            path.unlink()
+        for path in [each for each in partial.rglob("*") if each.is_file()]:
+            (target := folder / path.relative_to(partial)).parent.mkdir(exist_ok=True)
+            shutil.move(path, target)
+    finally:
+        shutil.rmtree(partial)
+
+
 def require_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or set(folder.iterdir()) - {folder / STAGING}):
         raise InputError(f"{folder} already holds files; remove it or choose another --out")

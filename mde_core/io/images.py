@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from mde_core.arrays import Array
+from mde_core.camera import MAX_SIDE
 from mde_core.errors import InputError
 from mde_core.io.files import atomic_path, visible_files
 
@@ -19,6 +20,8 @@ def decode_pixels(data: bytes | memoryview, flags: int = cv2.IMREAD_UNCHANGED) -
     # Some OpenCV builds fill in the rest of a cut JPEG with grey.
     if data[:2] == b"\xff\xd8" and _is_cut_jpeg(bytes(data)):
         raise InputError("the JPEG is cut short")
+    if max(size := _stated_size(data)) > MAX_SIDE:
+        raise InputError(f"the image is {size[0]}x{size[1]}; sides may be up to {MAX_SIDE} px")
     try:
         pixels = cv2.imdecode(encoded, flags)
     except cv2.error:
@@ -26,6 +29,22 @@ def decode_pixels(data: bytes | memoryview, flags: int = cv2.IMREAD_UNCHANGED) -
     if pixels is None:
         raise InputError("not a readable image (cut short, or an unknown format)")
     return pixels
+
+
+def _stated_size(data: bytes | memoryview) -> tuple[int, int]:
+    """Of a PNG or a JPEG, where a few kilobytes can unpack to gigabytes. Zeros for the rest."""
+
+    def number(start: int, length: int) -> int:
+        return int.from_bytes(data[start : start + length], "big")
+
+    if data[:4] == b"\x89PNG":
+        return number(16, 4), number(20, 4)
+    at = 2 if data[:2] == b"\xff\xd8" else len(data)
+    while number(at, 1) == 0xFF:
+        if number(at + 1, 1) in (0xC0, 0xC1, 0xC2):
+            return number(at + 7, 2), number(at + 5, 2)
+        at += 2 + number(at + 2, 2)
+    return 0, 0
 
 
 def _is_cut_jpeg(data: bytes) -> bool:

@@ -86,12 +86,14 @@ def _decode_compressed(message: Any) -> Array:
     data = memoryview(message.data)
     if "compresseddepth" in stored:
         raise InputError("this is a compressed depth image, not a camera's frame")
-    if source.startswith("bayer_") and source in ENCODINGS:
+    if source.startswith("bayer_") and source in ENCODINGS and "mono8" not in stored:
         mosaic = decode_pixels(data)
         if mosaic.ndim == 2 and (conversion := ENCODINGS[source][2]) is not None:
             return cv2.cvtColor(to_8_bit(mosaic), conversion)
     rgb = decode_rgb(data)
-    return cv2.cvtColor(rgb, cv2.COLOR_BGR2RGB) if "compressed rgb" in stored else rgb
+    # A TIFF is written with the channels in the source's order.
+    is_swapped = "compressed rgb" in stored or ("tiff" in stored and source.startswith("rgb"))
+    return cv2.cvtColor(rgb, cv2.COLOR_BGR2RGB) if is_swapped else rgb
 
 
 def decode_camera_info(message: Any) -> Camera:

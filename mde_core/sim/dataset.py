@@ -28,6 +28,7 @@ from mde_core.sim.variation import ADULT_TRACHEA, varied
 from mde_core.sim.writer import write_sequence
 from mde_core.units import MM
 
+MOST_VIEWS = 10_000_000
 Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -52,6 +53,8 @@ class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.like and self.fov_deg:
             raise ValueError("give like or fov_deg, not both")
+        if self.patients * self.scopes * self.views > MOST_VIEWS:
+            raise ValueError(f"patients x scopes x views may be up to {MOST_VIEWS:,}")
         if self.plain and self.clutter:
             raise ValueError("give plain or clutter, not both")
 

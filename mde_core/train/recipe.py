@@ -63,7 +63,7 @@ class Model(Section, frozen=True):
 class Schedule(Section, frozen=True):
     steps: Whole | None = 10_000
     epochs: Count | None = None  # Counts only where `steps` is not given.
-    batch_size: Annotated[int, msgspec.Meta(ge=2)] = 32
+    batch_size: Annotated[int, msgspec.Meta(ge=2, le=65536)] = 32
     accumulate: Count = 1
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: Rate = 3e-3

@@ -92,6 +92,9 @@ class Samples:
         unfinished.mkdir(parents=True)
         starts = np.cumsum([0, *(len(clip.images) for clip in self.clips)]).tolist()
         records = np.lib.format.open_memmap(unfinished / "samples.npy", "w+", record, (starts[-1],))
+        # On a full disk, writing to a mapped file that has no room yet would kill the process.
+        with (unfinished / "samples.npy").open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, os.fstat(file.fileno()).st_size)
         with tqdm(desc="prepare", total=starts[-1], unit="frame", disable=not self.clips) as bar:
             pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
             try:

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import pytest
 import rclpy
@@ -8,7 +9,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from ros_rig import Rig
 
-from mde_ros.depth_node import DepthNode
+from mde_ros.node import DepthNode
 from mde_ros.process import prepare_process
 
 
@@ -60,7 +61,11 @@ def spawn(rig):
     def start(module, *words, ros_args=()):
         namespace = ["--ros-args", "-r", f"__ns:={rig.get_namespace()}", *ros_args]
         command = [sys.executable, "-m", module, *map(str, words), *namespace]
-        processes.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        processes.append(
+            subprocess.Popen(
+                command, stderr=subprocess.PIPE, text=True, cwd=Path(__file__).parents[1]
+            )
+        )
         return processes[-1]
 
     yield start

@@ -7,8 +7,8 @@ import pytest
 from ros_rig import RGB, values_of
 
 from mde_core import FieldOfView, MdeError
-from mde_ros.depth_node import DepthNode
 from mde_ros.messages import depth_pixels
+from mde_ros.node import DepthNode
 from mde_ros.trial import Listener
 
 

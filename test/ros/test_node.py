@@ -154,7 +154,7 @@ def test_a_black_frame_is_refused_with_nan(running, rig):
 
 def test_a_failing_model_is_an_error_and_the_node_recovers(running, rig, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(OpenVinoBackend, "__call__", lambda *_: np.full((128, 128), np.nan))
+        patch.setattr(OpenVinoBackend, "__call__", lambda *_: [np.full((128, 128), np.nan)])
         status = rig.exchange()
         assert status.status[0].level == DiagnosticStatus.ERROR
         assert rig.reply("depth", status.header) is None

@@ -162,14 +162,14 @@ class _BagFrames:
         if info is None:
             return self._given
         message = info.read()
-        return decode_camera_info(message) if any(message.k) else None
+        return decode_camera_info(message) if message.k[0] else None
 
     def _infos(self, topic: Topic | None) -> Iterator[Message]:
         """From the first that holds a calibration: a driver may start without one."""
 
         def is_blank(info: Message) -> bool:
             with suppress(InputError):
-                return not any(info.read().k)
+                return not info.read().k[0]
             return True
 
         return dropwhile(is_blank, self._bag.messages(topic) if topic else ())

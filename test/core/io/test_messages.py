@@ -102,11 +102,18 @@ def test_random_headers_decode_to_their_size_or_are_refused(rng):
         ("rgb8; jpeg compressed bgr8", encode_image(RGB, ".jpg") + b"\0" * 7),
         ("rgb8; png compressed rgb8", cv2.imencode(".png", RGB)[1].tobytes()),
         ("bayer_rggb8; png compressed ", encode_image(mosaic("rggb"), ".png")),
+        ("rgb8; tiff compressed ", cv2.imencode(".tiff", RGB)[1].tobytes()),
     ],
-    ids=["jpeg", "padded", "stored as rgb", "bayer"],
+    ids=["jpeg", "padded", "stored as rgb", "bayer", "tiff"],
 )
 def test_compressed_red_stays_red(label, data):
     np.testing.assert_allclose(decode_image(SimpleNamespace(format=label, data=data)), RGB, atol=3)
+
+
+def test_a_bayer_camera_that_jpeg_turned_grey_stays_grey(rng):
+    data = encode_image(rng.integers(0, 255, (16, 16), np.uint8), ".jpg")
+    rgb = decode_image(SimpleNamespace(format="bayer_rggb8; jpeg compressed mono8", data=data))
+    assert not np.ptp(rgb, axis=-1).any()
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])

@@ -1,0 +1,208 @@
+"""The lifecycle node: bronchoscope frames in, metric depth out (docs/node.md)."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from lifecycle_msgs.srv import ChangeState
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+
+from mde_core.camera import Calibration
+from mde_core.errors import MdeError
+from mde_core.estimator import DepthEstimator
+from mde_core.motion.track import PoseTrack
+from mde_core.outputs.topics import GEOMETRY
+from mde_core.runtime.progress import Throttled
+from mde_ros.diagnostics import Condition, Diagnostics
+from mde_ros.inputs import Inputs
+from mde_ros.outputs import Outputs
+from mde_ros.parameters import Parameters
+from mde_ros.pipeline import Pipeline
+from mde_ros.process import executor_for, ros_process
+from mde_ros.tally import Tally
+
+NAMESPACE = "endoscope"
+
+
+@dataclass(frozen=True)
+class _Configured:
+    estimator: DepthEstimator
+    calibration: Calibration | None  # None leaves it to camera_info.
+    outputs: Outputs
+
+
+class DepthNode(LifecycleNode):
+    def __init__(
+        self, namespace: str = NAMESPACE, stop: threading.Event | None = None, **options: Any
+    ) -> None:
+        """Setting `stop` gives up an engine's build. The node sets it if it cannot go on."""
+        super().__init__("depth_node", namespace=namespace, **options)
+        self._stop_asked = stop or threading.Event()
+        self._loading = ""
+        self._configured: _Configured | None = None
+        self._inputs: Inputs | None = None
+        self._pipeline: Pipeline | None = None
+        self._while_active = ExitStack()
+        self._failure = ""
+        self.is_stuck = False  # The worker could not be stopped, so the process must end.
+        self._tally = Tally()
+        self._parameter_set = Parameters(self, lambda: self._configured is not None)
+        self._diagnostics = Diagnostics(self, self._tally, self._condition)
+        for service in self.services:
+            if service.srv_type is ChangeState:
+                service.callback = partial(self._change_state_if_valid, service.callback)
+
+    def autostart(self) -> None:
+        """Configure and activate, unless a lifecycle manager is to do it."""
+        if not self._parameter_set.settings.autostart:
+            return
+        for transition in (self.trigger_configure, self.trigger_activate):
+            if transition() != TransitionCallbackReturn.SUCCESS:
+                if self._stop_asked.is_set():
+                    return
+                raise MdeError(f"could not start: {self._failure}")
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        try:
+            calibration = self._parameter_set.settings.calibration()
+            estimator = self._load()
+            estimator.card.require_airway_scale()
+        except Exception as error:  # rclpy would swallow it without a word.
+            self._failure = str(error)
+            return TransitionCallbackReturn.FAILURE
+        self._failure = ""
+        self._configured = _Configured(estimator, calibration, Outputs(self))
+        self.get_logger().info(estimator.describe())
+        self.get_logger().info(f"calibration: {self._calibration_source()}")
+        self.get_logger().info("research software, not a medical device")
+        return super().on_configure(state)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        assert self._configured is not None
+        configured, parameters = self._configured, self._parameter_set
+        result = super().on_activate(state)
+        configured.estimator.reset()
+        settings = parameters.settings
+        track = PoseTrack(settings.mounting()) if settings.scale_source == "pose" else None
+        pipeline = Pipeline(
+            configured.estimator,
+            configured.outputs,
+            self._tally,
+            lambda: parameters.settings,
+            track,
+        )
+        self._pipeline = self._while_active.enter_context(closing(pipeline))
+        transport, card = settings.image_transport, configured.estimator.card
+        inputs = Inputs(self, transport, configured.calibration, card, track, pipeline.submit)
+        self._inputs = self._while_active.enter_context(closing(inputs))
+        return result
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._stop()
+        return super().on_deactivate(state)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._release()
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_error = on_cleanup
+
+    def destroy_node(self) -> None:
+        self._release()
+        super().destroy_node()
+
+    def _change_state_if_valid(
+        self, change: Callable[..., Any], request: Any, response: Any
+    ) -> Any:
+        """rclpy raises for a transition that the state does not have, which would end the node."""
+        try:
+            return change(request, response)
+        except RuntimeError as error:
+            self.get_logger().warning(f"transition refused: {error}")
+            return response
+
+    def _load(self) -> DepthEstimator:
+        settings, log = self._parameter_set.settings, Throttled(self.get_logger().info)
+
+        def progress(text: str) -> None:
+            if self._stop_asked.is_set():
+                raise MdeError("stopped")
+            self._loading = text
+            log(text)
+
+        self._loading = "loading the model"
+        try:
+            with self._diagnostics.kept_going():
+                model, backend = settings.model, settings.backend
+                return DepthEstimator.load(model, backend, settings.framing(), progress)
+        finally:
+            self._loading = ""
+
+    def _stop(self) -> None:
+        self._while_active.close()
+        if self._pipeline and self._pipeline.is_running:
+            self.is_stuck = True
+            self._stop_asked.set()
+        self._inputs = self._pipeline = None
+
+    def _release(self) -> None:
+        self._stop()
+        if self._configured is not None:
+            self._configured.outputs.close()
+        self._configured = None
+
+    def _calibration_source(self) -> str:
+        settings = self._parameter_set.settings
+        if settings.fov_deg:
+            return f"a rough one, from fov_deg {settings.fov_deg:g}"
+        tied = self._configured is not None and self._configured.estimator.card.scope
+        topic = self.resolve_topic_name("camera_info")
+        return settings.camera_file or (f"{topic}, or else the model's own" if tied else topic)
+
+    def _condition(self) -> Condition:
+        if loading := self._loading:
+            values: dict[str, object] = {"state": "configuring", "progress": loading}
+            return Condition(
+                "configuring", [f"no depth yet: {loading.partition(':')[0]}"], values=values
+            )
+        state = self._state_machine.current_state[1]
+        if self._configured is None:
+            errors = [f"could not configure: {self._failure}"] if self._failure else []
+            return Condition(state, errors=errors, values={"state": state})
+        estimator = self._configured.estimator
+        values = {
+            "state": state,
+            "model": estimator.card.name,
+            "uncertainty": "given" if estimator.card.uncertainty else "none: the model gives none",
+            "backend": estimator.backend.name,
+            "precision": estimator.card.precision,
+            "device": estimator.backend.device,
+            "scale_source": self._parameter_set.settings.scale_source,
+            "calibration": self._calibration_source(),
+        }
+        if self._inputs is None or self._pipeline is None:
+            return Condition(state, values=values)
+        outputs = self._configured.outputs
+        summary = "active" if outputs.wanted() else "idle: no subscriber"
+        missing = self._inputs.missing(outputs.wanted(GEOMETRY))
+        return Condition(summary, missing, self._pipeline.stuck(), values)
+
+
+def run(stop: threading.Event) -> None:
+    with ros_process(stop):
+        node = DepthNode(stop=stop)
+        with executor_for(node) as executor:
+            node.autostart()
+            while not stop.is_set():
+                executor.spin_once(timeout_sec=0.1)
+        if node.is_stuck:
+            # An ordinary exit would wait for the backend's own threads.
+            print(
+                "depth_node: the model never answered its last frame", file=sys.stderr, flush=True
+            )
+            os._exit(1)
