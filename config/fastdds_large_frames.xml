@@ -14,6 +14,7 @@
       <type>SHM</type>
       <segment_size>67108864</segment_size>
       <port_queue_capacity>4096</port_queue_capacity>
+      <healthy_check_timeout_ms>5000</healthy_check_timeout_ms>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="large_frames" is_default_profile="true">
@@ -22,6 +23,12 @@
            for its peers' next one: up to 3 s by default. -->
       <builtin>
         <discovery_config>
+          <!-- Until this runs out, a subscriber that has frozen or crashed makes its publishers
+               ten times slower. The default is 20 s. -->
+          <leaseDuration>
+            <sec>2</sec>
+            <nanosec>0</nanosec>
+          </leaseDuration>
           <leaseAnnouncement>
             <sec>0</sec>
             <nanosec>500000000</nanosec>

@@ -190,7 +190,7 @@ class DepthNode(LifecycleNode):
         outputs = self._configured.outputs
         summary = "active" if outputs.wanted() else "idle: no subscriber"
         missing = self._inputs.missing(outputs.wanted(GEOMETRY))
-        return Condition(summary, missing, self._pipeline.stuck(), values)
+        return Condition(summary, missing + outputs.problems(), self._pipeline.stuck(), values)
 
 
 def run(stop: threading.Event) -> None:

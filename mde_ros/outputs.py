@@ -1,5 +1,6 @@
 """The node's outputs. Each is computed only while it has a subscriber."""
 
+import time
 from collections.abc import Iterable
 
 from rclpy.lifecycle import LifecycleNode
@@ -11,6 +12,7 @@ from mde_core.io import fields
 from mde_core.outputs.topics import DEPTH, STATUS, TYPES, UNCERTAINTY, FrameTopics, Style
 from mde_core.view import ModelView
 from mde_ros.messages import CLASSES, depth_pixels, to_message
+from mde_ros.sending import Sending
 
 TOPICS = {topic: CLASSES[type_name] for topic, type_name in TYPES.items()}
 # Messages kept for a slow subscriber.
@@ -34,7 +36,7 @@ class Outputs:
             topic: node.create_lifecycle_publisher(kind, topic, HISTORY[topic])
             for topic, kind in TOPICS.items()
         }
-        self._topics = FrameTopics()
+        self._topics, self._sending = FrameTopics(), Sending()
         self._messages: dict[str, tuple[tuple[ModelView, bool], Image]] = {}
 
     def wanted(self, topics: Iterable[str] = TOPICS) -> bool:
@@ -43,11 +45,17 @@ class Outputs:
     def publish(self, header: Header, frame: DepthFrame, style: Style) -> None:
         for topic, make in self._topics(frame, style).items():
             if self.wanted([topic]):
-                self._publishers[topic].publish(
+                message = (
                     self._reused(topic, header, frame, style)
                     if topic in (DEPTH, UNCERTAINTY)
                     else to_message(header, make())
                 )
+                started = time.monotonic()
+                self._publishers[topic].publish(message)
+                self._sending.note(topic, len(getattr(message, "data", "")), started)
+
+    def problems(self) -> list[str]:
+        return self._sending.problems()
 
     def publish_status(self, header: Header, status: fields.Fields) -> None:
         if self.wanted([STATUS]):

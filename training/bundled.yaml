@@ -29,11 +29,10 @@ validation:
     simulate: {patients: 12, scopes: 4, views: 6, seed: 15, size: 256, clutter: true, folds: 0.3}
 
 schedule:
-  steps: 8000
+  steps: 6400
   batch_size: 64
   learning_rate: 3e-3
   weight_decay: 0.05
-  checkpoint_every: 1000
 
 loss:
   metric: 1.2

@@ -28,7 +28,9 @@ class Framing:
         usable = _read_mask(Path(mask_file)) if mask_file else None
         if (word := crop.strip().lower()) in ("auto", "none"):
             return cls(word == "auto", None, usable, screening)
-        numbers = re.fullmatch(r"[\[(]?\s*" + r"[,\s]+".join(["([0-9]+)"] * 4) + r"\s*[\])]?", word)
+        numbers = re.fullmatch(
+            r"[\[(]?\s*" + r"[,\s]+".join(["([0-9]{1,9})"] * 4) + r"\s*[\])]?", word
+        )
         if not numbers:
             raise InputError(f"crop must be auto, none or x,y,width,height in pixels, not {crop!r}")
         x, y, width, height = map(int, numbers.groups())

@@ -123,7 +123,7 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
                     f"{origin} is in model format {version}; upgrade mde_ros to read it"
                 )
             return msgspec.json.decode(text, type=cls)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise ModelError(f"{origin} has a broken model card: {error}") from error
 
     def describe(self) -> str:

@@ -83,7 +83,7 @@ def test_yaml_that_stands_for_billions_of_values_is_refused(tmp_path, sequence_f
 def test_a_full_disk_keeps_an_earlier_export(tmp_path):
     (tmp_path / "a.onnx").write_bytes(b"earlier")
     before = contents(tmp_path)
-    words = ("export", WEIGHTS, "--out", tmp_path / "a.onnx")
+    words = ("export", WEIGHTS, "--out", tmp_path / "a.onnx", "--overwrite")
     assert "too large" in on_a_full_disk(100_000, *words)
     assert contents(tmp_path) == before
 

@@ -29,7 +29,9 @@ def test_it_is_nan_and_infinite_where_the_depth_is(estimator):
         assert kind(frame.depth).any()
         np.testing.assert_array_equal(kind(frame.uncertainty), kind(frame.depth))
     makers = FrameTopics()(frame, Style(invalid_as_zero=True))
-    depth, uncertainty = (np.frombuffer(makers[n]()["data"], "f4") for n in ("depth", UNCERTAINTY))
+    depth, uncertainty = (
+        np.frombuffer(makers[n]().values["data"], "f4") for n in ("depth", UNCERTAINTY)
+    )
     np.testing.assert_array_equal(uncertainty == 0, depth == 0)
 
 

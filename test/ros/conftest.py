@@ -63,7 +63,7 @@ def spawn(rig):
         command = [sys.executable, "-m", module, *map(str, words), *namespace]
         processes.append(
             subprocess.Popen(
-                command, stderr=subprocess.PIPE, text=True, cwd=Path(__file__).parents[1]
+                command, stderr=subprocess.PIPE, text=True, cwd=Path(__file__).parents[2]
             )
         )
         return processes[-1]

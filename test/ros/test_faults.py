@@ -11,6 +11,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from factories import bordered_frame, make_camera
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
+from rclpy.lifecycle import LifecyclePublisher
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy
 from ros_rig import CAMERA, RGB, Rig, camera_info_message, image_message, values_of
@@ -154,9 +155,9 @@ def test_a_flood_is_named_and_each_answer_is_its_own_frames(rig, info, monkeypat
         np.testing.assert_allclose(depth_pixels(depth), expected[depth.header.stamp.sec % 3], 1e-5)
 
 
-def test_a_stalled_subscriber_holds_up_no_one(rig, spawn, tmp_path):
+def test_a_stalled_subscriber_holds_up_no_one(rig, spawn):
     spawn("mde_ros.depth_node", ros_args=["-p", "fov_deg:=100"])
-    stalled = spawn("stalling_subscriber")
+    stalled = spawn("benchmarks.stalling_subscriber")
     rig.listen("depth")
     rig.start_camera()
     rig.until(lambda: rig.count_subscribers(f"{rig.get_namespace()}/depth") == 2)
@@ -319,3 +320,11 @@ def test_an_exact_time_consumer_gets_whole_sets_under_load(rig, info):
         for topic in RECT
     )
     assert images == depths == infos == sorted(images)
+
+
+def test_slow_sending_is_named(rig, info, monkeypatch):
+    publish = LifecyclePublisher.publish
+    monkeypatch.setattr(LifecyclePublisher, "publish", lambda *a: (time.sleep(0.1), publish(*a)))
+    load = rig.create_timer(0.1, rig.send)
+    rig.diagnosis("a subscriber may have frozen")
+    load.cancel()
