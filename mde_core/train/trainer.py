@@ -51,7 +51,7 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
         def review(step: int) -> Review:
             if plan.steps:
                 calibrate(network, data.validation, card.max_depth)
-            result = validate(network, card, data, step == plan.steps)
+            result = validate(network, card, data, step == plan.steps, folder)
             earlier = [entry["absrel"] for entry in run.entries() if entry.get("best")]
             # DFA's encoder leaves the renders behind on purpose, so they cannot judge it.
             newest_wins = recipe.adaptation.separate_encoder

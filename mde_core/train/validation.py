@@ -1,5 +1,7 @@
 """Scores and pictures of a network in training, through the path that inference takes."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from msgspec.structs import replace
@@ -8,6 +10,7 @@ from torch import nn
 from mde_core.arrays import Array
 from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.sequences import score_clips
+from mde_core.io.images import write_image
 from mde_core.model.card import ANY_FOV, ModelCard
 from mde_core.outputs.preview import colourise
 from mde_core.runtime.torch_backend import TorchBackend
@@ -17,7 +20,9 @@ from mde_core.train.monitor import Review
 from mde_core.train.samples import Samples
 
 
-def validate(network: nn.Module, card: ModelCard, data: Data, is_last: bool) -> Review:
+def validate(
+    network: nn.Module, card: ModelCard, data: Data, is_last: bool, folder: Path
+) -> Review:
     # Validation may use any scope, also one that the finished model will refuse.
     estimator = DepthEstimator(TorchBackend(network, replace(card, fov_deg=ANY_FOV, scope=None)))
     overall, boundary = score_clips(estimator, data.validation.clips)
@@ -28,8 +33,12 @@ def validate(network: nn.Module, card: ModelCard, data: Data, is_last: bool) -> 
         scores |= {f"val_real_{name}": value for name, value in held_out._asdict().items()}
         text += f"; val_real {held_out}"
     shown = {"validation": data.validation, "unlabelled": data.real}
-    pictures = {name: _sheet(network, card, each) for name, each in shown.items() if len(each)}
-    return Review(scores, pictures, text)
+    sheets = {name: _sheet(network, card, each) for name, each in shown.items() if len(each)}
+    (folder / "samples").mkdir(exist_ok=True)
+    for name, sheet in sheets.items():
+        write_image(folder / "samples" / f"{name}.jpg", sheet)
+    # Logs get shared, so they show the depth without the frames.
+    return Review(scores, {name: sheet[card.input_size :] for name, sheet in sheets.items()}, text)
 
 
 @torch.no_grad()

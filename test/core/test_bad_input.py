@@ -2,6 +2,7 @@ import resource
 import struct
 import subprocess
 import sys
+import time
 import zlib
 
 import numpy as np
@@ -94,3 +95,17 @@ def test_a_full_disk_keeps_an_earlier_prediction(mde, sequence_folder, tmp_path,
     before = contents(tmp_path)
     on_a_full_disk(20_000, "predict", sequence_folder, "--out", tmp_path, "--overwrite", *kind)
     assert contents(tmp_path) == before
+
+
+def test_a_kill_keeps_an_earlier_prediction(mde, sequence_folder, flight_folder, tmp_path):
+    assert mde("predict", sequence_folder, "--out", tmp_path) is None
+    before = contents(tmp_path)
+    words = ["-m", "mde_core", "predict", flight_folder, "--out", tmp_path, "--overwrite"]
+    with subprocess.Popen([sys.executable, *words]) as process:
+        while process.poll() is None and not list(tmp_path.glob(".partial/depth/*")):
+            time.sleep(0.002)
+        process.kill()
+    assert process.returncode == -9
+    assert before.items() <= contents(tmp_path).items()
+    assert mde(*words[2:]) is None
+    assert len(list(tmp_path.rglob("depth/*"))) == 45

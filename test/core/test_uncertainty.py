@@ -10,6 +10,7 @@ from mde_core.evaluation.honesty import score_uncertainty
 from mde_core.frame import Scale
 from mde_core.outputs.topics import UNCERTAINTY, FrameTopics, Style
 from mde_core.runtime.reference import Reference
+from mde_core.sim.dataset import Simulation, render_dataset
 
 
 def unsure(frame, shape=0.03, scale=0.04):
@@ -77,9 +78,8 @@ def test_scores_of_a_known_error(rng, claimed, within):
     assert scores == pytest.approx((within, (0.8 + 0.2 * 9) ** -0.5), abs=0.015)
 
 
-def test_the_bundled_models_holds_on_an_unseen_airway(mde, tmp_path):
-    views = ("--scatter", "--frames", 60, "--size", 128, "--seed", 77, "--fov", 95)
-    assert mde("render", "--out", tmp_path / "views", *views) is None
+def test_the_bundled_models_holds_on_unseen_airways_and_scopes(mde, tmp_path):
+    render_dataset(Simulation(4, 4, 6, size=128, seed=77, clutter=True), tmp_path / "views")
     assert mde("evaluate", tmp_path / "views", "--out", tmp_path) is None
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert 0.85 < metrics["within_two_deviations"] < 0.998

@@ -56,7 +56,7 @@ def train_translator(recipe: CutRecipe, folder: Path) -> Path | None:
             sheet, path = _sheet(generator, renders, real), folder / "samples" / f"{step:06d}.jpg"
             path.parent.mkdir(exist_ok=True)
             write_image(path, sheet)
-            return Review({}, {"samples": sheet}, f"see {path}")
+            return Review({}, {}, f"see {path}")
 
         streams = Streams([renders, real], mirror, recipe.seed)
         Loop(accelerator, objective, optimizer, plan).fit(run, streams, review)

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from mde_core import DepthEstimator
 from mde_core.evaluation.sequences import score_clips
 from mde_core.io.clip import find_clips
+from mde_core.io.images import read_rgb
 from mde_core.model.compact import CompactNet
 from mde_core.runtime.backend import BUNDLED_MODEL
 from mde_core.train import trainer
@@ -82,11 +83,13 @@ def test_the_best_checkpoint_is_kept_beside_the_last(finished, sequence_folder):
     )
 
 
-def test_tensorboard_gets_curves_and_pictures(finished):
+def test_tensorboard_gets_curves_and_depth_but_no_frames(finished):
     events = EventAccumulator(str(finished.parent / "tensorboard")).Reload()
     assert len(events.Scalars("loss/supervised")) == 60
     assert [event.step for event in events.Scalars("validation/absrel")] == [20, 40, 60]
-    assert events.Images("validation")[0].width == 6 * 64
+    depth_and_labels = events.Images("validation")[0]
+    assert (depth_and_labels.width, depth_and_labels.height) == (6 * 64, 2 * 64)
+    assert read_rgb(finished.parent / "samples/validation.jpg").shape == (3 * 64, 6 * 64, 3)
 
 
 def test_a_diverging_run_stops_with_its_cause(recipe_file, mde, tmp_path):
