@@ -47,9 +47,14 @@ class DepthEstimator:
 
     def reset(self) -> None:
         """Forget the frames seen so far."""
+        self._zoomed = ZoomWatch()
+        self.restart()
+
+    def restart(self) -> None:
+        """As `reset`, for the same camera: one that was zoomed still is."""
         card, lens = self.card, self.card.scope.camera if self.card.scope else None
         self._find_view = ViewFinder(card.input_size, self._framing, card.view, lens)
-        self._scaled, self._zoomed = MotionScaler(), ZoomWatch()
+        self._scaled = MotionScaler()
 
     def __call__(
         self, rgb: Array, camera: Calibration | None = None, tracking: Tracking | None = None

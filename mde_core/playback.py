@@ -33,7 +33,7 @@ class Playback:
 
     def __call__(self, item: InputFrame) -> Answer:
         if item.restarts:
-            self._estimator.reset()
+            self._estimator.restart()
         start = time.perf_counter()
         try:
             frame = self._estimator(item.rgb, item.calibration, item.tracking)

@@ -15,6 +15,7 @@ from mde_core.model.card import ModelCard
 from mde_ros.messages import seconds_of
 
 OWN_WAIT = 0.02  # A driver sends a frame's own CameraInfo just before or after it.
+NEAR = 0.1  # A frame with none of its own is dropped this close to a change.
 NEW_CAMERA_WAIT, NEW_PUBLISHER_WAIT = 0.4, 1.0
 PROCESS_ID = 12  # DDS starts a publisher's id with this many bytes of its process's.
 Heard = Camera | str  # A calibration, or why there is none.
@@ -28,11 +29,14 @@ class Calibrations:
         self._changed = threading.Condition()
         self._latest: Heard = f"none came on {topic}"
         self._recent: deque[tuple[float, Heard]] = deque(maxlen=64)
+        self._frame_stamps: deque[float] = deque(maxlen=16)
         self._is_paired = self._is_unreadable = False
         self._cameras: set[bytes] = set()
         self._publishers: set[bytes] = set()
         self._unheard: set[bytes] = set()
         self._sources: set[bytes] = set()  # Those that may have sent the latest.
+        self._newcomers: set[bytes] = set()
+        self._replaced: set[bytes] = set()  # The processes of the cameras before the newcomers.
         self._publisher_due = -math.inf
         self._camera_due: float | None = None  # Set while a new camera has had no CameraInfo.
 
@@ -46,9 +50,8 @@ class Calibrations:
                 self._camera_due = time.monotonic() + NEW_CAMERA_WAIT
                 self._recent.clear()
                 self._is_unreadable &= bool(publishers)
-                # A driver that crashed stays in the graph for a while.
-                replaced = _processes(self._cameras) - _processes(arrived)
-                self._sources = {gid for gid in self._sources if gid[:PROCESS_ID] not in replaced}
+                self._newcomers = arrived
+                self._replaced = _processes(self._cameras) - _processes(arrived)
             self._cameras = cameras or self._cameras
 
     def take(self, message: CameraInfo) -> None:
@@ -62,7 +65,8 @@ class Calibrations:
             self._is_unreadable = isinstance(heard, str) and message.k[0] != 0
             self._sources = self._unheard or self._sources & self._publishers or self._publishers
             self._unheard = set()
-            self._recent.append((seconds_of(message.header), heard))
+            self._recent.append((stamp := seconds_of(message.header), heard))
+            self._is_paired |= stamp in self._frame_stamps
             self._changed.notify()
 
     def now(self) -> Camera | None:
@@ -74,6 +78,7 @@ class Calibrations:
         """Call this as the frame arrives, and the result when its turn comes."""
         with self._changed:
             at_arrival = self._in_force()
+            self._frame_stamps.append(stamp)
 
         def own() -> Heard | None:
             return dict(self._recent).get(stamp)
@@ -82,9 +87,14 @@ class Calibrations:
             with self._changed:
                 found = self._changed.wait_for(own, OWN_WAIT * self._is_paired)
                 self._is_paired = found is not None
-                if not found and isinstance(at_arrival, Camera) and at_arrival != self._in_force():
+                if found:
+                    return self._usable(found)
+                latest = self._in_force()
+                near = [heard for at, heard in self._recent if abs(at - stamp) < NEAR]
+                rivals = {each for each in (at_arrival, *near) if isinstance(each, Camera)}
+                if isinstance(latest, Camera) and rivals - {latest}:
                     raise CalibrationError("the calibration changed as the frame arrived")
-                return self._usable(found or self._in_force())
+                return self._usable(latest)
 
         return resolve
 
@@ -93,7 +103,10 @@ class Calibrations:
             return _advice(self._in_force())
 
     def _in_force(self) -> Heard:
-        due, stays = self._camera_due, self._sources & self._publishers and not self._unheard
+        # A driver that crashed stays in the graph for a while.
+        replaced = self._replaced if self._newcomers & self._cameras else set()
+        sources = _processes(self._sources & self._publishers) - replaced
+        due, stays = self._camera_due, sources and not self._unheard
         if due is None or isinstance(self._latest, str) or (stays and time.monotonic() > due):
             return self._latest
         return f"the camera changed, and no CameraInfo has come on {self._topic} since"

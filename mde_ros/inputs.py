@@ -47,7 +47,7 @@ class Inputs:
         )
         self._pose = MatchingSubscription(node, PoseStamped, "pose", self._take_pose, history=100)
         self._fixed, self._calibrations = calibration, Calibrations(self._info.topic, card)
-        self._source = self._raw
+        self._source = self._camera = self._raw
         # A steady clock runs while sim time is paused.
         self._timer = node.create_timer(
             MATCH_PERIOD, self._match, clock=Clock(clock_type=ClockType.STEADY_TIME)
@@ -93,7 +93,10 @@ class Inputs:
         source.match(source.offers().values())
 
     def _look_at_publishers(self) -> None:
-        self._calibrations.see(set(self._source.offers()), set(self._info.offers()))
+        # A republisher on the other transport is no new camera.
+        if not (cameras := self._camera.offers()):
+            self._camera, cameras = self._source, self._source.offers()
+        self._calibrations.see(set(cameras), set(self._info.offers()))
 
     def _why_no_images(self) -> str:
         source = self._image_source()

@@ -86,7 +86,7 @@ class DepthNode(LifecycleNode):
         assert self._configured is not None
         configured, parameters = self._configured, self._parameter_set
         result = super().on_activate(state)
-        configured.estimator.reset()
+        configured.estimator.restart()
         settings = parameters.settings
         track = PoseTrack(settings.mounting()) if settings.scale_source == "pose" else None
         pipeline = Pipeline(
@@ -190,7 +190,8 @@ class DepthNode(LifecycleNode):
         outputs = self._configured.outputs
         summary = "active" if outputs.wanted() else "idle: no subscriber"
         missing = self._inputs.missing(outputs.wanted(GEOMETRY))
-        return Condition(summary, missing + outputs.problems(), self._pipeline.stuck(), values)
+        warnings = missing + outputs.problems() + self._pipeline.slow()
+        return Condition(summary, warnings, self._pipeline.stuck(), values)
 
 
 def run(stop: threading.Event) -> None:

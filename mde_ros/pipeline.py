@@ -46,7 +46,7 @@ class Pipeline:
         self._settings = settings
         self._changed = threading.Condition()
         self._waiting: Job | None = None
-        self._overdue, self._patience = math.inf, FIRST_PATIENCE
+        self._started, self._patience = math.inf, FIRST_PATIENCE
         self._closed = False
         self._last_stamp = (0, 0)
         self._thread = threading.Thread(target=self._work, name="depth", daemon=True)
@@ -72,21 +72,26 @@ class Pipeline:
     def is_running(self) -> bool:
         return self._thread.is_alive()
 
+    def slow(self) -> list[str]:
+        is_first = self._patience == FIRST_PATIENCE
+        is_late = LEAST_PATIENCE < time.monotonic() - self._started < self._patience
+        return ["waiting for the model's first answer"] * (is_first and is_late)
+
     def stuck(self) -> list[str]:
-        if self.is_running and time.monotonic() < self._overdue:
+        if self.is_running and time.monotonic() - self._started < self._patience:
             return []
         return ["the model has stopped answering; restart the node if this lasts"]
 
     def _work(self) -> None:
         while (job := self._next_job()) is not None:
-            message, self._overdue = job.message, time.monotonic() + self._patience
+            message, self._started = job.message, time.monotonic()
             try:
                 self._answer(*job)
             except (CalibrationError, InputError) as error:
                 self._report(message, "dropped", str(error))
             except Exception as error:  # The next frame may work, and diagnostics show ERROR.
                 self._report(message, "failed", f"{type(error).__name__}: {error}")
-            self._overdue = math.inf
+            self._started = math.inf
 
     def _next_job(self) -> Job | None:
         with self._changed:
@@ -100,7 +105,7 @@ class Pipeline:
         header = self._header(message)
         stamp = (header.stamp.sec, header.stamp.nanosec)
         if stamp < self._last_stamp:
-            self._estimator.reset()  # A bag has looped, or another has begun.
+            self._estimator.restart()  # A bag has looped, or another has begun.
         self._last_stamp = stamp
         rgb = decode_image(message)
         tracking = self._track.at(seconds_of(header), POSE_WAIT) if self._track else None

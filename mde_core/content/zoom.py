@@ -8,6 +8,8 @@ from mde_core.view import ModelView
 
 SIDE, SMALLEST = 96, 0.05  # The last is a change of angle, as a logarithm.
 LEAST_LIKENESS, MARGIN = 0.5, 0.15
+STILL = 0.01  # Degrees.
+SETTLING = 15  # A new calibration may be this many frames ahead of the zoom that it is for.
 FACTORS = np.geomspace(1 / 3, 3, 67)
 
 
@@ -15,19 +17,27 @@ class ZoomWatch:
     """A border that moves may be a new mask. It is a zoom if the picture moved with it."""
 
     def __init__(self) -> None:
-        self._last: tuple[ModelView, Array] | None = None
+        self._last: ModelView | None = None
+        self._steady: tuple[ModelView, Array] | None = None  # From before the border began to move.
         self._unzoomed: ModelView | None = None
+        self._first: ModelView | None = None  # Under this calibration. Going back to it is no zoom.
+        self._settling = 0
 
     def __call__(self, rgb: Array, view: ModelView, image: Array) -> str | None:
         """Why the calibration does not hold for this frame. `image` is the frame in `view`."""
-        last, self._last = self._last, (view, image)
+        last, self._last = self._last or view, view
+        self._settling = SETTLING if view.source != last.source else max(self._settling - 1, 0)
+        self._first = view if self._settling else self._first or view
         if self._unzoomed and not _differ(view, self._unzoomed):
-            self._unzoomed = None
-        elif not self._unzoomed and last and _differ(view, last[0]):
-            before, shown = last
-            factor = _magnification(shown, before.from_frame(rgb), before.from_frame.valid)
-            if np.log(factor) * np.sign(view.degrees - before.degrees) > SMALLEST:
-                self._unzoomed = before
+            self._unzoomed, self._steady = None, None
+        elif self._steady and not (self._unzoomed or self._settling):
+            before, shown = self._steady
+            if _differ(view, before) and _differ(view, self._first):
+                factor = _magnification(shown, before.from_frame(rgb), before.from_frame.valid)
+                if np.log(factor) * np.sign(view.degrees - before.degrees) > SMALLEST:
+                    self._unzoomed = before
+        if self._settling or not self._steady or abs(view.degrees - last.degrees) < STILL:
+            self._steady = view, image
         if self._unzoomed is None:
             return None
         return "the picture was zoomed, and its calibration was not; undo that or calibrate for it"

@@ -60,13 +60,24 @@ def replacing(folder: Path, earlier: list[Path]) -> Iterator[Path]:
     partial.mkdir()
     try:
         yield partial
-        for path in earlier:
-            path.unlink()
-        for path in [each for each in partial.rglob("*") if each.is_file()]:
-            (target := folder / path.relative_to(partial)).parent.mkdir(exist_ok=True)
-            shutil.move(path, target)
-    finally:
+    except BaseException:
         shutil.rmtree(partial)
+        raise
+    moves = {each: folder / each.relative_to(partial) for each in partial.rglob("*.*")}
+
+    def swap() -> None:
+        for path in set(earlier) - set(moves.values()):
+            path.unlink(missing_ok=True)
+        for path in filter(Path.exists, moves):
+            moves[path].parent.mkdir(exist_ok=True)
+            shutil.move(path, moves[path])
+        shutil.rmtree(partial, ignore_errors=True)
+
+    try:
+        swap()
+    except KeyboardInterrupt:
+        swap()  # Half of each run would pass for one.
+        raise
 
 
 def require_empty(folder: Path) -> None:

@@ -25,8 +25,8 @@ class OpenVinoBackend:
     def __init__(self, path: Path) -> None:
         model, self.card, self.reference = read_onnx(path)
         self._run = compiled(model)
-        # Integer arithmetic differs from one processor to the next.
-        if self.reference and self.card.precision == "int8":
+        # Integer arithmetic differs between processors, and fused layers between releases.
+        if self.reference:
             self.reference.check(self, f"on this processor, {path.name}", "use an fp32 export")
 
     def __call__(self, image: Array, rays: Array) -> Outputs:

@@ -20,7 +20,7 @@ REFERENCE_KEY = "mde_reference"
 @dataclass(frozen=True)
 class Reference:
     views: Views
-    depth: Array  # N x S x S, and for a model with uncertainty N more: one deviation further.
+    depth: Array  # N x S x S, then each frame again at each of its deviations further.
 
     @classmethod
     def of(cls, exact: Backend, views: Views | None = None) -> "Reference":
@@ -39,7 +39,8 @@ class Reference:
         return inputs, {name: np.zeros(shape, np.float32) for name, shape in card.outputs.items()}
 
     def compare(self, network: Network) -> Agreement:
-        valid = np.resize(self.views.valid, self.depth.shape)
+        valid = self.views.valid
+        valid = np.vstack([valid, valid.repeat(len(self.depth) // len(valid) - 1, axis=0)])
         return Agreement.between(_depth(network, self.views), self.depth, valid)
 
     def check(self, backend: Backend, what: str, advice: str) -> Agreement:
@@ -63,5 +64,5 @@ class Reference:
 
 def _depth(network: Network, views: Views) -> Array:
     results = list(map(network, views.image, views.rays))
-    further = [depth * (1 + np.hypot(*rest)) for depth, *rest in results if rest]
+    further = [depth * (1 + deviation) for depth, *rest in results for deviation in rest]
     return np.stack([depth for depth, *_ in results] + further)

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from mde_core.camera import FieldOfView
 from mde_core.errors import InputError
-from mde_core.io.files import require_empty
+from mde_core.io.files import atomic_path, require_empty
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Look
 from mde_core.sim.meshes import read_surface
@@ -69,8 +69,9 @@ def render_dataset(simulation: Simulation, folder: Path) -> None:
         _fixed_scope(simulation)
         require_empty(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        record.write_bytes(msgspec.json.encode(simulation))
-    elif msgspec.json.decode(record.read_bytes(), type=Simulation) != simulation:
+        with atomic_path(record) as unfinished:
+            unfinished.write_bytes(msgspec.json.encode(simulation))
+    elif _recorded(record) != simulation:
         raise InputError(f"{folder} was rendered with other settings; remove it or name another")
     missing = [n for n in range(simulation.patients) if not (folder / f"{n:04d}").exists()]
     if not missing:
@@ -80,6 +81,13 @@ def render_dataset(simulation: Simulation, folder: Path) -> None:
         done = pool.map(partial(_render_patient, simulation, folder), missing)
         for _ in tqdm(done, f"render {folder.name}", len(missing), unit="patient"):
             pass
+
+
+def _recorded(record: Path) -> Simulation:
+    try:
+        return msgspec.json.decode(record.read_bytes(), type=Simulation)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{record} is damaged, or from a newer release: {error}") from error
 
 
 @lru_cache(maxsize=1)

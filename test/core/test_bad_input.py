@@ -11,6 +11,7 @@ from fuzzing import PARSERS, fuzz
 
 from mde_core.io.images import encode_image
 from mde_core.runtime.backend import BUNDLED_MODEL
+from mde_core.train.loop import Loop
 
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
 
@@ -109,3 +110,32 @@ def test_a_kill_keeps_an_earlier_prediction(mde, sequence_folder, flight_folder,
     assert before.items() <= contents(tmp_path).items()
     assert mde(*words[2:]) is None
     assert len(list(tmp_path.rglob("depth/*"))) == 45
+
+
+def test_a_full_disk_keeps_a_runs_state(sequence_folder, flight_folder, tmp_path, mde, monkeypatch):
+    (recipe := tmp_path / "recipe.yaml").write_text(
+        f"train: [{{folder: {flight_folder}}}]\nvalidation: [{{folder: {sequence_folder}}}]\n"
+        "model: {input_size: 32}\nschedule: {steps: 2, batch_size: 2, checkpoint_every: 1}"
+    )
+    words, step = ("train", recipe, "--out", tmp_path / "run"), Loop.step
+
+    def stopping_at_the_second(self, passes, number):
+        if number == 2:
+            raise OSError("stopped")
+        return step(self, passes, number)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "step", stopping_at_the_second)
+        assert mde(*words)
+    before = {path: path.read_bytes() for path in tmp_path.glob("run/*.safetensors")}
+    assert len(before) == 2
+    assert "too large" in on_a_full_disk(1_000_000, *words)
+    assert before.items() <= contents(tmp_path).items()
+    assert mde(*words) is None
+
+
+def test_a_full_disk_keeps_an_earlier_engine(tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    (tmp_path / "a.engine").write_bytes(b"earlier")
+    on_a_full_disk(100_000, "build-engine", "--out", tmp_path / "a.engine", "--overwrite")
+    assert contents(tmp_path) == {tmp_path / "a.engine": b"earlier"}

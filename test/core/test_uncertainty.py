@@ -61,10 +61,11 @@ def test_a_model_without_the_head_says_so(vit_file):
     assert UNCERTAINTY not in FrameTopics()(frame, Style())
 
 
-def test_an_export_with_a_wrong_uncertainty_is_refused(estimator):
+@pytest.mark.parametrize(("of_shape", "of_scale"), [(0.5, 1), (1, 0.5)])
+def test_an_export_with_a_wrong_uncertainty_is_refused(estimator, of_shape, of_scale):
     def overconfident(image, rays):
         depth, shape, scale = estimator.backend(image, rays)
-        return depth, shape, scale / 2
+        return depth, shape * of_shape, scale * of_scale
 
     with pytest.raises(MdeError, match="off the fp32"):
         Reference.of(estimator.backend).compare(overconfident).require("fp16", "it", "")

@@ -37,3 +37,17 @@ def test_a_smaller_mask_is_no_zoom(estimator, images):
     ]
     assert [frame.refusal for frame in frames] == [None] * 3
     assert frames[1].view.degrees < 0.8 * frames[0].view.degrees
+
+
+def test_a_gradual_zoom_is_caught_and_outlasts_a_restart(estimator, images):
+    frames = [estimator(framed(images[0], 1.025**step), CAMERA) for step in range(8)]
+    assert [bool(frame.refusal) for frame in frames[:2] + frames[5:]] == [False] * 2 + [True] * 3
+    estimator.restart()
+    assert estimator(framed(images[0], 1.2), CAMERA).refusal
+    assert estimator(framed(images[0]), CAMERA).refusal is None
+
+
+def test_a_calibration_may_come_before_its_zoom(estimator, images):
+    own = CAMERA.resized(600, 450).cropped(60, 45, 480, 360)
+    for zoom, camera in ((1, CAMERA), (1, own), (1, own), (1.25, own), (1.25, own)):
+        assert estimator(framed(images[0], zoom), camera).refusal is None

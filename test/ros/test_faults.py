@@ -7,6 +7,7 @@ import time
 import cv2
 import numpy as np
 import pytest
+from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
 from factories import bordered_frame, make_camera
 from lifecycle_msgs.msg import Transition
@@ -83,11 +84,22 @@ def test_a_crashed_drivers_calibration_is_not_the_next_ones(estimator, monkeypat
     known.see({old_camera, new_camera}, {old_info})
     with pytest.raises(calibrations.CalibrationError, match="the camera changed"):
         known.now()
+    known.see({old_camera}, {old_info})  # It was only a visitor.
+    assert known.now() == CAMERA
+
+
+def test_a_frame_amid_a_change_with_no_calibration_of_its_own_is_dropped(estimator):
+    known = calibrations.Calibrations("camera_info", estimator.card)
+    for nanoseconds, camera in ((0, CAMERA), (40_000_000, OTHER)):
+        known.take(camera_info_message(Header(stamp=Time(sec=9, nanosec=nanoseconds)), camera))
+    assert known.for_frame(9.5)() == OTHER
+    with pytest.raises(calibrations.CalibrationError, match="changed as the frame arrived"):
+        known.for_frame(9.02)()
 
 
 def test_a_frame_gets_the_calibration_with_its_stamp_whichever_comes_first(rig, info, monkeypatch):
     monkeypatch.setattr(calibrations, "OWN_WAIT", 20)
-    for info_first, camera in [(True, CAMERA), (False, OTHER), (True, CAMERA), (False, OTHER)]:
+    for info_first, camera in [(False, CAMERA), (False, OTHER), (True, CAMERA), (False, OTHER)]:
         if info_first:
             header = Header()
             header.stamp.sec, header.stamp.nanosec = rig.stamp + 1, 7
@@ -288,12 +300,11 @@ def test_two_nodes_keep_to_their_namespaces(rig, executor, start_node, estimator
 
 
 def test_a_zoom_is_refused_until_it_is_undone(rig, info, sequence_folder):
-    picture = cv2.resize(cv2.imread(str(sequence_folder / "images/000002.jpg")), (180, 180))
-    plain = np.pad(picture[..., ::-1], ((30, 30), (70, 70), (0, 0)))
+    picture = cv2.resize(cv2.imread(str(sequence_folder / "images/000002.jpg")), (150, 150))
+    plain = np.pad(picture[..., ::-1], ((45, 45), (85, 85), (0, 0)))
     zoomed = cv2.warpAffine(plain, cv2.getRotationMatrix2D((159.5, 119.5), 0, 1.3), (320, 240))
-    statuses = [
-        rig.exchange(image_message(Header(), rgb)) for rgb in (plain, zoomed, zoomed, plain)
-    ]
+    frames = (plain, plain, zoomed, zoomed, plain)
+    _, *statuses = (rig.exchange(image_message(Header(), rgb)) for rgb in frames)
     assert ["zoomed" in each.status[0].message for each in statuses] == [False, True, True, False]
     assert np.isnan(depth_pixels(rig.reply("depth", statuses[2].header))).all()
 

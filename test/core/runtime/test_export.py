@@ -40,7 +40,7 @@ def test_an_export_gives_the_depth_of_its_weights(
     onnx.checker.check_model(out, full_check=True)
     graph = onnx.load(out).graph
     types = [each.type.tensor_type.elem_type for each in (graph.input[0], *graph.output)]
-    assert types == [onnx.TensorProto.UINT8, onnx.TensorProto.FLOAT]
+    assert types == [onnx.TensorProto.UINT8] + [onnx.TensorProto.FLOAT] * len(exact.card.outputs)
     assert not {"IsNaN", "BatchNormalization"} & {node.op_type for node in graph.node}
     stored = sum(len(each.raw_data) for each in graph.initializer) / weights.stat().st_size
     assert stored == pytest.approx({"fp32": 1, "fp16": 0.5, "int8": 0.3}[precision], abs=0.1)
