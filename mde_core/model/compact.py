@@ -82,7 +82,7 @@ class CompactNet(DepthNetwork):
     def decode(self, features: list[Tensor], rays: Tensor) -> tuple[Tensor, ...]:
         *skips, summary = features
         maps = skips.pop() + self.broadcast(summary)[:, :, None, None]
-        scale = self.scale_head(summary).float() + math.log(TYPICAL_RANGE)
+        scale = self.scale_head(summary).float()
         for level, merge in enumerate(self.decoder):
             maps = merge(maps, skips.pop(), summary)
             if level == 0 and self.context:
@@ -90,7 +90,8 @@ class CompactNet(DepthNetwork):
                 maps, change = self.context(maps, torch.cat([cells, _off_axis_squared(cells)], 1))
                 scale = scale + change.float()
         shape = functional.pixel_shuffle(self.shape_head(maps).float(), 2)
-        log_range = shape + scale[:, :, None, None]
+        # Added straight after the head, OpenVINO 2026.5 would put this in place of an fp16 bias.
+        log_range = shape + (scale[:, :, None, None] + math.log(TYPICAL_RANGE))
         log_range = functional.interpolate(log_range, scale_factor=2.0, mode="bilinear")
         # Brightness follows the range along the ray, so that is learnt, and z derived from it.
         depth = (log_range.exp() * _off_axis_squared(rays).sqrt().cos().clamp(min=0.05))[:, 0]

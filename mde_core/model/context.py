@@ -31,35 +31,17 @@ class ContextBlock(nn.Module):
         return tokens + self.fc2(functional.relu(self.fc1(self.norm2(tokens))))
 
 
-class Damped(nn.Linear):
-    """To one number, scaled down so that a step of the optimiser does not throw it about."""
-
-    GAIN = 0.2
-
-    def __init__(self, width: int) -> None:
-        super().__init__(width, 1)
-        silent(self)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.GAIN * super().forward(features)
-
-    def folded(self) -> nn.Linear:
-        plain = nn.Linear(self.in_features, 1).requires_grad_(False)
-        plain.load_state_dict({name: self.GAIN * each for name, each in self.state_dict().items()})
-        return plain.to(self.weight.device)
-
-
 class Context(nn.Module):
     def __init__(self, width: int, blocks: int) -> None:
         super().__init__()
         self.place = silent(nn.Linear(4, width))
         self.blocks = nn.Sequential(*(ContextBlock(width) for _ in range(blocks)))
-        self.scale_head: nn.Module = Damped(width)
+        self.scale_head = silent(nn.Linear(width, 1))
 
     def forward(self, maps: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
         """The new maps, and a change of log scale. `places` has four numbers for each cell."""
         tokens = self.blocks(_tokens(maps) + self.place(4 * _tokens(places)))
-        return tokens.transpose(1, 2).reshape(maps.shape), self.scale_head(tokens.mean(dim=1))
+        return tokens.transpose(1, 2).reshape(maps.shape), 0.2 * self.scale_head(tokens.mean(dim=1))
 
 
 def _tokens(maps: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from mde_core.model.context import Context, Damped
 from mde_core.model.vit import Block, Encoder
 from mde_core.runtime.attention import Attention
 
@@ -19,9 +18,6 @@ def folded(network: nn.Module) -> nn.Module:
     for parent in list(network.modules()):
         if isinstance(parent, nn.Sequential) and isinstance(parent[-1], nn.BatchNorm2d):
             parent[0], parent[1] = fuse_conv_bn_eval(*parent), nn.Identity()
-        # With fp16 weights, OpenVINO 2026.5 folds this factor wrongly.
-        if isinstance(parent, Context) and isinstance(parent.scale_head, Damped):
-            parent.scale_head = parent.scale_head.folded()
         if isinstance(encoder := getattr(parent, "encoder", None), Encoder):
             parent.encoder = FoldedEncoder(encoder)
     return network.eval()

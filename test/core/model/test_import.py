@@ -139,7 +139,7 @@ def assert_matches(ours, theirs, size):
     with torch.inference_mode():
         expected = theirs(normalised(image)).predicted_depth
         assert expected.std() > 0.1
-        torch.testing.assert_close(ours(image, None), expected, atol=1e-4, rtol=0)
+        torch.testing.assert_close(ours(image, None)[0], expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("size", [28, 154, 518])
