@@ -2,12 +2,12 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>mde_ros</name>
-  <version>0.4.0</version>
+  <version>0.5.0</version>
   <description>Metric depth from a bronchoscope's single camera. Research software, not a medical device.</description>
   <maintainer email="maintainers@example.org">The mde_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- OpenVINO, msgspec and the bag libraries come from pip: see docs/node.md. -->
+  <!-- The rest comes from pip: see requirements.txt and docs/install.md. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
@@ -22,6 +22,8 @@
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
+  <exec_depend>ros2run</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
 

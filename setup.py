@@ -1,12 +1,24 @@
 """One tree for pip and for colcon (ament_python)."""
 
 from glob import glob
+from pathlib import Path
 
 from setuptools import find_packages, setup
 
 PACKAGE = "mde_ros"
 SHARE = f"share/{PACKAGE}"
 
+# package.xml names these for apt.
+FROM_ROSDEP = [
+    "Jinja2>=3.0",
+    "numpy>=1.21",
+    "opencv-python-headless>=4.5.4",
+    "PyYAML>=5.4",
+    "tqdm>=4.57",
+]
+# With --symlink-install, colcon runs this file through a link.
+REQUIREMENTS = Path(__file__).resolve().with_name("requirements.txt").read_text()
+FROM_PIP = [line for line in REQUIREMENTS.splitlines() if not line.startswith("#")]
 ROS = [
     "ros-rclpy[fastrtps]==7.1.6",
     "ros-diagnostic-msgs==5.3.6",
@@ -57,7 +69,7 @@ DEV = [
 
 setup(
     name=PACKAGE,
-    version="0.4.0",
+    version="0.5.0",
     description="Metric depth from a bronchoscope's single camera, on ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -65,27 +77,12 @@ setup(
     package_data={"mde_core": ["py.typed", "bundled/*", "evaluation/report/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
-        (SHARE, ["package.xml"]),
+        (SHARE, ["package.xml", "requirements.txt"]),
         (f"{SHARE}/launch", glob("launch/*.py")),
         (f"{SHARE}/config", glob("config/*")),
         (f"{SHARE}/training", glob("training/*.yaml")),
     ],
-    install_requires=[
-        "apsw>=3.44",
-        "Jinja2>=3.0",
-        "lz4>=3.1",
-        "mcap>=1.6",
-        "msgspec>=0.18",
-        "numpy>=1.21",
-        "opencv-python-headless>=4.5.4",
-        "openvino>=2025.1",
-        # The first release that honours the opt-out.
-        "openvino-telemetry>=2026.5.1",
-        "PyYAML>=5.4",
-        "rosbags>=0.11.9,<0.12",
-        "tqdm>=4.57",
-        "zstandard>=0.17",
-    ],
+    install_requires=[*FROM_ROSDEP, *FROM_PIP],
     # colcon runs pytest for a package that has a `test` extra naming it.
     extras_require={
         "ros": ROS,

@@ -1,5 +1,6 @@
 """Follows a stream of frames, and rebuilds the view only when the scope's geometry changes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -79,3 +80,9 @@ class ViewFinder:
             )
         left, top, across, down = bounding_box(picture)
         return fov.camera(width, height, (left + (across - 1) / 2, top + (down - 1) / 2), across)
+
+
+def picture_finder(framing: Framing | None = None) -> Callable[[Array], Array]:
+    """For each frame of a stream, the pixels inside the scope's border."""
+    find_view = ViewFinder(32, framing, "square_crop")
+    return lambda rgb: find_view(rgb, None)[0].picture

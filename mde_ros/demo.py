@@ -12,7 +12,6 @@ from sensor_msgs.msg import Image, PointCloud2
 
 from mde_core.cli import options
 from mde_core.cli.main import main as mde
-from mde_core.cli.reporting import report_errors
 from mde_core.errors import CalibrationError, MdeError
 from mde_core.evaluation.metrics import Scores, mean_scores, score_frame
 from mde_core.io.images import write_image
@@ -22,6 +21,7 @@ from mde_core.io.source import Reading
 from mde_core.outputs.cloud import POINT
 from mde_core.outputs.cloud_picture import draw_overview
 from mde_core.outputs.topics import TRUTH
+from mde_core.program import report_errors
 from mde_ros.messages import depth_pixels
 from mde_ros.trial import Listener, run_trial, stamp_of
 
@@ -97,7 +97,6 @@ def _save_picture(shown: dict[str, Any], path: Path) -> None:
     picture = draw_overview(
         decode_image(shown["image_raw"]), decode_image(shown["depth/preview"]), cloud
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_image(path, picture)
 
 

@@ -18,13 +18,14 @@ from std_msgs.msg import Header
 
 from mde_core.camera import Camera
 from mde_core.cli import options, play
-from mde_core.cli.reporting import report_errors, report_problems
+from mde_core.cli.reporting import report_problems
 from mde_core.content.framing import Framing
 from mde_core.io import fields, source
 from mde_core.io.inputs import open_input
 from mde_core.io.source import InputFrame
 from mde_core.io.video import DEFAULT_FRAME_RATE
 from mde_core.outputs.topics import TRUTH
+from mde_core.program import report_errors
 from mde_core.view_finder import ViewFinder
 from mde_ros.messages import to_message
 from mde_ros.process import executor_for, ros_process

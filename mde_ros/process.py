@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -13,25 +12,16 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from mde_core.memory import reuse_freed_memory
+from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES
 from mde_ros.signals import stop_event
-
-
-def config_file(name: str) -> Path:
-    """A file of `config/`, in a checkout or in a pip or colcon install."""
-    package = Path(__file__).resolve().parent
-    folders = [package.parent / "config", *(up / "share/mde_ros/config" for up in package.parents)]
-    return next((folder for folder in folders if (folder / name).is_file()), folders[0]) / name
 
 
 def prepare_process() -> None:
     """Call this before `rclpy.init`."""
     # The PyPI wheels have no setup script to set this.
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
-    if not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"} & set(os.environ):
-        profile = str(config_file("fastdds_large_frames.xml"))
-        # Fast DDS 3 renamed the variable.
-        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = profile
-        os.environ["FASTDDS_DEFAULT_PROFILES_FILE"] = profile
+    if os.environ.keys().isdisjoint(DDS_PROFILE_VARIABLES):
+        os.environ.update(dict.fromkeys(DDS_PROFILE_VARIABLES, str(DDS_PROFILE)))
     reuse_freed_memory()
 
 

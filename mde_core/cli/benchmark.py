@@ -12,14 +12,16 @@ import numpy as np
 from mde_core.arrays import Array
 from mde_core.camera import Calibration, FieldOfView
 from mde_core.cli import options
-from mde_core.cli.handover import HOW_TO_GET_ROS, hand_over, has_ros
+from mde_core.cli.handover import hand_over, has_ros
 from mde_core.estimator import DepthEstimator
+from mde_core.extras import how_to_get_ros
 from mde_core.model.card import ModelCard
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.view import around_square
 
+EXAMPLE = "mde benchmark --model scope.engine --size 1280x720"
 DEGREES = 110.0
 FEWEST_RUNS = 10
 
@@ -33,17 +35,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.frame_size,
         default=(1920, 1080),
         metavar="WxH",
-        help="default: 1920x1080",
+        help="of the frames (default: 1920x1080)",
     )
     add(
-        "--border", choices=("none", "round"), default="none", help="default: none, the slower case"
+        "--border",
+        choices=("none", "round"),
+        default="none",
+        help="around the picture (default: none)",
     )
-    add("--rate", type=options.between(1.0, 1000.0), default=30.0, metavar="HZ", help="default: 30")
+    add(
+        "--rate",
+        type=options.between(1.0, 1000.0),
+        default=30.0,
+        metavar="HZ",
+        help="of the camera (default: 30)",
+    )
     add(
         "--seconds",
         type=options.between(1.0, 3600.0),
         default=10.0,
-        help="for the node; default: 10",
+        help="how long the node runs (default: 10)",
     )
     add("--no-node", action="store_true", help="measure the Python API only")
 
@@ -79,7 +90,7 @@ def run(args: argparse.Namespace) -> None:
         return
     if has_ros():
         hand_over("mde_ros.benchmark", args.words)
-    print(f"Node: not measured. To measure it, {HOW_TO_GET_ROS}")
+    print(f"Node: not measured. To measure it, {how_to_get_ros()}")
 
 
 def _error(backend: Backend) -> str:

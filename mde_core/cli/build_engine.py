@@ -12,6 +12,8 @@ from mde_core.runtime.backend import model_file
 from mde_core.runtime.gpu.library import load_tensorrt
 from mde_core.runtime.progress import Throttled
 
+EXAMPLE = "mde build-engine scope.onnx --out scope.engine"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

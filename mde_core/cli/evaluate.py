@@ -23,6 +23,7 @@ from mde_core.evaluation.thresholds import Threshold
 from mde_core.io.files import atomic_path
 from mde_core.io.inputs import open_inputs
 
+EXAMPLE = "mde evaluate bags/ --model bundled --model scope.onnx --out report"
 FILES = ("metrics.json", "frames.csv", "report.html")
 BUNDLED = Path("bundled")
 BRIEF_SCORES = {"d1": ".3f", "absrel": ".3f", "rmse_mm": ".2f", "answered": ".1%"}
@@ -86,7 +87,6 @@ def run(args: argparse.Namespace) -> None:
     for source in sources:
         report_input(source)
 
-    args.out.mkdir(parents=True, exist_ok=True)
     with stopping_cleanly(), ExitStack() as stack:
         metrics, table, page = (stack.enter_context(atomic_path(path)) for path in paths)
         with table.open("w", newline="", encoding="utf-8") as file:

@@ -4,12 +4,14 @@ import argparse
 from pathlib import Path
 
 from mde_core.cli import options
+from mde_core.cli.reporting import loading_torch
 from mde_core.errors import ModelError
-from mde_core.extras import needs_extra
 from mde_core.model.card import Precision
 from mde_core.runtime.backend import model_file
 from mde_core.runtime.progress import Throttled
 from mde_core.runtime.reference import Reference
+
+EXAMPLE = "mde export runs/proposed/best.safetensors --out scope.onnx"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +31,6 @@ def export(
 ) -> tuple[str, Reference]:
     if (model := model_file(model)).suffix.lower() != ".safetensors":
         raise ModelError(f"an export starts from a .safetensors model, not from {model.name}")
-    with needs_extra("train"):
+    with loading_torch():
         from mde_core.runtime.export import export_onnx
     return export_onnx(model, out, precision, frames, Throttled())

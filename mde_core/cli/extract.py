@@ -12,6 +12,8 @@ from mde_core.io.files import require_empty
 from mde_core.io.inputs import open_input
 from mde_core.io.sequence import CAMERA, IMAGES
 
+EXAMPLE = "mde extract case1.mp4 case2.mp4 --camera camera.yaml --out data/real"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

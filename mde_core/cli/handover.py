@@ -6,16 +6,19 @@ from importlib.util import find_spec
 from typing import NoReturn
 
 from mde_core.errors import MdeError
-
-HOW_TO_GET_ROS = "source ROS 2, or in the mde_ros folder run: pip install '.[ros]'"
+from mde_core.extras import how_to_get_ros
 
 
 def has_ros() -> bool:
     return find_spec("rclpy") is not None
 
 
-def hand_over(module: str, words: list[str]) -> NoReturn:
+def require_ros() -> None:
     if not has_ros():
-        raise MdeError(f"rclpy is not installed; {HOW_TO_GET_ROS}")
+        raise MdeError(f"rclpy is not installed; {how_to_get_ros()}")
+
+
+def hand_over(module: str, words: list[str]) -> NoReturn:
+    require_ros()
     sys.stdout.flush()
     os.execv(sys.executable, [sys.executable, "-m", module, *words])

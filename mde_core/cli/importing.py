@@ -4,10 +4,12 @@ import argparse
 import re
 
 from mde_core.cli import options
+from mde_core.cli.reporting import loading_torch
 from mde_core.errors import InputError
-from mde_core.extras import needs_extra
 from mde_core.model.card import PATCH
 from mde_core.units import MM
+
+EXAMPLE = "mde import facebook/dinov2-small --out weights/start_vits.safetensors"
 
 
 def length_with_unit(text: str) -> float:
@@ -39,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     options.check_output_file(args, ".safetensors")
     if args.size % PATCH:
         raise InputError(f"--size must be a multiple of {PATCH}, not {args.size}")
-    with needs_extra("train"):
+    with loading_torch():
         from mde_core.model.checkpoints import read_checkpoint
         from mde_core.model.importing import import_checkpoint
 

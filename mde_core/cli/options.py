@@ -44,13 +44,15 @@ def add_input(parser: argparse.ArgumentParser) -> None:
 
 
 def add_output_file(parser: argparse.ArgumentParser, suffix: str) -> None:
-    parser.add_argument("--out", type=Path, required=True, metavar=f"M{suffix}")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar=f"FILE{suffix}", help="the file to write"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace an existing file")
 
 
-def check_output_file(args: argparse.Namespace, suffix: str) -> None:
-    if args.out.suffix.lower() != suffix:
-        raise InputError(f"--out must name a file that ends in {suffix}, not {args.out}")
+def check_output_file(args: argparse.Namespace, *suffixes: str) -> None:
+    if args.out.suffix.lower() not in suffixes:
+        raise InputError(f"--out must name a file that ends in {suffixes[0]}, not {args.out}")
     if args.out.exists() and not args.overwrite:
         raise InputError(f"{args.out} exists; add --overwrite or choose another --out")
 
@@ -123,12 +125,16 @@ def reading(args: argparse.Namespace) -> Reading:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, metavar="M", help="default: the bundled model")
+    parser.add_argument(
+        "--model", type=Path, metavar="M", help=".onnx, .safetensors or .engine (default: bundled)"
+    )
     add_backend(parser)
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=BACKENDS, default="auto")
+    parser.add_argument(
+        "--backend", choices=BACKENDS, default="auto", help="default: the fastest that is installed"
+    )
 
 
 def add_precision(parser: argparse.ArgumentParser, explanation: str) -> None:
@@ -151,7 +157,11 @@ def add_transport(parser: argparse.ArgumentParser) -> None:
 
 
 def add_framing(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--crop", default="auto", help="auto (default), none, or x,y,width,height")
+    parser.add_argument(
+        "--crop",
+        default="auto",
+        help="auto (default) finds the scope's border, none does not, x,y,width,height looks there",
+    )
     parser.add_argument("--mask-file", type=Path, metavar="PNG", help="black on pixels to ignore")
 
 

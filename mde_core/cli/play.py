@@ -6,6 +6,8 @@ from mde_core.cli import options
 from mde_core.cli.handover import hand_over
 from mde_core.io.source import DEFAULT_FRAME_ID
 
+EXAMPLE = "mde play video.mp4 --camera camera.yaml --loop"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_input(parser)

@@ -30,6 +30,7 @@ from mde_core.outputs.savers import (
 from mde_core.outputs.topics import TYPES
 from mde_core.playback import Answer, Playback
 
+EXAMPLE = "mde predict video.mp4 --camera camera.yaml --out results --preview"
 RESULTS = ("depth/*.npy", "uncertainty/*.npy", "preview/*.jpg", PREVIEW_VIDEO, SCALES_FILE)
 
 
@@ -139,7 +140,6 @@ def _holds_our_bag(out: Path) -> bool:
 
 
 def _save_record(out: Path, bag: bool, estimator: DepthEstimator, first: Answer) -> None:
-    out.mkdir(parents=True, exist_ok=True)
     record = {
         "model": estimator.card,
         "backend": estimator.backend.name,

@@ -11,6 +11,7 @@ from mde_core.extras import needs_extra
 from mde_core.io.inputs import open_input
 from mde_core.io.poses import read_poses
 
+EXAMPLE = "mde render airway.nii.gz --like data/real --scatter --frames 2500 --out data/renders/a"
 DEFAULT_SIZE, DEFAULT_FOV, DEFAULT_FRAMES = (256, 256), 110.0, 200
 LIKE_SIZE = 518
 
@@ -37,7 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"default: the camera's, {LIKE_SIZE} with --like, or else {DEFAULT_SIZE[0]}",
     )
     add("--border", choices=("round", "octagon", "none"), help="default: round; none with --camera")
-    add("--frames", type=options.between(1, 1_000_000), help=f"default: {DEFAULT_FRAMES}")
+    add(
+        "--frames",
+        type=options.between(1, 1_000_000),
+        help=f"how many views (default: {DEFAULT_FRAMES})",
+    )
     add(
         "--scatter",
         action="store_true",
@@ -50,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="camera poses in the anatomy's LPS frame, in metres",
     )
     add("--overlay", type=Path, metavar="INPUT", help="real frames to draw the geometry over")
-    add("--seed", type=options.between(0, 2**32), default=0)
+    add("--seed", type=options.between(0, 2**32), default=0, help="another gives other views")
     options.add_topics(parser)
 
 

@@ -1,28 +1,13 @@
-"""Turns the product's errors into one line and an exit status."""
+"""What commands say while they run, and how they stop."""
 
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mde_core.errors import MdeError
+from mde_core.extras import needs_extra
 from mde_core.io.source import Input
 from mde_core.io.text import printable
-
-
-def report_errors(program: str, job: Callable[[], object]) -> int:
-    """Run a program's job, and return its exit status."""
-    try:
-        job()
-    except (MdeError, OSError) as error:
-        print(f"{program}: {error}", file=sys.stderr)
-        return error.exit_status if isinstance(error, MdeError) else 1
-    except MemoryError:
-        print(f"{program}: out of memory; use a smaller input, size or batch", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
 
 
 def report_input(source: Input) -> None:
@@ -43,3 +28,11 @@ def stopping_cleanly() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def loading_torch() -> Iterator[None]:
+    """Around imports of the train extra, which take seconds."""
+    print("loading torch", file=sys.stderr)
+    with needs_extra("train"):
+        yield

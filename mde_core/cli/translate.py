@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 from mde_core.cli import options
-from mde_core.extras import needs_extra
+from mde_core.cli.reporting import loading_torch
 from mde_core.model.card import TranslatorCard
 
+EXAMPLE = "mde translate train data/renders data/real --out runs/cut"
 DEFAULT = "default: %(default)s"
 
 
@@ -16,12 +17,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("renders", type=Path, metavar="RENDERS", help="sequence folders at or below it")
     add("real", type=Path, metavar="REAL", help="the frames from mde extract")
     add("--out", type=Path, required=True, metavar="DIR", help="gets translator.safetensors")
-    add("--steps", type=options.between(1, 10**8), default=50_000, help=DEFAULT)
+    add("--steps", type=options.between(1, 10**8), default=50_000, help=f"one pair each; {DEFAULT}")
     add("--size", type=options.between(32, 2048), default=518, help=f"in px; {DEFAULT}")
     add("--width", type=options.between(4, 256), default=64, help=f"first channels; {DEFAULT}")
     add("--blocks", type=options.between(1, 32), default=9, help=f"residual blocks; {DEFAULT}")
-    add("--checkpoint-every", type=options.between(1, 10**8), default=1000, help=DEFAULT)
-    add("--seed", type=options.between(0, 2**32), default=0)
+    add(
+        "--checkpoint-every",
+        type=options.between(1, 10**8),
+        default=1000,
+        help=f"in steps; {DEFAULT}",
+    )
+    add("--seed", type=options.between(0, 2**32), default=0, help=DEFAULT)
     add = actions.add_parser("apply", help="translate renders, and copy their labels").add_argument
     add("translator", type=Path, metavar="TRANSLATOR", help="a translator.safetensors")
     add("renders", type=Path, metavar="RENDERS", help="sequence folders at or below it")
@@ -29,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with needs_extra("train"):
+    with loading_torch():
         from mde_core.train.cut.apply import translate_folders
         from mde_core.train.cut.trainer import CutRecipe, train_translator
     if args.action == "apply":

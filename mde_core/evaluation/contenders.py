@@ -15,7 +15,7 @@ from mde_core.estimator import DepthEstimator
 from mde_core.frame import Scale
 from mde_core.io.source import Input, InputFrame
 from mde_core.playback import Playback
-from mde_core.view_finder import ViewFinder
+from mde_core.view_finder import picture_finder
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,13 @@ class Recorded:
         self._framing = framing
 
     def start(self, source: Input) -> Callable[[InputFrame], Attempt]:
-        find_view = ViewFinder(32, self._framing, "square_crop")
+        find_picture = picture_finder(self._framing)
 
         def attempt(item: InputFrame) -> Attempt:
             if item.recorded is None:
                 return Attempt("skipped", rejection="no depth was recorded for the frame")
             depth = on_grid(item.recorded, item.rgb.shape, f"{source.path}: depth and image")
-            picture = find_view(item.rgb, None)[0].picture
+            picture = find_picture(item.rgb)
             if np.isnan(depth).all():
                 return Attempt("refused", depth, picture, rejection="the recorded depth is empty")
             # Only a bag that was recorded live tells how long the node took.

@@ -54,7 +54,6 @@ def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -
     view, (x, y, width, height) = views[usual, box], box
     inside = np.s_[y : y + height, x : x + width]
     with atomic_folder(out) as folder:
-        (folder / sequence.IMAGES).mkdir()
         if view.calibrated:
             view.source.cropped(*box).to_yaml(folder / sequence.CAMERA)
         for frame, verdict in zip(tqdm(source, "write", len(verdicts)), verdicts, strict=True):

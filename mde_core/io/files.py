@@ -26,6 +26,7 @@ def visible_files(folder: Path) -> list[Path]:
 def atomic_path(path: Path) -> Iterator[Path]:
     """A temporary name to write to, which becomes `path` only if the block succeeds."""
     partial = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
         partial.replace(path)
@@ -36,11 +37,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """As `atomic_path`, for a new folder: half a data set must not pass for a whole one."""
-    # Inside it, since the folder itself may be a mount point, which cannot be replaced.
-    partial = path / STAGING
     require_empty(path)
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
+    partial = _staging(path)
     try:
         yield partial
         for child in list(partial.iterdir()):
@@ -55,9 +53,7 @@ def replacing(folder: Path, earlier: list[Path]) -> Iterator[Path]:
     if not earlier:
         yield folder
         return
-    partial = folder / STAGING
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
+    partial = _staging(folder)
     try:
         yield partial
     except BaseException:
@@ -78,6 +74,13 @@ def replacing(folder: Path, earlier: list[Path]) -> Iterator[Path]:
     except KeyboardInterrupt:
         swap()  # Half of each run would pass for one.
         raise
+
+
+def _staging(folder: Path) -> Path:
+    # Inside it, since the folder itself may be a mount point, which cannot be replaced.
+    shutil.rmtree(folder / STAGING, ignore_errors=True)
+    (folder / STAGING).mkdir(parents=True)
+    return folder / STAGING
 
 
 def require_empty(folder: Path) -> None:

@@ -44,7 +44,6 @@ def import_checkpoint(
         max_depth=max_depth,
         provenance=Provenance(f"the data of {checkpoint.name}, imported as {kind}", False, 0),
     )
-    out.parent.mkdir(parents=True, exist_ok=True)
     save_tensors(out, tensors, {CARD_KEY: card.to_json()})
     return card
 

@@ -37,7 +37,6 @@ class ArraySaver:
         # Depth comes last, so that a frame that has it is whole.
         for folder, values in (("uncertainty", frame.uncertainty), ("depth", frame.depth)):
             if values is not None:
-                (self._out / folder).mkdir(exist_ok=True)
                 with atomic_path(self._out / folder / f"{item.name}.npy") as partial:
                     np.save(partial, values)
 
@@ -60,7 +59,6 @@ class PreviewSaver:
         if self._video:
             self._video.write(picture)
         else:
-            self._folder.mkdir(exist_ok=True)
             write_image(self._folder / f"{item.name}.jpg", picture)
 
     def close(self) -> None:

@@ -95,6 +95,5 @@ def _save(out: Path, graph: onnx.ModelProto, card: ModelCard, reference: Referen
     if card.precision != "fp32":  # An fp32 model is its own reference.
         notes[REFERENCE_KEY] = base64.b64encode(reference.to_bytes()).decode()
     onnx.helper.set_model_props(graph, notes)
-    out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(out) as partial:
         partial.write_bytes(graph.SerializeToString())

@@ -68,7 +68,6 @@ def render_dataset(simulation: Simulation, folder: Path) -> None:
             _load(simulation.anatomy)
         _fixed_scope(simulation)
         require_empty(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         with atomic_path(record) as unfinished:
             unfinished.write_bytes(msgspec.json.encode(simulation))
     elif _recorded(record) != simulation:

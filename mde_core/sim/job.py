@@ -93,7 +93,6 @@ def _airway(job: RenderJob, rng: np.random.Generator) -> Airway:
 def _saving_overlays(
     views: Iterable[LabelledView], real: Input, folder: Path
 ) -> Iterator[LabelledView]:
-    folder.mkdir(parents=True)
     for view, frame in zip(views, real, strict=True):
         if frame.rgb.shape != view.rgb.shape:
             raise InputError(f"{real.path}: frame {frame.name} differs in size from the first")

@@ -38,7 +38,6 @@ class Run:
             return
         if not record.exists():
             require_empty(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         with atomic_path(record) as partial:
             partial.write_bytes(msgspec.yaml.encode(recipe))
 

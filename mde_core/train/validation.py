@@ -34,7 +34,6 @@ def validate(
         text += f"; val_real {held_out}"
     shown = {"validation": data.validation, "unlabelled": data.real}
     sheets = {name: _sheet(network, card, each) for name, each in shown.items() if len(each)}
-    (folder / "samples").mkdir(exist_ok=True)
     for name, sheet in sheets.items():
         write_image(folder / "samples" / f"{name}.jpg", sheet)
     # Logs get shared, so they show the depth without the frames.

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mde_core.cli.reporting import report_errors
 from mde_core.errors import ModelError
 from mde_core.io.files import atomic_path
+from mde_core.program import report_errors
 from mde_core.runtime.gpu.library import load_tensorrt
 
 # TensorRT logs to stdout, and its words belong with the errors.

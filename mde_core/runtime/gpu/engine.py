@@ -37,7 +37,6 @@ class Engine:
                 )
 
     def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
             archive.writestr(CARD, self.card.to_json())
             archive.writestr(BUILD, msgspec.json.encode(self.build))

@@ -16,7 +16,7 @@ from mde_core.io.files import atomic_folder
 from mde_core.io.images import write_image
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import load_translator
-from mde_core.view_finder import ViewFinder
+from mde_core.view_finder import picture_finder
 from mde_core.warp import bounding_box
 
 
@@ -31,10 +31,10 @@ def translate_folders(translator: Path, root: Path, out: Path) -> int:
         for folder, clip in zip(sequence.find_sequences(root), clips, strict=True):
             target = unfinished / folder.relative_to(root)
             _copy_labels(folder, target)
-            find_view = ViewFinder(32, kind="square_crop")
+            find_picture = picture_finder()
             for index, path in enumerate(clip.images):
                 rgb = clip.read(index)[0]
-                translated = translate_frame(generator, rgb, find_view(rgb, None)[0].picture)
+                translated = translate_frame(generator, rgb, find_picture(rgb))
                 write_image(target / sequence.IMAGES / f"{path.stem}.jpg", translated)
                 bar.update()
     return total

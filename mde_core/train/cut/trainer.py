@@ -54,7 +54,6 @@ def train_translator(recipe: CutRecipe, folder: Path) -> Path | None:
 
         def review(step: int) -> Review:
             sheet, path = _sheet(generator, renders, real), folder / "samples" / f"{step:06d}.jpg"
-            path.parent.mkdir(exist_ok=True)
             write_image(path, sheet)
             return Review({}, {}, f"see {path}")
 

@@ -1,0 +1,1 @@
+"""A camera's calibration, from a video of a board."""

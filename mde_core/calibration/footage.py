@@ -1,0 +1,80 @@
+"""Chooses the views of a board that are worth fitting to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from mde_core.arrays import Array, length
+from mde_core.calibration.boards import BoardFinder, Sighting
+from mde_core.content.framing import Framing
+from mde_core.errors import InputError
+from mde_core.io.source import Input
+from mde_core.view_finder import picture_finder
+
+MOST_SEARCHED, MOST_VIEWS = 100, 36
+ALIKE = 0.02  # Of the frame's height. Closer views would repeat one error, and add no evidence.
+
+
+@dataclass(frozen=True)
+class Footage:
+    views: list[Sighting]
+    picture: Array  # The frame's pixels that lie inside the scope's border.
+    searched: int
+    found: int
+
+
+def watch(source: Input, framing: Framing) -> Footage:
+    find_board, sightings, brightest = BoardFinder(), [], None
+    for name, grey in _sharpest(source, framing):
+        if brightest is not None and brightest.shape != grey.shape:
+            raise InputError(f"{source.path}: frame {name} differs in size from the first")
+        brightest = grey if brightest is None else cv2.max(brightest, grey)
+        sightings.append(find_board(grey))
+    assert brightest is not None
+    # Black squares would pass for the border in any one frame, but not in all of them.
+    picture = picture_finder(framing)(cv2.cvtColor(brightest, cv2.COLOR_GRAY2RGB))
+    found = [each for each in sightings if each]
+    return Footage(_varied(found, ALIKE * len(picture)), picture, len(sightings), len(found))
+
+
+def _sharpest(source: Input, framing: Framing) -> Iterator[tuple[str, Array]]:
+    """One frame from each stretch of the video, black outside the part to look at."""
+    stretch = max(1, -(-source.count // MOST_SEARCHED))
+    frames = enumerate(tqdm(source, "find the board", source.count or None, unit="frame"))
+    for _, group in groupby(frames, lambda pair: pair[0] // stretch):
+        frame = max((frame for _, frame in group), key=lambda each: _sharpness(each.rgb))
+        grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
+        x, y, width, height = framing.window(*grey.shape[::-1])
+        shown = np.zeros_like(grey)
+        shown[y : y + height, x : x + width] = grey[y : y + height, x : x + width]
+        yield frame.name, shown if framing.usable is None else shown * framing.usable
+
+
+def _sharpness(rgb: Array) -> float:
+    """Steps between neighbouring pixels, on a lattice that keeps this cheap at any size."""
+    green, step = rgb[..., 1], max(2, len(rgb) // 128)
+    here = green[:-1:step, :-1:step].astype(np.float32)
+    return float(
+        np.square(here - green[1::step, :-1:step]).sum()
+        + np.square(here - green[:-1:step, 1::step]).sum()
+    )
+
+
+def _varied(sightings: list[Sighting], least_gap: float) -> list[Sighting]:
+    """Again and again, the one whose outline is farthest from all those taken."""
+    if not sightings:
+        return []
+    ways = np.array([(1, 0), (1, 1), (0, 1), (-1, 1)]) / np.sqrt([[1], [2], [1], [2]])
+    outlines = np.array(
+        [np.quantile(each.pixels @ ways.T, (0, 1), 0).ravel() for each in sightings]
+    )
+    taken: list[int] = []
+    gaps = np.full(len(sightings), np.inf)
+    while len(taken) < MOST_VIEWS and gaps.max() > least_gap:
+        taken.append(int(gaps.argmax()))
+        gaps = np.minimum(gaps, length(outlines - outlines[taken[-1]]))
+    return [sightings[index] for index in sorted(taken)]

@@ -1,0 +1,45 @@
+"""Make a ROS calibration file from a video of a checkerboard or a ChArUco board."""
+
+import argparse
+from typing import get_args
+
+from mde_core.calibration.fit import Family
+from mde_core.calibration.footage import watch
+from mde_core.calibration.solve import calibrate
+from mde_core.cli import options
+from mde_core.cli.reporting import report_input, report_problems
+from mde_core.content.framing import Framing
+from mde_core.io.files import atomic_path
+from mde_core.io.inputs import open_input
+from mde_core.io.source import Reading
+from mde_core.view import ModelView
+
+EXAMPLE = "mde calibrate board.mp4 --out camera.yaml"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_input(parser)
+    options.add_output_file(parser, ".yaml")
+    parser.add_argument(
+        "--lens", type=str.lower, choices=get_args(Family), help="default: whichever fits better"
+    )
+    options.add_framing(parser)
+    parser.add_argument("--image-topic", metavar="TOPIC", help="in a bag with several cameras")
+
+
+def run(args: argparse.Namespace) -> None:
+    options.check_output_file(args, ".yaml", ".yml")
+    # Any lens that is given keeps the input's own calibration, which may be broken, unread.
+    source = open_input(args.input, Reading(fov_deg=90, image_topic=args.image_topic))
+    report_input(source)
+    footage = watch(source, Framing.parse(args.crop, args.mask_file))
+    report_problems(source)
+    result = calibrate(footage, args.lens)
+    with atomic_path(args.out) as partial:
+        result.camera.to_yaml(partial)
+    camera, degrees = result.camera, ModelView(result.camera, footage.picture, 32).degrees
+    print(
+        f"wrote {args.out}: {camera.lens.model} at {camera.width}x{camera.height}, "
+        f"{degrees:.0f} degrees across the picture\n"
+        f"{result.views} views fit to {result.error:.2f} px, and its angles to {result.doubt:.2%}"
+    )

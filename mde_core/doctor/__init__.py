@@ -1,0 +1,1 @@
+"""Examines an installation. It must import with nothing but Python itself."""

@@ -1,0 +1,41 @@
+"""Python, the base install and the extras."""
+
+import platform
+import sys
+from collections.abc import Iterator
+
+from mde_core import __version__
+from mde_core.doctor.finding import Finding
+from mde_core.doctor.probe import answer_of, missing
+from mde_core.errors import MdeError
+from mde_core.extras import how_to_complete_base, how_to_install
+
+BASE = ("numpy", "cv2", "yaml", "tqdm", "jinja2", "msgspec", "mcap", "rosbags", "apsw", "zstandard")
+VERSIONS = "import numpy, cv2; print('NumPy', numpy.__version__, 'and OpenCV', cv2.__version__)"
+# extra: what it is for, and modules that show it
+EXTRAS = {
+    "sim": ("render", ("embreex", "scipy", "SimpleITK", "skimage", "trimesh")),
+    "train": ("train, translate, import, export", ("torch", "accelerate", "onnxruntime")),
+    "localization": ("evaluate --surface", ("small_gicp",)),
+}
+
+
+def examine() -> Iterator[Finding]:
+    python = f"Python {platform.python_version()} ({sys.executable})"
+    yield Finding("ok", "mde_ros", f"{__version__} on {python}")
+    yield _base()
+    for extra, (use, modules) in EXTRAS.items():
+        if absent := missing(*modules):
+            yield Finding("note", f"[{extra}]", f"no {absent[0]}: no {use}", how_to_install(extra))
+        else:
+            yield Finding("ok", f"[{extra}]", use)
+
+
+def _base() -> Finding:
+    if absent := missing(*BASE):
+        return Finding("FAULT", "libraries", f"no {', '.join(absent)}", how_to_complete_base())
+    try:
+        return Finding("ok", "libraries", answer_of("-c", VERSIONS))
+    except MdeError as error:
+        fix = "an OpenCV from apt needs that system's NumPy: pip uninstall numpy"
+        return Finding("FAULT", "libraries", f"OpenCV does not load: {error}", fix)

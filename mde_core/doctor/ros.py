@@ -1,0 +1,63 @@
+"""ROS 2, and the workspace that the node is started from."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from mde_core.doctor import dds
+from mde_core.doctor.finding import Finding
+from mde_core.doctor.probe import answer_of, missing
+from mde_core.errors import MdeError
+from mde_core.extras import how_to_get_ros
+
+INSTALLS = Path("/opt/ros")
+BUILD = "in the workspace, with this Python: python -m colcon build && source install/setup.bash"
+
+
+def examine() -> Iterator[Finding]:
+    distro = os.environ.get("ROS_DISTRO")
+    if missing("rclpy"):
+        yield _no_rclpy(distro)
+        return
+    has_wheels = not missing("ros_wheels_bootstrapper")
+    if distro and has_wheels:
+        fix = "use a shell with no ROS 2 sourced, or an environment without [ros]"
+        yield Finding("FAULT", "ROS 2", f"{distro} is sourced beside the PyPI builds of rclpy", fix)
+        return
+    try:
+        middleware = answer_of("-m", "mde_ros.checkup")
+    except MdeError as error:
+        fix = "use ROS's own Python and NumPy, and run rosdep: see docs/install.md"
+        yield Finding("FAULT", "ROS 2", f"it does not load: {error}", fix)
+        return
+    yield Finding("ok", "ROS 2", f"{distro or 'the PyPI builds'}, with {middleware}")
+    yield _workspace()
+    yield from dds.examine(middleware, distro)
+
+
+def _no_rclpy(distro: str | None) -> Finding:
+    if distro:
+        fix = "make the environment with /usr/bin/python3 -m venv --system-site-packages"
+        return Finding("FAULT", "ROS 2", f"{distro} is sourced, but Python finds no rclpy", fix)
+    scripts = sorted(INSTALLS.glob("*/setup.bash"))
+    fix = f"source {scripts[-1]}" if scripts else how_to_get_ros()
+    return Finding("note", "ROS 2", "no rclpy: no node, and no play", fix)
+
+
+def _workspace() -> Finding:
+    if not shutil.which("ros2"):
+        fix = "start the node with: python -m mde_ros.depth_node"
+        return Finding("note", "ros2 launch", "there is no ros2 command", fix)
+    prefixes = filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep))
+    scripts = (Path(prefix, "lib/mde_ros/depth_node") for prefix in prefixes)
+    if (script := next(filter(Path.is_file, scripts), None)) is None:
+        return Finding("note", "ros2 launch", "no sourced workspace has mde_ros", BUILD)
+    # colcon writes its own interpreter there, whichever environment is active.
+    python = Path(shlex.split(script.read_text().partition("\n")[0].removeprefix("#!"))[0])
+    if python.name.startswith("python") and python.parent != Path(sys.executable).parent:
+        state = f"the node would run on {python}, and not on this Python"
+        return Finding("FAULT", "ros2 launch", state, f"remove build/ and install/; then {BUILD}")
+    return Finding("ok", "ros2 launch", str(script))
