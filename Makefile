@@ -1,10 +1,11 @@
 # make demo [INPUT=video.mp4] [FOV=100 | CAMERA=camera.yaml] [CROP=x,y,width,height]
 # make test
+# make test-installs      needs python3.10 and python3.12
 # make format
 
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -q
+PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -q -rsfE -p xdist.plugin
 
 # A sourced ROS 2 is used as it is. Its messages are compiled against its own NumPy's major version.
 ifneq ($(ROS_DISTRO),)
@@ -23,7 +24,7 @@ export DEMO_FOV := $(value FOV)
 export DEMO_CROP := $(value CROP)
 unexport INPUT CAMERA FOV CROP
 
-.PHONY: demo test format
+.PHONY: demo test test-installs format
 .PRECIOUS: .venv/for-$(ROS) .venv/has-%
 
 demo: .venv/has-sim
@@ -34,8 +35,13 @@ test: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(PYTEST) -rs test/gpu
-	CUDA_VISIBLE_DEVICES= $(PYTEST) --ignore test/gpu
+	$(BIN)/lint-imports
+	$(PYTEST) test/gpu
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(PYTEST) -n 2 --dist loadfile -p pytest_cov.plugin --cov \
+		test/core test/ros
+
+test-installs: .venv/has-dev
+	$(PYTEST) -n 2 test/install
 
 format: .venv/has-dev
 	$(BIN)/ruff check --fix --exit-zero --quiet .

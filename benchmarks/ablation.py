@@ -12,15 +12,14 @@ import msgspec
 from mde_core import DepthEstimator
 from mde_core.evaluation.sequences import score_clips
 from mde_core.io.clip import find_clips
-from mde_core.train.recipe import Source, read_recipe
+from mde_core.train.recipe import VIT_DEFAULTS, Source, read_recipe
 from mde_core.train.sources import gather_clips
 
 RECIPE = Path(__file__).parents[1] / "training/bundled.yaml"
 PATIENTS = 16
-PAPERS_LOSS = {"metric": 0, "shape": 0, "gradient": 0, "silog": 1, "open_lumen": 1}
 # name: the loss, attention blocks, and the recipe's sources that it learns from
 ROWS = {
-    "SiLog, as in the paper": (PAPERS_LOSS, 0, (0, 1)),
+    "SiLog, as in the paper": (VIT_DEFAULTS["loss"], 0, (0, 1)),
     "L1 in log depth, and of shape": ({"gradient": 0}, 0, (0, 1)),
     "+ edges at two scales": ({}, 0, (0, 1)),
     "+ attention": ({}, 4, (0, 1)),
@@ -61,7 +60,7 @@ def main() -> None:
     for name, model in zip(ROWS, models, strict=True):
         estimator = DepthEstimator.load(model)
         # So few scopes may leave the model a narrower range than the validation sets have.
-        estimator.card = msgspec.structs.replace(estimator.card, fov_deg=(1, 180))
+        estimator.card = estimator.card.for_any_scope()
         scores = [score_clips(estimator, clips)[0] for clips in sets]
         print(f"| {name} |", *(f"{s.absrel:.3f}, {s.shape_absrel:.3f} |" for s in scores))
 

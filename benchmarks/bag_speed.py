@@ -2,15 +2,13 @@
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from contextlib import closing
 from functools import cache, partial
 from itertools import chain, cycle, islice, product
 from pathlib import Path
 
+from measuring import measure
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
@@ -23,14 +21,6 @@ from mde_core.io.inputs import open_input
 from mde_core.io.source import Header, Reading
 
 VIEWS = 40
-# A child's own rusage would start from this process's peak.
-MEASURED = """
-import re, sys
-from mde_core.cli.main import main
-status = main(sys.argv[1:])
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-sys.exit(status)
-"""
 
 
 class Recorder:
@@ -66,14 +56,6 @@ def write_bag(folder: Path, flight: Path, count: int, with_truth: bool, storage:
             bag.write(Header.at(index / 30), messages)
 
 
-def evaluate(bag: Path) -> tuple[float, float]:
-    """Seconds from the command's start to its end, and megabytes."""
-    start = time.perf_counter()
-    command = [sys.executable, "-c", MEASURED, "evaluate", str(bag), "--out", str(bag / "out")]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    return time.perf_counter() - start, int(done.stdout.split()[-1]) * 1024 / 1e6
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, nargs="+", default=[1000])
@@ -91,7 +73,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 write_bag(Path(scratch, "bag"), Path(flight), count, truth == "yes", storage)
                 os.sync()
-                seconds, memory = evaluate(Path(scratch, "bag"))
+                seconds, memory = measure("evaluate", "bag", "--out", "out", folder=Path(scratch))
             case = f"{storage}, truth {truth}, {count} frames"
             print(f"{case}: {count / seconds:.1f} frames/s, {memory:.0f} MB", flush=True)
 

@@ -17,11 +17,11 @@ from mde_core.memory import reuse_freed_memory
 from mde_core.model.vit_dpt import VitDpt
 from mde_core.train import alignment
 from mde_core.train.batches import Batch
+from mde_core.train.depth_optimizer import depth_optimizer
 from mde_core.train.loop import Loop, Plan
 from mde_core.train.losses import silog
 from mde_core.train.machines import accelerated, place
 from mde_core.train.objective import Objective
-from mde_core.train.optimizer import depth_optimizer
 from mde_core.train.recipe import read_recipe
 
 RANGE = 0.1

@@ -12,21 +12,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from mde_core.runtime.views import sampled_frames
+
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import numpy as np
 import onnxruntime
 import openvino
 import torch
-from msgspec.structs import replace
 from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
 
 from mde_core import DepthEstimator
 from mde_core.arrays import Array
-from mde_core.io.clip import find_clips
-from mde_core.io.images import list_images, read_rgb
+from mde_core.files.images import read_rgb
 from mde_core.memory import reuse_freed_memory
-from mde_core.model.card import ANY_FOV, BUNDLED, ModelCard
+from mde_core.model.card import BUNDLED, ModelCard
 from mde_core.model.layouts import renamed
 from mde_core.model.vit import HEAD_WIDTH
 from mde_core.model.vit_dpt import SHAPES
@@ -123,8 +123,7 @@ def cpu_peers(stock: Stock, size: int) -> Iterator[tuple[str, Callable]]:
 
 
 def frames_of(folder: Path, count: int) -> list[Array]:
-    paths = list_images(folder) or [p for clip in find_clips(folder, False) for p in clip.images]
-    return [read_rgb(paths[index]) for index in np.linspace(0, len(paths) - 1, count).astype(int)]
+    return [read_rgb(path) for path, _ in sampled_frames(folder, count)]
 
 
 def race(contenders: dict[str, Contender], exact: Contender, frames: list[Array]) -> dict:
@@ -166,7 +165,7 @@ def main() -> None:
     args = parser.parse_args()
     reuse_freed_memory()  # As `mde` does. All sides gain from it.
     network, card = load_network(args.weights)
-    card, stock = replace(card, scope=None, fov_deg=ANY_FOV), Stock(args.weights)
+    card, stock = card.for_any_scope(), Stock(args.weights)
     on_gpu = torch.cuda.is_available()
     peers = dict(gpu_peers(stock) if on_gpu else cpu_peers(stock, card.input_size))
     backends = [load_backend(args.weights, "torch"), *map(load_backend, args.ours)]

@@ -15,7 +15,7 @@ from mde_core.evaluation.metrics import mean_scores, score_frame
 from mde_core.io.inputs import open_input
 from mde_core.io.poses import read_poses
 from mde_core.io.source import Reading
-from mde_core.motion.track import Mounting, PoseTrack
+from mde_core.pose.track import Mounting, PoseTrack
 from mde_core.units import MM
 
 POSITION_NOISE, ANGLE_NOISE, BREATH_SECONDS, SETTLING = 0.2 * MM, np.radians(0.3), 4.0, 1.0

@@ -28,9 +28,8 @@ from mde_core import Camera, FieldOfView
 from mde_core.io import fields
 from mde_core.io.messages import decode_camera_info
 from mde_core.runtime.pattern import tube_pattern
-from mde_ros.messages import to_message
+from mde_ros.messages import stamp_of, to_message
 from mde_ros.process import executor_for, ros_process
-from mde_ros.trial import stamp_of
 
 RATE, FAULT_SECONDS, GOOD_SECONDS = 30, 3.0, 17.0
 NAMESPACE = f"/soak_{os.getpid()}"

@@ -18,7 +18,8 @@ from mde_core import DepthEstimator
 from mde_core.evaluation.metrics import Scores
 from mde_core.evaluation.sequences import score_clips
 from mde_core.io.clip import find_clips
-from mde_core.sim.dataset import Simulation, render_dataset
+from mde_core.sim.dataset import render_dataset
+from mde_core.sim.simulation import Simulation
 
 RECIPES = Path(__file__).resolve().parents[1] / "training"
 

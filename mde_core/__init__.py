@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mde_core.content.framing import Framing as Framing
     from mde_core.estimator import DepthEstimator as DepthEstimator
     from mde_core.frame import DepthFrame as DepthFrame
-    from mde_core.motion.tracking import Tracking as Tracking
+    from mde_core.pose.tracking import Tracking as Tracking
 
 __version__ = "0.5.0"
 
@@ -22,7 +22,7 @@ _HOMES = {
     "DepthFrame": "frame",
     "FieldOfView": "camera",
     "Framing": "content.framing",
-    "Tracking": "motion.tracking",
+    "Tracking": "pose.tracking",
 }
 __all__ = ["MdeError", *_HOMES]
 

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Rectangle = tuple[int, int, int, int]  # x, y, width, height
+MAX_SIDE = 8192  # Of any picture, in pixels.
 
 
 def length(vectors: Array) -> Array:

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import yaml
 
-from mde_core.arrays import Array, pixel_grid
+from mde_core.arrays import MAX_SIDE, Array, pixel_grid
 from mde_core.errors import CalibrationError
-from mde_core.io.text import read_yaml_strings
+from mde_core.files.text import read_yaml_strings
 from mde_core.lens import EQUIDISTANT, Lens
-
-MAX_SIDE = 8192
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,21 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import MAX_SIDE, Calibration, Camera
+from mde_core.arrays import MAX_SIDE, Array
+from mde_core.camera import Calibration, Camera
 from mde_core.content.framing import Framing
 from mde_core.content.screening import BLANK
-from mde_core.content.zoom import ZoomWatch
 from mde_core.errors import CalibrationError, InputError, ModelError
 from mde_core.frame import DepthFrame
 from mde_core.motion.scaler import MotionScaler
-from mde_core.motion.tracking import Tracking
 from mde_core.optics import border_difference, lens_difference
-from mde_core.runtime.backend import Backend, Progress
+from mde_core.pose.tracking import Tracking
+from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe, load_backend
+from mde_core.runtime.progress import Progress
 from mde_core.view import ModelView
 from mde_core.view_finder import ViewFinder
+from mde_core.zoom import ZoomWatch
 
 MIN_SIDE = 16
 

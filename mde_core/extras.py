@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from mde_core.errors import MdeError
 from mde_core.share import shared_file
@@ -18,6 +19,15 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MdeError(f"{error.name} is not installed; {how_to_install(extra)}") from error
+
+
+def has_ros() -> bool:
+    return find_spec("rclpy") is not None
+
+
+def require_ros() -> None:
+    if not has_ros():
+        raise MdeError(f"rclpy is not installed; {how_to_get_ros()}")
 
 
 def how_to_install(extra: str) -> str:

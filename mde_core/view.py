@@ -11,9 +11,8 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, pixel_grid
+from mde_core.arrays import Array, Rectangle, pixel_grid
 from mde_core.camera import Camera
-from mde_core.content.framing import Rectangle
 from mde_core.content.screening import Screen
 from mde_core.errors import CalibrationError
 from mde_core.lens import EQUIDISTANT

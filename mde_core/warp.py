@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, pixel_grid
+from mde_core.arrays import Array, Rectangle, pixel_grid
 from mde_core.camera import Camera
-from mde_core.content.framing import Rectangle
 
 # Lenses are smooth: solving on a lattice this fine and interpolating errs by under 0.02 px.
 LATTICE_SIDE = 320

@@ -10,7 +10,7 @@ from sensor_msgs.msg import CameraInfo
 
 from mde_core.camera import Camera
 from mde_core.errors import CalibrationError
-from mde_core.io.messages import decode_camera_info
+from mde_core.io.messages import decode_camera_info, is_calibrated
 from mde_core.model.card import ModelCard
 from mde_ros.messages import seconds_of
 
@@ -62,10 +62,10 @@ class Calibrations:
             heard = f"on {self._topic}, {error}"
         with self._changed:
             self._latest, self._camera_due = heard, None
-            self._is_unreadable = isinstance(heard, str) and message.k[0] != 0
+            self._is_unreadable = isinstance(heard, str) and is_calibrated(message)
             self._sources = self._unheard or self._sources & self._publishers or self._publishers
             self._unheard = set()
-            self._recent.append((stamp := seconds_of(message.header), heard))
+            self._recent.append((stamp := seconds_of(message), heard))
             self._is_paired |= stamp in self._frame_stamps
             self._changed.notify()
 

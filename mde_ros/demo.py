@@ -14,16 +14,16 @@ from mde_core.cli import options
 from mde_core.cli.main import main as mde
 from mde_core.errors import CalibrationError, MdeError
 from mde_core.evaluation.metrics import Scores, mean_scores, score_frame
-from mde_core.io.images import write_image
+from mde_core.files.images import write_image
 from mde_core.io.inputs import open_input
 from mde_core.io.messages import decode_image
+from mde_core.io.node_topics import TRUTH
 from mde_core.io.source import Reading
 from mde_core.outputs.cloud import POINT
 from mde_core.outputs.cloud_picture import draw_overview
-from mde_core.outputs.topics import TRUTH
 from mde_core.program import report_errors
-from mde_ros.messages import depth_pixels
-from mde_ros.trial import Listener, run_trial, stamp_of
+from mde_ros.messages import depth_pixels, stamp_of
+from mde_ros.trial import Listener, run_trial
 
 # A patient that the bundled model never saw.
 SIMULATED = ["--seed", "2027", "--frames", "240"]

@@ -2,7 +2,7 @@
 
 import sys
 
-from mde_core.cli.handover import require_ros
+from mde_core.extras import require_ros
 from mde_core.program import report_errors
 from mde_ros.signals import stop_event
 

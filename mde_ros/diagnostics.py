@@ -65,12 +65,14 @@ class Diagnostics:
             self._report(condition)
 
     def _report(self, condition: Condition) -> None:
-        reasons, figures = self._tally.close_period()
+        period, figures = self._tally.close_period()
+        reasons = period.reasons
         errors = condition.errors + _explained(reasons, "failed")
         warnings = condition.warnings + _explained(reasons, "refused")
         if reasons.get("dropped") not in condition.warnings:
             warnings += _explained(reasons, "dropped")
-        warnings += _explained(reasons, "skipped")
+        if period.counts["skipped"] > period.counts["received"] / 2:
+            warnings.append("frames skipped: they come over twice as fast as the model answers")
         if note := reasons.get("answered"):
             warnings.append(f"the scale does not follow the poses: {note}")
         problems = "; ".join(errors + warnings)

@@ -12,7 +12,7 @@ from mde_core.camera import Calibration
 from mde_core.errors import CalibrationError
 from mde_core.io.messages import decode_pose
 from mde_core.model.card import ModelCard
-from mde_core.motion.track import PoseTrack
+from mde_core.pose.track import PoseTrack
 from mde_ros.calibrations import Calibrations
 from mde_ros.messages import seconds_of
 from mde_ros.subscription import MatchingSubscription
@@ -123,12 +123,12 @@ class Inputs:
         if self._fixed:
             return self._on_frame(message, lambda: self._fixed)
         self._look_at_publishers()  # A new camera's first frame may come before the timer does.
-        return self._on_frame(message, self._calibrations.for_frame(seconds_of(message.header)))
+        return self._on_frame(message, self._calibrations.for_frame(seconds_of(message)))
 
     def _take_pose(self, message: PoseStamped) -> None:
         assert self._track is not None
         pose = decode_pose(message)
-        self._track.add(seconds_of(message.header), pose.position, pose.quaternion)
+        self._track.add(seconds_of(message), pose.position, pose.quaternion)
 
     def _take_info(self, message: CameraInfo) -> None:
         self._look_at_publishers()

@@ -20,6 +20,7 @@ from std_msgs.msg import Header
 from mde_core.arrays import Array
 from mde_core.io import fields
 from mde_core.io.fields import Fields
+from mde_core.units import NANOSECONDS
 
 CLASSES = {
     fields.IMAGE: Image,
@@ -48,8 +49,12 @@ def to_message(header: Header, content: Fields) -> Any:
     return _build(CLASSES[content.type], {"header": header} | content.values)
 
 
-def seconds_of(header: Header) -> float:
-    return float((header.stamp.sec * 10**9 + header.stamp.nanosec) / 10**9)
+def stamp_of(message: Any) -> int:
+    return int(message.header.stamp.sec * NANOSECONDS + message.header.stamp.nanosec)
+
+
+def seconds_of(message: Any) -> float:
+    return stamp_of(message) / NANOSECONDS
 
 
 def depth_pixels(message: Image) -> Array:

@@ -15,8 +15,8 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from mde_core.camera import Calibration
 from mde_core.errors import MdeError
 from mde_core.estimator import DepthEstimator
-from mde_core.motion.track import PoseTrack
-from mde_core.outputs.topics import GEOMETRY
+from mde_core.io.node_topics import GEOMETRY, NAMESPACE
+from mde_core.pose.track import PoseTrack
 from mde_core.runtime.progress import Throttled
 from mde_ros.diagnostics import Condition, Diagnostics
 from mde_ros.inputs import Inputs
@@ -25,8 +25,6 @@ from mde_ros.parameters import Parameters
 from mde_ros.pipeline import Pipeline
 from mde_ros.process import executor_for, ros_process
 from mde_ros.tally import Tally
-
-NAMESPACE = "endoscope"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from std_msgs.msg import Header
 
 from mde_core.frame import DepthFrame
 from mde_core.io import fields
-from mde_core.outputs.topics import DEPTH, STATUS, TYPES, UNCERTAINTY, FrameTopics, Style
+from mde_core.io.node_topics import DEPTH, STATUS, TYPES, UNCERTAINTY
+from mde_core.outputs.topics import FrameTopics, Style
 from mde_core.view import ModelView
 from mde_ros.messages import CLASSES, depth_pixels, to_message
 from mde_ros.sending import Sending

@@ -12,10 +12,10 @@ from rclpy.parameter import Parameter
 from mde_core.camera import Calibration, Camera, FieldOfView
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError, MdeError
-from mde_core.motion.track import Mounting
-from mde_core.outputs.grid import DEFAULT_MAX_SIDE
+from mde_core.grid import DEFAULT_MAX_SIDE
 from mde_core.outputs.topics import Style
-from mde_core.runtime.backend import BACKENDS
+from mde_core.pose.track import Mounting
+from mde_core.runtime.model_files import BACKENDS
 
 MAX_SIDES = range(32, 4097)
 

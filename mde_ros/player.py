@@ -22,10 +22,11 @@ from mde_core.cli.reporting import report_problems
 from mde_core.content.framing import Framing
 from mde_core.io import fields, source
 from mde_core.io.inputs import open_input
+from mde_core.io.node_topics import TRUTH
 from mde_core.io.source import InputFrame
 from mde_core.io.video import DEFAULT_FRAME_RATE
-from mde_core.outputs.topics import TRUTH
 from mde_core.program import report_errors
+from mde_core.units import NANOSECONDS
 from mde_core.view_finder import ViewFinder
 from mde_ros.messages import to_message
 from mde_ros.process import executor_for, ros_process
@@ -117,7 +118,7 @@ class Player(Node):
         stamp = self.get_clock().now().nanoseconds if shot.stamp is None else shot.stamp
         for topic, message in shot.messages.items():
             if self._outputs[topic].get_subscription_count():
-                message.header.stamp = Time(sec=stamp // 10**9, nanosec=stamp % 10**9)
+                message.header.stamp = Time(sec=stamp // NANOSECONDS, nanosec=stamp % NANOSECONDS)
                 self._outputs[topic].publish(message)
 
 

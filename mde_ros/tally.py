@@ -30,17 +30,14 @@ class Tally:
             if latency_ms is not None:
                 self._period.latencies_ms.append(latency_ms)
 
-    def close_period(self) -> tuple[dict[str, str], dict[str, object]]:
-        """The reasons given since the last call, and the figures for diagnostics."""
+    def close_period(self) -> tuple[Period, dict[str, object]]:
+        """What happened since the last call, and the figures for diagnostics."""
         with self._lock:
             period, self._period = self._period, Period()
         self._totals += period.counts
-        period.reasons.pop("skipped", None)
-        if period.counts["skipped"] > period.counts["received"] / 2:
-            period.reasons["skipped"] = "they come over twice as fast as the model answers"
         seconds = max(self._period.start - period.start, 1e-3)
         latencies = period.latencies_ms or [float("nan")]
-        return period.reasons, {
+        return period, {
             "input_hz": f"{period.counts['received'] / seconds:.1f}",
             "output_hz": f"{period.counts['answered'] / seconds:.1f}",
             "latency_ms": f"{statistics.median(latencies):.1f}",

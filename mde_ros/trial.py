@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, KeyValue
@@ -19,15 +19,12 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
 from mde_core.errors import MdeError
+from mde_ros.messages import stamp_of
 from mde_ros.process import executor_for, ros_process
 
 START_TIMEOUT = 30.0
 # Time for the last frames to come through.
 DRAIN = 0.5
-
-
-def stamp_of(message: Any) -> int:
-    return int(message.header.stamp.sec * 10**9 + message.header.stamp.nanosec)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
 import functools
 import gc
 import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,12 +11,22 @@ import pytest
 from mde_core import DepthEstimator
 from mde_core.cli.main import main
 
-# Before any test starts ROS: no packet leaves the machine.
+# For the helpers beside this file. Humble's pytest has no setting for it.
+sys.path.insert(0, str(Path(__file__).parent))
+HAS_DEV = all(map(find_spec, ("torch", "transformers", "embreex", "small_gicp", "cuda")))
+collect_ignore_glob = [] if HAS_DEV else ["core/*", "gpu/*"]
+
+# Before any test starts ROS: no packet leaves the machine, and no other run of tests is heard.
+os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # As Humble always does.
 os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+def pytest_report_header():
+    return None if HAS_DEV else "without the dev extra, the tests of core and gpu are left out"
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +36,7 @@ def _own_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def fake_gpu(monkeypatch):
+    pytest.importorskip("cuda.bindings")
     from fake_gpu import FakeGpu
 
     yield FakeGpu(monkeypatch)
@@ -46,7 +60,12 @@ def estimator(_bundled):
 
 
 @pytest.fixture(scope="session")
-def sequence_folder(tmp_path_factory):
+def _renderer():
+    pytest.importorskip("embreex")
+
+
+@pytest.fixture(scope="session")
+def sequence_folder(tmp_path_factory, _renderer):
     folder = tmp_path_factory.mktemp("sequence")
     assert (
         main(["render", "--out", str(folder), "--frames", "6", "--size", "192", "--seed", "5"]) == 0
@@ -55,7 +74,7 @@ def sequence_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def flight_folder(tmp_path_factory):
+def flight_folder(tmp_path_factory, _renderer):
     """Long enough for scale from motion."""
     folder = tmp_path_factory.mktemp("flight")
     assert (
@@ -68,8 +87,7 @@ def flight_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def vit_file(tmp_path_factory):
     """Makes a ViT-S with random weights, at 56 px. Keywords are fields of its card."""
-    import torch
-
+    torch = pytest.importorskip("torch")
     from mde_core.model.card import ModelCard, Provenance
     from mde_core.model.vit_dpt import VitDpt
     from mde_core.model.weights import save_network

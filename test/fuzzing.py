@@ -13,14 +13,14 @@ import numpy as np
 from factories import LENSES, bordered_frame, make_camera
 
 from mde_core import Camera, Framing, MdeError
+from mde_core.files.images import encode_image
 from mde_core.io import fields
 from mde_core.io.depth_messages import decode_depth
-from mde_core.io.images import encode_image
 from mde_core.io.messages import ENCODINGS, decode_camera_info, decode_image
 from mde_core.io.poses import read_poses
 from mde_core.model.card import ModelCard
-from mde_core.motion.track import Mounting
-from mde_core.runtime.backend import BUNDLED_MODEL, read_card
+from mde_core.pose.track import Mounting
+from mde_core.runtime.model_files import BUNDLED_MODEL, read_card
 from mde_core.train.recipe import read_recipe
 from mde_core.view_finder import ViewFinder
 

@@ -12,9 +12,9 @@ import numpy as np
 from mde_core.arrays import Array
 from mde_core.camera import Calibration, FieldOfView
 from mde_core.cli import options
-from mde_core.cli.handover import hand_over, has_ros
+from mde_core.cli.handover import hand_over
 from mde_core.estimator import DepthEstimator
-from mde_core.extras import how_to_get_ros
+from mde_core.extras import has_ros, how_to_get_ros
 from mde_core.model.card import ModelCard
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe

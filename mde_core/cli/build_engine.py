@@ -8,8 +8,8 @@ from mde_core.cli import options
 from mde_core.cli.export import export
 from mde_core.errors import InputError
 from mde_core.extras import needs_extra
-from mde_core.runtime.backend import model_file
 from mde_core.runtime.gpu.library import load_tensorrt
+from mde_core.runtime.model_files import model_file
 from mde_core.runtime.progress import Throttled
 
 EXAMPLE = "mde build-engine scope.onnx --out scope.engine"

@@ -9,7 +9,7 @@ from mde_core.calibration.solve import calibrate
 from mde_core.cli import options
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.content.framing import Framing
-from mde_core.io.files import atomic_path
+from mde_core.files.folders import atomic_path
 from mde_core.io.inputs import open_input
 from mde_core.io.source import Reading
 from mde_core.view import ModelView

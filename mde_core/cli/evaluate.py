@@ -20,7 +20,7 @@ from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.run import evaluate, short_names
 from mde_core.evaluation.summary import Summary, figure, summarise
 from mde_core.evaluation.thresholds import Threshold
-from mde_core.io.files import atomic_path
+from mde_core.files.folders import atomic_path
 from mde_core.io.inputs import open_inputs
 
 EXAMPLE = "mde evaluate bags/ --model bundled --model scope.onnx --out report"

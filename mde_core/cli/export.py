@@ -7,7 +7,7 @@ from mde_core.cli import options
 from mde_core.cli.reporting import loading_torch
 from mde_core.errors import ModelError
 from mde_core.model.card import Precision
-from mde_core.runtime.backend import model_file
+from mde_core.runtime.model_files import model_file
 from mde_core.runtime.progress import Throttled
 from mde_core.runtime.reference import Reference
 

@@ -8,7 +8,7 @@ from mde_core.cli.reporting import report_input, report_problems
 from mde_core.content.framing import Framing
 from mde_core.errors import InputError
 from mde_core.extraction.extract import extract_frames
-from mde_core.io.files import require_empty
+from mde_core.files.folders import require_empty
 from mde_core.io.inputs import open_input
 from mde_core.io.sequence import CAMERA, IMAGES
 

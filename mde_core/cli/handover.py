@@ -2,20 +2,9 @@
 
 import os
 import sys
-from importlib.util import find_spec
 from typing import NoReturn
 
-from mde_core.errors import MdeError
-from mde_core.extras import how_to_get_ros
-
-
-def has_ros() -> bool:
-    return find_spec("rclpy") is not None
-
-
-def require_ros() -> None:
-    if not has_ros():
-        raise MdeError(f"rclpy is not installed; {how_to_get_ros()}")
+from mde_core.extras import require_ros
 
 
 def hand_over(module: str, words: list[str]) -> NoReturn:

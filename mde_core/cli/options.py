@@ -9,8 +9,8 @@ from typing import TypeVar, get_args
 from mde_core.errors import InputError
 from mde_core.io.source import DEFAULT_TOLERANCE, Reading
 from mde_core.model.card import Precision
-from mde_core.motion.track import Mounting
-from mde_core.runtime.backend import BACKENDS
+from mde_core.pose.track import Mounting
+from mde_core.runtime.model_files import BACKENDS
 
 Number = TypeVar("Number", int, float)
 

@@ -11,15 +11,7 @@ from tqdm import tqdm
 
 from mde_core.cli import options
 from mde_core.cli.reporting import report_input, report_problems, stopping_cleanly
-from mde_core.content.framing import Framing
-from mde_core.errors import InputError
-from mde_core.estimator import DepthEstimator
-from mde_core.io.bag.files import METADATA, STORAGE_NAME
-from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
-from mde_core.io.files import atomic_path, replacing
-from mde_core.io.inputs import open_input
-from mde_core.io.source import Input
-from mde_core.outputs.savers import (
+from mde_core.cli.savers import (
     SCALES_FILE,
     ArraySaver,
     BagSaver,
@@ -27,7 +19,15 @@ from mde_core.outputs.savers import (
     Saver,
     ScaleSaver,
 )
-from mde_core.outputs.topics import TYPES
+from mde_core.content.framing import Framing
+from mde_core.errors import InputError
+from mde_core.estimator import DepthEstimator
+from mde_core.files.folders import atomic_path, replacing
+from mde_core.io.bag.files import METADATA, STORAGE_NAME
+from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
+from mde_core.io.inputs import open_input
+from mde_core.io.node_topics import TYPES
+from mde_core.io.source import Input
 from mde_core.playback import Answer, Playback
 
 EXAMPLE = "mde predict video.mp4 --camera camera.yaml --out results --preview"

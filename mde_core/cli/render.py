@@ -89,7 +89,8 @@ def run(args: argparse.Namespace) -> None:
     )
     with stopping_cleanly():
         written, outside = render_sequence(job, args.out)
-    note = f" ({outside} have no depth: their poses lie outside the airway)" if outside else ""
+    causes = "their poses lie outside the airway" + ", or in a gap of the tracker's" * bool(real)
+    note = f" ({outside} have no depth: {causes})" if outside else ""
     print(f"wrote {written} simulated views to {args.out}{note}")
 
 

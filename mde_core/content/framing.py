@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.arrays import Array, Rectangle
 from mde_core.errors import InputError
-from mde_core.io.images import read_rgb
-
-Rectangle = tuple[int, int, int, int]
+from mde_core.files.images import read_rgb
 
 
 @dataclass(frozen=True, eq=False)

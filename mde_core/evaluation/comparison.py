@@ -62,7 +62,7 @@ def _leads(score: str, results: Results) -> list[Lead]:
 
     def lead_over(other: Record, differences: Array) -> Lead:
         bounds = interval(differences, numbers)
-        by_sequence = [mean(differences[numbers == number]) for number in np.unique(numbers)]
+        by_sequence = np.bincount(numbers, differences)[np.unique(numbers)]
         return Lead(
             score,
             results.records[best].name,
@@ -70,7 +70,7 @@ def _leads(score: str, results: Results) -> list[Lead]:
             mean(differences),
             bounds,
             bounds is not None and bounds[0] > 0,
-            sum(each > 0 for each in by_sequence),
+            int((by_sequence > 0).sum()),
             len(by_sequence),
             len(differences),
         )

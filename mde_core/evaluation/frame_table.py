@@ -6,8 +6,9 @@ from typing import TextIO
 
 from mde_core.evaluation.contenders import Attempt
 from mde_core.evaluation.results import COLUMNS
+from mde_core.files.text import spreadsheet_text
 from mde_core.io.source import InputFrame
-from mde_core.io.text import spreadsheet_text
+from mde_core.units import NANOSECONDS
 
 LEADING = (
     "model",
@@ -39,7 +40,7 @@ class FrameTable:
             [
                 *map(spreadsheet_text, (model, sequence, item.name)),
                 "" if item.seconds is None else f"{item.seconds:.4f}",
-                "{}.{:09d}".format(*divmod(item.header.stamp, 10**9)) if item.header else "",
+                "{}.{:09d}".format(*divmod(item.header.stamp, NANOSECONDS)) if item.header else "",
                 attempt.outcome,
                 spreadsheet_text(attempt.rejection or ""),
                 attempt.scale.source,

@@ -12,7 +12,7 @@ from mde_core.arrays import Array, normalized, pixel_grid
 from mde_core.camera import Camera
 from mde_core.errors import InputError
 from mde_core.evaluation.metrics import has_distance
-from mde_core.motion.tracking import angle, distance
+from mde_core.pose.tracking import angle, distance
 from mde_core.sim.meshes import read_surface
 from mde_core.units import MM
 

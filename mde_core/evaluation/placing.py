@@ -12,7 +12,7 @@ from mde_core.extras import needs_extra
 from mde_core.io import sequence
 from mde_core.io.poses import read_poses
 from mde_core.io.source import Input, InputFrame
-from mde_core.motion.tracking import is_pose, pose_matrix
+from mde_core.pose.tracking import is_pose, pose_matrix
 
 Errors = tuple[float, float, float, float]  # Position and angle, and the same with the true depth.
 UNPLACED = (np.nan,) * 4

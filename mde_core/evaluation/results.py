@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -80,8 +81,9 @@ class Record:
             self._band_sums += np.nan_to_num(bands)
             self.band_frames += ~np.isnan(bands)
 
-    def column(self, name: str) -> Array:
-        return np.frombuffer(self._rows, np.float32)[COLUMNS.index(name) :: len(COLUMNS)].copy()
+    def column(self, name: str, frames: slice = slice(None)) -> Array:
+        table = np.frombuffer(self._rows, np.float32).reshape(-1, len(COLUMNS))
+        return table[frames, COLUMNS.index(name)].copy()
 
     def band_means(self) -> Array:
         return self._band_sums / np.where(self.band_frames, self.band_frames, np.nan)
@@ -102,6 +104,11 @@ class Results:
     # One for each frame. Images have NaN for their time.
     names: list[str] = field(default_factory=list)
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
+
+    def spans(self) -> list[slice]:
+        """Each sequence's frames."""
+        ends = accumulate((each.frames for each in self.sequences), initial=0)
+        return [slice(*pair) for pair in pairwise(ends)]
 
     def sequence_numbers(self) -> Array:
         return np.repeat(np.arange(len(self.sequences)), [each.frames for each in self.sequences])

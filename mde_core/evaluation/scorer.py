@@ -14,8 +14,8 @@ from mde_core.evaluation.metrics import FrameScores, has_distance, is_scored, sc
 from mde_core.evaluation.placing import UNPLACED, Placing
 from mde_core.evaluation.results import Results, Sequence, row_of
 from mde_core.evaluation.steadiness import Flicker, coverage
+from mde_core.files.text import printable
 from mde_core.io.source import Input, InputFrame, Truth
-from mde_core.io.text import printable
 
 DOUBTFUL_FRAMES = 300  # With truth on so many frames and no wall in range, its unit is wrong.
 

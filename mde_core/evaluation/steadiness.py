@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 
 from mde_core.arrays import Array
+from mde_core.evaluation.intervals import mean
 from mde_core.evaluation.metrics import has_distance
 
 SAMPLES_ACROSS = 128
@@ -37,6 +38,4 @@ class Flicker:
         if len(self._logs) < 3:
             return np.nan
         before, middle, after = self._logs
-        gaps = np.abs(middle - (before + after) / 2)
-        known = gaps[~np.isnan(gaps)]
-        return float(known.mean()) if known.size else np.nan
+        return mean(np.abs(middle - (before + after) / 2))

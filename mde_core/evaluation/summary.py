@@ -11,7 +11,7 @@ from mde_core.evaluation.honesty import HONESTY
 from mde_core.evaluation.intervals import interval, mean
 from mde_core.evaluation.metrics import BAND_EDGES_MM
 from mde_core.evaluation.results import PLACING, REGIONS, SCORES, Record, Results, Sequence
-from mde_core.io.text import printable
+from mde_core.files.text import printable
 
 FORMAT_VERSION = 1
 SHARES = ("d1", "d2", "d3", "answered")
@@ -37,7 +37,7 @@ def figure(value: float, spec: str) -> str:
 
 def _model(record: Record, results: Results) -> Summary:
     numbers = results.sequence_numbers()
-    everything = np.ones(len(numbers), bool)
+    everything = slice(None)
     regions = {name: _scores(record, f"{name}.", everything, numbers) for name in REGIONS}
     beyond, false = (
         int(np.nansum(record.column(name), dtype=float))
@@ -62,8 +62,8 @@ def _model(record: Record, results: Results) -> Summary:
         **{name: _percentile(record.column(name), 50) for name in PLACING},
         "position_error_p95_mm": _percentile(record.column("position_error_mm"), 95),
         "sequences": [
-            {"name": sequence.name, **_part(record, numbers == number, numbers)}
-            for number, sequence in enumerate(results.sequences)
+            {"name": sequence.name, **_part(record, span, numbers)}
+            for sequence, span in zip(results.sequences, results.spans(), strict=True)
         ],
         "worst_stretches": _worst_stretches(record, results),
     }
@@ -74,13 +74,13 @@ def _percentile(values: Array, rank: float) -> float:
     return float(np.percentile(known, rank)) if known.size else np.nan
 
 
-def _part(record: Record, frames: Array, numbers: Array) -> Summary:
-    unaided = {name: mean(record.column(name)[frames]) for name in ("coverage", "flicker")}
-    return {"frames": int(frames.sum()), **_scores(record, "", frames, numbers), **unaided}
+def _part(record: Record, frames: slice, numbers: Array) -> Summary:
+    unaided = {name: mean(record.column(name, frames)) for name in ("coverage", "flicker")}
+    return {"frames": len(numbers[frames]), **_scores(record, "", frames, numbers), **unaided}
 
 
-def _scores(record: Record, prefix: str, frames: Array, numbers: Array) -> Summary:
-    columns = {name: record.column(prefix + name)[frames] for name in SCORES}
+def _scores(record: Record, prefix: str, frames: slice, numbers: Array) -> Summary:
+    columns = {name: record.column(prefix + name, frames) for name in SCORES}
     return {
         "scored_frames": int((~np.isnan(columns["d1"])).sum()),
         **{name: mean(values) for name, values in columns.items()},
@@ -107,10 +107,10 @@ def _bands(record: Record) -> list[Summary]:
 
 def _worst_stretches(record: Record, results: Results) -> list[Summary]:
     """By δ1, which also counts what is left unanswered."""
-    d1, absrel, first, stretches = record.column("d1"), record.column("absrel"), 0, []
+    d1, absrel, stretches = record.column("d1"), record.column("absrel"), []
     length = min(STRETCH, -(-len(d1) // 20))
-    for sequence in results.sequences:
-        rows = np.arange(first, first := first + sequence.frames)
+    for sequence, span in zip(results.sequences, results.spans(), strict=True):
+        rows = np.arange(span.start, span.stop)
         for stretch in np.array_split(rows, -(-len(rows) // length)):
             if not np.isnan(score := mean(d1[stretch])):
                 stretches.append((score, stretch[0], stretch[-1], sequence.name))

@@ -7,14 +7,15 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from mde_core.arrays import Rectangle
 from mde_core.camera import Calibration
-from mde_core.content.framing import Framing, Rectangle
+from mde_core.content.framing import Framing
 from mde_core.content.screening import BLANK
 from mde_core.errors import InputError
 from mde_core.extraction.selection import SIDE, Glance, judge
+from mde_core.files.folders import atomic_folder
+from mde_core.files.images import write_image
 from mde_core.io import sequence
-from mde_core.io.files import atomic_folder
-from mde_core.io.images import write_image
 from mde_core.io.source import Input
 from mde_core.view import ModelView
 from mde_core.view_finder import ViewFinder

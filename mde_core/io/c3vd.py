@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mde_core.errors import InputError
-from mde_core.io.images import list_images, read_pixels
+from mde_core.files.images import list_images, read_pixels
 from mde_core.io.source import Truth
 from mde_core.units import MM
 

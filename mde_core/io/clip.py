@@ -9,8 +9,8 @@ import cv2
 from mde_core.arrays import Array
 from mde_core.camera import Camera
 from mde_core.errors import InputError
+from mde_core.files.images import list_images, read_rgb
 from mde_core.io import sequence
-from mde_core.io.images import list_images, read_rgb
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import InputError
-from mde_core.io.images import decode_pixels
+from mde_core.files.images import decode_pixels
 from mde_core.io.messages import stored_pixels
 from mde_core.io.rvl import decode_rvl
 from mde_core.units import MM

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from mde_core.errors import InputError
+from mde_core.files.folders import visible_files
+from mde_core.files.images import list_images
 from mde_core.io import c3vd, sequence
 from mde_core.io.bag.files import METADATA, BagFiles, find_bags
-from mde_core.io.files import visible_files
-from mde_core.io.images import list_images
 
 VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".webm", ".wmv", ".mts"}
 # What `mde predict` leaves in its folder.
@@ -27,7 +27,8 @@ def find_one(path: Path) -> Recording:
 def find_all(paths: list[Path]) -> list[Recording]:
     """A folder stands for all the sequences, bags and videos below it. None counts twice."""
     found = {_files_of(each): each for path in paths for each in _at(path)}
-    return [each for files, each in found.items() if not any(files < other for other in found)]
+    splits = [files for files in found if len(files) > 1]
+    return [each for files, each in found.items() if not any(files < other for other in splits)]
 
 
 def path_of(recording: Recording) -> Path:

@@ -6,8 +6,9 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.camera import Camera
-from mde_core.io.images import encode_image
+from mde_core.files.images import encode_image
 from mde_core.io.source import Header, Pose
+from mde_core.units import NANOSECONDS
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -25,7 +26,7 @@ class Fields(NamedTuple):
 
 
 def header_fields(header: Header) -> dict[str, Any]:
-    seconds, nanoseconds = divmod(header.stamp, 10**9)
+    seconds, nanoseconds = divmod(header.stamp, NANOSECONDS)
     return {"stamp": {"sec": seconds, "nanosec": nanoseconds}, "frame_id": header.frame_id}
 
 

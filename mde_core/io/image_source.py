@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from mde_core.errors import InputError
+from mde_core.files.images import list_images, read_rgb
 from mde_core.io import c3vd, sequence
-from mde_core.io.images import list_images, read_rgb
 from mde_core.io.source import Input, InputFrame, Loader, Reading, Truth
 
 Labels = Mapping[Path, Callable[[], Truth]]  # For each image that has a truth, its reader.

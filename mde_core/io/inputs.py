@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from mde_core.errors import InputError
+from mde_core.files.images import IMAGE_SUFFIXES
 from mde_core.io.bag.files import BagFiles
 from mde_core.io.discovery import Recording, find_all, find_one, path_of
 from mde_core.io.image_source import open_folder, open_images
-from mde_core.io.images import IMAGE_SUFFIXES
 from mde_core.io.source import Input, InputFrame, Loader, Reading
 from mde_core.io.video import VideoReader
 

@@ -5,10 +5,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import MAX_SIDE, Camera
+from mde_core.arrays import MAX_SIDE, Array
+from mde_core.camera import Camera
 from mde_core.errors import CalibrationError, InputError
-from mde_core.io.images import decode_pixels, decode_rgb, to_8_bit
+from mde_core.files.images import as_region, decode_pixels, decode_rgb, to_8_bit
 from mde_core.io.source import Pose
 
 # OpenCV names a Bayer pattern by its second row, ROS by its first.
@@ -49,11 +49,15 @@ def decode_image(message: Any) -> Array:
     return _decode_compressed(message) if hasattr(message, "format") else _decode_raw(message)
 
 
+def _layout(message: Any) -> tuple[int, int, int | None]:
+    if (encoding := message.encoding.lower()) not in ENCODINGS:
+        raise InputError(f"the encoding {encoding[:32]!r} is not supported; publish rgb8 or bgr8")
+    return ENCODINGS[encoding]
+
+
 def _decode_raw(message: Any) -> Array:
     encoding = message.encoding.lower()
-    if encoding not in ENCODINGS:
-        raise InputError(f"the encoding {encoding[:32]!r} is not supported; publish rgb8 or bgr8")
-    channels, size, conversion = ENCODINGS[encoding]
+    channels, size, conversion = _layout(message)
     planar = encoding.startswith("nv")
     if ((planar or channels == 2) and message.width % 2) or (planar and message.height % 2):
         raise InputError(f"{encoding} needs even sides, not {message.width}x{message.height}")
@@ -94,6 +98,18 @@ def _decode_compressed(message: Any) -> Array:
     # A TIFF is written with the channels in the source's order.
     is_swapped = "compressed rgb" in stored or ("tiff" in stored and source.startswith("rgb"))
     return cv2.cvtColor(rgb, cv2.COLOR_BGR2RGB) if is_swapped else rgb
+
+
+def decode_region(message: Any) -> Array:
+    """Where a mask is not black. Reducing it to 8 bits would erase a 16-bit mask of ones."""
+    if hasattr(message, "format"):
+        return as_region(decode_pixels(memoryview(message.data)))
+    channels, size, _ = _layout(message)
+    return as_region(stored_pixels(message, f"u{size}", channels))
+
+
+def is_calibrated(info: Any) -> bool:
+    return bool(info.k[0])
 
 
 def decode_camera_info(message: Any) -> Camera:

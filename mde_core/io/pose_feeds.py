@@ -10,8 +10,8 @@ import numpy as np
 from mde_core.errors import InputError
 from mde_core.io.poses import read_poses
 from mde_core.io.stamps import is_out_of_line
-from mde_core.motion.track import Mounting, PoseTrack
-from mde_core.motion.tracking import Tracking
+from mde_core.pose.track import Mounting, PoseTrack
+from mde_core.pose.tracking import Tracking
 
 LATEST_POSE = 1.0  # Seconds after its frame that a pose is still taken to be of the same lap.
 
@@ -90,7 +90,7 @@ class PoseFile:
     def feed(self, mounting: Mounting) -> PoseFeed:
         poses = self._poses
         rows = zip(
-            poses.times.tolist(),
+            map(float, poses.times),
             map(tuple, poses.positions),
             map(tuple, poses.quaternions),
             strict=True,

@@ -1,15 +1,18 @@
 """Camera poses as TUM rows: seconds, camera-to-world metres, quaternion xyzw."""
 
 import re
+from array import array
 from dataclasses import dataclass
+from math import isfinite, isnan
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 from mde_core.arrays import Array, length
 from mde_core.errors import InputError
-from mde_core.io.text import read_text
-from mde_core.motion.tracking import is_pose
+from mde_core.files.text import read_text
+from mde_core.pose.tracking import is_pose
 
 COLUMNS = "time tx ty tz qx qy qz qw"
 
@@ -26,8 +29,8 @@ class Poses:
 
 def read_poses(path: Path, dropouts: bool = False) -> Poses:
     """With `dropouts`, a pose may be NaN or zeros, as when a tracker loses its sensor."""
-    rows: list[list[float]] = []
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+    rows, lines = array("d"), read_text(path).splitlines()
+    for number, line in enumerate(tqdm(lines, "read the poses", delay=2, leave=False), start=1):
         text, _, comment = line.replace('"', "").partition("#")
         # Where semicolons or blanks alone part eight fields, a comma is a decimal comma.
         fields = [field.strip(",").replace(",", ".") for field in re.findall(r"[^\s;]+", text)]
@@ -37,12 +40,12 @@ def read_poses(path: Path, dropouts: bool = False) -> Poses:
             if not rows and not any(re.match(r"[-+.]?\d", field) for field in fields):
                 _check_header(fields or re.findall(r"[^\s;,]+", comment))
             elif fields:
-                rows.append(_parse_row(fields, dropouts))
+                rows.extend(_parse_row(fields, dropouts))
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}") from error
     if not rows:
         raise InputError(f"{path}: no poses; expected rows of `{COLUMNS}`")
-    table = np.array(rows)
+    table = np.array(rows).reshape(-1, 8)
     return Poses(table[:, 0], table[:, 1:4], table[:, 4:] / length(table[:, 4:])[:, None])
 
 
@@ -58,11 +61,11 @@ def _parse_row(fields: list[str], dropouts: bool) -> list[float]:
     if len(fields) != 8:
         raise ValueError(f"expected 8 numbers (`{COLUMNS}`), found {len(fields)} fields")
     row = [float(field) for field in fields]
-    if dropouts and np.isfinite(row[0]) and (np.isnan(row[1:]).any() or not any(row[4:])):
+    if dropouts and isfinite(row[0]) and (any(map(isnan, row[1:])) or not any(row[4:])):
         return [row[0], *[np.nan] * 7]
-    if not np.isfinite(row).all():
+    if not all(map(isfinite, row)):
         raise ValueError("a value is not finite")
-    if not is_pose(np.array(row[1:])):
+    if not is_pose(row[1:]):
         raise ValueError(f"the last four numbers are not a unit quaternion; expected `{COLUMNS}`")
     return row
 

@@ -8,8 +8,7 @@ import struct
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import MAX_SIDE
+from mde_core.arrays import MAX_SIDE, Array
 from mde_core.errors import InputError
 
 SIZE = struct.Struct("<II")

@@ -10,8 +10,8 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import InputError
-from mde_core.io.files import visible_files
-from mde_core.io.images import read_pixels, write_image
+from mde_core.files.folders import visible_files
+from mde_core.files.images import as_region, read_pixels, write_image
 from mde_core.units import MM
 
 IMAGES, DEPTH, BOUNDARY, MASK, OVERLAY = "images", "depth", "boundary", "mask", "overlay"
@@ -68,7 +68,7 @@ class Labels:
         pixels = read_pixels(path)
         if pixels.shape[:2] != shape:
             raise InputError(f"{path} and its frame differ in size")
-        return pixels > 0 if pixels.ndim == 2 else pixels[..., :3].max(axis=-1) > 0
+        return as_region(pixels)
 
     def _alike(self, image: Path, kind: str) -> list[Path]:
         if kind not in self._by_kind:

@@ -10,8 +10,9 @@ from mde_core.arrays import Array
 from mde_core.camera import Calibration, Camera, FieldOfView
 from mde_core.errors import InputError, MdeError
 from mde_core.io.pose_feeds import PoseFile
-from mde_core.motion.track import Mounting
-from mde_core.motion.tracking import Tracking
+from mde_core.pose.track import Mounting
+from mde_core.pose.tracking import Tracking
+from mde_core.units import NANOSECONDS
 
 DEFAULT_TOLERANCE = 0.010
 DEFAULT_FRAME_ID = "endoscope_optical_frame"
@@ -59,7 +60,7 @@ class Header:
 
     @classmethod
     def at(cls, seconds: float) -> "Header":
-        return cls(round(seconds * 1e9), round(seconds * 1e9), DEFAULT_FRAME_ID)
+        return cls(round(seconds * NANOSECONDS), round(seconds * NANOSECONDS), DEFAULT_FRAME_ID)
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ class Input:
         feed = file.feed(mounting)
         for index, frame in enumerate(frames):
             if isinstance(frame, InputFrame):
-                own = frame.header.stamp / 1e9 if frame.header else frame.seconds
+                own = frame.header.stamp / NANOSECONDS if frame.header else frame.seconds
                 frame = replace(frame, tracking=feed.at(file.time_of(index, own)))
             yield frame
 

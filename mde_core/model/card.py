@@ -92,6 +92,9 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     def at(self, precision: Precision) -> "ModelCard":
         return msgspec.structs.replace(self, precision=precision)
 
+    def for_any_scope(self) -> "ModelCard":
+        return msgspec.structs.replace(self, fov_deg=ANY_FOV, scope=None)
+
     def require_metres(self) -> None:
         if self.units != "metres":
             raise ModelError(

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from mde_core.errors import ModelError
-from mde_core.io.text import read_text
+from mde_core.files.text import read_text
 from mde_core.model.vit import IMAGENET
 
 SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt")

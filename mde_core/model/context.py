@@ -3,14 +3,9 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mde_core.model.silent import silent
+
 HEADS = 4
-
-
-def silent(layer: nn.Linear) -> nn.Linear:
-    """It starts at zero, so a trained network that gains it gives the same depth."""
-    for weight in layer.parameters():
-        nn.init.zeros_(weight)
-    return layer
 
 
 class ContextBlock(nn.Module):

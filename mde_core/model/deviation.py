@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mde_core.model.silent import silent
+
 TYPICAL_SHAPE, TYPICAL_SCALE = 0.08, 0.2
 
 
@@ -17,10 +19,8 @@ class DeviationHead(nn.Module):
     def __init__(self, fine: int, summary: int) -> None:
         super().__init__()
         self.local, self.scene = nn.Conv2d(fine, 12, 1), nn.Linear(summary, 12)
-        self.shape = nn.Conv2d(12, 4, 3, padding=1)
-        self.hidden, self.scale = nn.Linear(summary, 32), nn.Linear(32, 1)
-        for weight in (*self.shape.parameters(), *self.scale.parameters()):
-            nn.init.zeros_(weight)
+        self.shape = silent(nn.Conv2d(12, 4, 3, padding=1))
+        self.hidden, self.scale = nn.Linear(summary, 32), silent(nn.Linear(32, 1))
         self.register_buffer("widening", torch.ones(2))
 
     def forward(self, maps: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from mde_core.errors import ModelError
-from mde_core.io.files import atomic_path
+from mde_core.files.folders import atomic_path
 from mde_core.model.card import CARD_KEY, ModelCard, TranslatorCard
 from mde_core.model.compact import CompactNet
 from mde_core.model.generator import Generator, Translated
@@ -37,9 +37,14 @@ def save_network(path: Path, network: nn.Module, card: ModelCard) -> None:
 
 
 def read_model(path: Path) -> tuple[dict[str, Tensor], ModelCard]:
-    with _reading(path) as notes:
-        card = ModelCard.from_json(notes.get(CARD_KEY), path)
+    card = card_of(path)
+    with _explaining_failure(path):
         return load_file(path), card
+
+
+def card_of(path: Path) -> ModelCard:
+    with _reading(path) as notes:
+        return ModelCard.from_json(notes.get(CARD_KEY), path)
 
 
 def load_network(path: Path) -> tuple[nn.Module, ModelCard]:

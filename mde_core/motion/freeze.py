@@ -5,7 +5,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.motion.sight import Sight
-from mde_core.motion.tracking import JUMP, angle, distance, relative
+from mde_core.pose.tracking import JUMP, angle, distance, relative
 from mde_core.units import MM
 
 SAME_LEVELS, SAME_TEXTURE = 1.0, 0.9

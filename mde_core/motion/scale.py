@@ -12,7 +12,7 @@ from mde_core.motion.alignment import Alignment, align
 from mde_core.motion.belief import Belief
 from mde_core.motion.keyframes import WIDEST_TURN, Keyframe, partner
 from mde_core.motion.sight import Sight
-from mde_core.motion.tracking import JUMP, angle, distance, relative
+from mde_core.pose.tracking import JUMP, angle, distance, relative
 from mde_core.units import MM
 
 SCALES = np.geomspace(0.25, 4, 30)  # A factor outside these is a fault in the poses.

@@ -9,7 +9,7 @@ from mde_core.frame import DepthFrame
 from mde_core.motion.freeze import Freeze
 from mde_core.motion.scale import ScaleFilter
 from mde_core.motion.sight import Eye
-from mde_core.motion.tracking import Tracking
+from mde_core.pose.tracking import Tracking
 
 
 class MotionScaler:

@@ -9,7 +9,7 @@ import numpy as np
 from mde_core.arrays import Array
 from mde_core.camera import Camera
 from mde_core.frame import DepthFrame
-from mde_core.outputs.grid import Grid
+from mde_core.grid import Grid
 from mde_core.view import ModelView, equidistant_camera
 
 SIDES = (80, 160)  # Coarse to fine.

@@ -5,7 +5,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.frame import DepthFrame
-from mde_core.outputs.grid import Grid
+from mde_core.grid import Grid
 
 # PCL's layout: `rgb` is a float whose bytes are blue, green, red and alpha.
 POINT = np.dtype([("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("rgb", "<f4")])

@@ -7,7 +7,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.frame import DepthFrame
-from mde_core.outputs.grid import Grid
+from mde_core.grid import Grid
 from mde_core.units import MM
 
 NEAR = 2 * MM

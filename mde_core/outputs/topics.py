@@ -8,26 +8,12 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.frame import DepthFrame, Scale
+from mde_core.grid import DEFAULT_MAX_SIDE, Grid
 from mde_core.io import fields
 from mde_core.io.fields import Fields
+from mde_core.io.node_topics import DEPTH, GEOMETRY, UNCERTAINTY
 from mde_core.outputs.cloud import point_cloud
-from mde_core.outputs.grid import DEFAULT_MAX_SIDE, Grid
 from mde_core.outputs.preview import preview
-
-NAMESPACE = "/endoscope"
-DEPTH, UNCERTAINTY, STATUS, TRUTH = "depth", "depth/uncertainty", "depth/status", "truth/depth"
-TYPES = {
-    DEPTH: fields.IMAGE,
-    "depth/camera_info": fields.CAMERA_INFO,
-    UNCERTAINTY: fields.IMAGE,
-    "points": fields.CLOUD,
-    "rect/image": fields.IMAGE,
-    "rect/depth": fields.IMAGE,
-    "rect/camera_info": fields.CAMERA_INFO,
-    "depth/preview": fields.IMAGE,
-    STATUS: fields.DIAGNOSTICS,
-}
-GEOMETRY = ("points", "rect/image", "rect/depth", "rect/camera_info")  # These need a calibration.
 
 
 @dataclass(frozen=True)
@@ -42,6 +28,11 @@ class Style:
         if self.invalid_as_zero:
             np.copyto(depth, 0, where=~np.isfinite(depth))
         return depth
+
+    def shown(self, kept: Array | None) -> Array:
+        """Leaves an array that its frame keeps as it is."""
+        assert kept is not None
+        return self.marked(kept.copy()) if self.invalid_as_zero else kept
 
 
 class FrameTopics:
@@ -65,8 +56,8 @@ class FrameTopics:
 
         makers = {
             "depth/camera_info": depth_info,
-            DEPTH: lambda: fields.image(style.marked(frame.write_depth())),
-            UNCERTAINTY: lambda: fields.image(style.marked(frame.write_uncertainty())),
+            DEPTH: lambda: fields.image(style.shown(frame.depth)),
+            UNCERTAINTY: lambda: fields.image(style.shown(frame.uncertainty)),
             "points": lambda: fields.cloud(point_cloud(frame, reduced(style.points_max_side))),
             "rect/camera_info": lambda: fields.camera_info(rect().camera),
             "rect/image": lambda: fields.image(rect().colour(frame)),

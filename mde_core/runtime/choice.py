@@ -6,9 +6,11 @@ from pathlib import Path
 
 from mde_core.errors import ModelError
 from mde_core.extras import needs_extra
-from mde_core.runtime.backend import CPU, Backend, Progress, model_file
+from mde_core.runtime.backend import CPU, Backend
+from mde_core.runtime.engine_file import Engine
 from mde_core.runtime.gpu import device, library
-from mde_core.runtime.progress import Throttled
+from mde_core.runtime.model_files import model_file
+from mde_core.runtime.progress import Progress, Throttled
 
 
 def load_backend(
@@ -59,7 +61,6 @@ def _tensorrt(path: Path, progress: Progress) -> Backend:
     if not device.find_gpu():
         raise ModelError(f"the tensorrt backend needs an NVIDIA GPU for {path.name}, and sees none")
     with needs_extra("tensorrt"):
-        from mde_core.runtime.gpu.engine import Engine
         from mde_core.runtime.gpu.engine_cache import engine_for
         from mde_core.runtime.gpu.tensorrt_backend import TensorRtBackend
     if path.suffix.lower() == ".engine":

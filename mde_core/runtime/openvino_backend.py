@@ -7,7 +7,8 @@ from pathlib import Path
 from mde_core.arrays import Array
 from mde_core.errors import ModelError
 from mde_core.model.card import CARD_KEY, ModelCard
-from mde_core.runtime.backend import CPU, Network, Outputs
+from mde_core.runtime.backend import CPU
+from mde_core.runtime.network import Network, Outputs
 from mde_core.runtime.reference import REFERENCE_KEY, Reference
 
 # OpenVINO reports to its maker on import unless this is set first.

@@ -3,10 +3,11 @@
 import math
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 
-from mde_core.runtime.backend import Progress
-
+# Hears what a slow job is doing, perhaps the same words many times. It may raise to stop the job.
+Progress = Callable[[str], None]
 PERIOD = 3.0
 
 

@@ -11,7 +11,7 @@ from mde_core.arrays import Array
 from mde_core.errors import ModelError
 from mde_core.model.card import ModelCard
 from mde_core.runtime.agreement import Agreement
-from mde_core.runtime.backend import Backend, Network
+from mde_core.runtime.network import Model, Network
 from mde_core.runtime.views import Views, simulated_views
 
 REFERENCE_KEY = "mde_reference"
@@ -23,7 +23,7 @@ class Reference:
     depth: Array  # N x S x S, then each frame again at each of its deviations further.
 
     @classmethod
-    def of(cls, exact: Backend, views: Views | None = None) -> "Reference":
+    def of(cls, exact: Model, views: Views | None = None) -> "Reference":
         """By default on simulated views: these go into model files, and a patient's must not."""
         views = views or simulated_views(exact.card)
         depth = _depth(exact, views)
@@ -43,7 +43,7 @@ class Reference:
         valid = np.vstack([valid, valid.repeat(len(self.depth) // len(valid) - 1, axis=0)])
         return Agreement.between(_depth(network, self.views), self.depth, valid)
 
-    def check(self, backend: Backend, what: str, advice: str) -> Agreement:
+    def check(self, backend: Model, what: str, advice: str) -> Agreement:
         agreement = self.compare(backend)
         agreement.require(backend.card.precision, what, advice)
         return agreement

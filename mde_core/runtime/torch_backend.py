@@ -5,7 +5,8 @@ from torch import nn
 
 from mde_core.arrays import Array
 from mde_core.model.card import ModelCard
-from mde_core.runtime.backend import CPU, Outputs
+from mde_core.runtime.backend import CPU
+from mde_core.runtime.network import Outputs
 from mde_core.runtime.reference import Reference
 
 

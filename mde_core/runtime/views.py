@@ -9,8 +9,9 @@ import numpy as np
 from mde_core.arrays import Array
 from mde_core.camera import Camera, FieldOfView
 from mde_core.errors import InputError
+from mde_core.files.images import list_images, read_rgb
 from mde_core.io.clip import Clip, find_clips
-from mde_core.io.images import list_images, read_rgb
+from mde_core.io.sequence import camera_file
 from mde_core.model.card import BUNDLED, ModelCard
 from mde_core.view_finder import ViewFinder
 
@@ -41,13 +42,17 @@ def simulated_views(card: ModelCard) -> Views:
 
 def sampled_views(folder: Path, card: ModelCard, count: int) -> Views:
     """Spread evenly over a folder of images, or over the sequences at or below it."""
+    return _views(sampled_frames(folder, count), card)
+
+
+def sampled_frames(folder: Path, count: int) -> list[tuple[Path, Camera | None]]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; mde extract makes one from a video")
     own = list_images(folder)
-    clips = [Clip(folder, own)] if own else find_clips(folder, labelled=False)
+    clips = [Clip(folder, own, None, camera_file(folder))] if own else find_clips(folder, False)
     frames = [(image, clip) for clip in clips for image in clip.images]
     chosen = np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))
-    return _views([(frames[index][0], frames[index][1].camera()) for index in chosen], card)
+    return [(frames[index][0], frames[index][1].camera()) for index in chosen]
 
 
 def _views(frames: Sequence[tuple[Path, Camera | None]], card: ModelCard) -> Views:

@@ -6,7 +6,6 @@ import shutil
 from concurrent.futures import ProcessPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated
 
 import cv2
 import msgspec
@@ -16,47 +15,18 @@ from tqdm import tqdm
 
 from mde_core.camera import FieldOfView
 from mde_core.errors import InputError
-from mde_core.io.files import atomic_path, require_empty
+from mde_core.files.folders import atomic_path, require_empty
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Look
 from mde_core.sim.meshes import read_surface
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
-from mde_core.sim.trajectory import SCOPE_RADIUS, scatter
+from mde_core.sim.simulation import Simulation
+from mde_core.sim.trajectory import scatter
 from mde_core.sim.tree import procedural_surface
-from mde_core.sim.variation import ADULT_TRACHEA, varied
+from mde_core.sim.variation import varied
 from mde_core.sim.writer import write_sequence
 from mde_core.units import MM
-
-MOST_VIEWS = 10_000_000
-Count = Annotated[int, msgspec.Meta(ge=1)]
-
-
-class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`patients` x `scopes` x `views` pictures, of a mask or mesh, or else of procedural trees."""
-
-    patients: Count
-    scopes: Count = 10
-    views: Count = 30
-    size: Annotated[int, msgspec.Meta(ge=64, le=2048)] = 160
-    anatomy: str | None = None
-    trachea_mm: Annotated[float, msgspec.Meta(ge=8, le=40)] = ADULT_TRACHEA / MM
-    scope_mm: Annotated[float, msgspec.Meta(ge=3, le=10)] = 2 * SCOPE_RADIUS / MM
-    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
-    # Scopes are drawn at random, unless one of these fixes them.
-    like: str | None = None
-    fov_deg: Annotated[float, msgspec.Meta(ge=10, le=170)] | None = None
-    plain: bool = False  # One look for every view.
-    clutter: bool = False  # Shadows, secretions, instruments and blur, drawn for each view.
-    folds: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # The share of patients with them.
-
-    def __post_init__(self) -> None:
-        if self.like and self.fov_deg:
-            raise ValueError("give like or fov_deg, not both")
-        if self.patients * self.scopes * self.views > MOST_VIEWS:
-            raise ValueError(f"patients x scopes x views may be up to {MOST_VIEWS:,}")
-        if self.plain and self.clutter:
-            raise ValueError("give plain or clutter, not both")
 
 
 def render_dataset(simulation: Simulation, folder: Path) -> None:

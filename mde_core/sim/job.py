@@ -1,6 +1,7 @@
 """One `mde render`: anatomy and poses in, a sequence folder or a bag out."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,9 +10,9 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from mde_core.errors import InputError
+from mde_core.files.folders import atomic_folder, require_empty
+from mde_core.files.images import write_image
 from mde_core.io import sequence
-from mde_core.io.files import require_empty
-from mde_core.io.images import write_image
 from mde_core.io.poses import Poses
 from mde_core.io.source import Input
 from mde_core.sim.airway import Airway
@@ -40,16 +41,18 @@ class RenderJob:
 
 
 def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
-    """Returns how many views were written, and how many of those lay outside the airway."""
+    """Returns how many views were written, and how many of those have no depth."""
     require_empty(out)
     rng = np.random.default_rng(job.seed)
     airway = _airway(job, rng)
     poses = job.poses or (scatter if job.scatter else fly_through)(airway, job.frames, rng)
-    names = None
+    names, guessed = None, np.zeros(len(poses), bool)
     if job.real:
-        listing = [(frame.name, frame.seconds) for frame in job.real]
+        listing = [
+            (frame.name, frame.seconds) for frame in tqdm(job.real, "read", job.real.count, delay=2)
+        ]
         names = [name for name, _ in listing]
-        poses = poses_for_frames(poses, [seconds for _, seconds in listing])
+        poses, guessed = poses_for_frames(poses, [seconds for _, seconds in listing])
     if job.as_bag and not (
         0 <= poses.times[0] <= poses.times[-1] < 2**31 and (np.diff(poses.times) > 0).all()
     ):
@@ -65,22 +68,22 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
         replace(view, depth=np.full_like(view.depth, np.nan)) if lost else view
         for view, lost in zip(
             renderer.views(job.scope, poses, None if job.scatter else Look(), rng),
-            outside,
+            outside | guessed,
             strict=True,
         )
     )
-    if job.real:
-        views = _saving_overlays(views, job.real, out / sequence.OVERLAY)
-    out.mkdir(parents=True, exist_ok=True)
-    write_surface(out / sequence.SURFACE, airway.surface)
-    # The matrix products are too small to gain from BLAS threads.
-    with threadpool_limits(1):
+    # A bag that is cut short is whole up to there. The matrix products are too small for threads.
+    with nullcontext(out) if job.as_bag else atomic_folder(out) as folder, threadpool_limits(1):
+        if job.real:
+            views = _saving_overlays(views, job.real, folder / sequence.OVERLAY)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_surface(folder / sequence.SURFACE, airway.surface)
         views = tqdm(views, total=len(poses), unit="view")
         if job.as_bag:
-            write_bag(out, job.scope.camera, poses, views)
+            write_bag(folder, job.scope.camera, poses, views)
         else:
-            write_sequence(out, job.scope.camera, poses, views, names)
-    return len(poses), int(outside.sum())
+            write_sequence(folder, job.scope.camera, poses, views, names)
+    return len(poses), int((outside | guessed).sum())
 
 
 def _airway(job: RenderJob, rng: np.random.Generator) -> Airway:

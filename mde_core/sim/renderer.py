@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+from tqdm import tqdm
 
 from mde_core.arrays import Array
 from mde_core.io.poses import Poses
@@ -38,7 +39,8 @@ class Renderer:
 
     def outside(self, poses: Poses) -> Array:
         """Which poses lie outside the lumen, where the wall's back would pass for an airway."""
-        return np.array([self._caster.is_outside(position) for position in poses.positions])
+        positions = tqdm(poses.positions, "check the poses", delay=2, leave=False)
+        return np.array([self._caster.is_outside(position) for position in positions])
 
     def views(
         self,

@@ -9,10 +9,10 @@ import numpy as np
 
 from mde_core.arrays import Array, length, pixel_grid
 from mde_core.camera import Camera, FieldOfView
-from mde_core.content.usual import usual_view
 from mde_core.errors import CalibrationError
 from mde_core.io.clip import find_clips
 from mde_core.lens import Lens
+from mde_core.sim.usual_view import usual_view
 from mde_core.view import middle_square
 
 BORDERS = ("round", "octagon", "none")

@@ -8,12 +8,13 @@ from mde_core.errors import InputError
 from mde_core.io.poses import Poses
 from mde_core.sim.airway import Airway
 from mde_core.sim.medial_axis import ROUTE_STEP
+from mde_core.sim.simulation import SCOPE_RADIUS
 from mde_core.sim.waves import waves
 from mde_core.units import MM
 
 FRAME_RATE = 30.0
-# The thinnest common scopes are about 4 mm across.
-SCOPE_RADIUS = 2.0 * MM
+
+
 LENS_TO_WALL = 1.2 * MM
 
 

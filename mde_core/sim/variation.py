@@ -7,11 +7,10 @@ from scipy.spatial import KDTree
 from mde_core.arrays import Array, length, normalized
 from mde_core.sim.airway import Airway, Tumour
 from mde_core.sim.medial_axis import ROUTE_STEP
+from mde_core.sim.simulation import ADULT_TRACHEA
 from mde_core.sim.tree import POSTERIOR, procedural_surface
 from mde_core.sim.waves import waves
 from mde_core.units import MM
-
-ADULT_TRACHEA = 17 * MM  # Across its narrower axis.
 
 
 def procedural_airway(rng: np.random.Generator) -> Airway:

@@ -75,5 +75,8 @@ def _cropped_lumen(voxels: Array, label: int | None, path: Path) -> tuple[Array,
         raise InputError(f"{path}: this holds grey values, not labels; segment the airway first")
     if len(values) > 1:
         labels = ", ".join(f"{value:g}" for value in values)
-        raise InputError(f"{path} has several labels ({labels}); name the lumen's with --label")
+        raise InputError(
+            f"{path} has several labels ({labels}); name the lumen's with --label in mde "
+            "render, whose surface.ply then serves in recipes and for --surface"
+        )
     return chosen[box], np.array([side.start for side in box])

@@ -9,11 +9,11 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.camera import Camera
+from mde_core.files.images import write_image
 from mde_core.io import fields, sequence
-from mde_core.io.images import write_image
+from mde_core.io.node_topics import NAMESPACE, TRUTH
 from mde_core.io.poses import Poses, write_poses
 from mde_core.io.source import Header, Pose
-from mde_core.outputs.topics import NAMESPACE, TRUTH
 from mde_core.sim.renderer import LabelledView
 
 

@@ -38,9 +38,9 @@ def calibrate(network: nn.Module, samples: Samples, max_depth: float) -> None:
         for found, (error, deviation, known) in zip(ratios, errors, strict=True):
             found.append((error / deviation)[known].abs().cpu())
     for index, found in enumerate(ratios):
-        # The 2 keeps the deviations from narrowing on a validation set that happens to be easy.
-        all_found = np.append(torch.cat(found).numpy(), 2)
-        head.widening[index] = max(float(np.quantile(all_found, WITHIN_TWO)), 2) / 2
+        # They are never narrowed, since a validation set may happen to be easy.
+        if len(every := torch.cat(found).numpy()):
+            head.widening[index] = max(float(np.quantile(every, WITHIN_TWO)) / 2, 1)
 
 
 def _errors(

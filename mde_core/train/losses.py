@@ -6,13 +6,12 @@
 import torch
 from torch import Tensor
 
-from mde_core.evaluation.metrics import NEAREST
+from mde_core.evaluation.metrics import NEAREST, SILOG_LAMBDA
 from mde_core.train.recipe import Loss
 from mde_core.units import MM
 
 # Labels beyond the range are clamped this far past it, so that they read as out of range.
 OVERSHOOT = 1.5
-SILOG_LAMBDA = 0.5
 
 
 def depth_loss(depth: Tensor, truth: Tensor, max_depth: float, weights: Loss) -> Tensor:

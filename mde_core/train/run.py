@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from mde_core.errors import InputError
-from mde_core.io.files import atomic_path, require_empty
+from mde_core.files.folders import atomic_path, require_empty
 from mde_core.model.weights import save_tensors
 
 STATE_VERSION = 1

@@ -14,7 +14,7 @@ from mde_core.model.card import ANY_FOV, ModelCard, Provenance, view_of
 from mde_core.model.network import DepthNetwork
 from mde_core.model.vit import resized_positions
 from mde_core.model.weights import build_network, read_model
-from mde_core.runtime.backend import BUNDLED_MODEL
+from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.train.checks import served_degrees
 from mde_core.train.data import Data
 from mde_core.train.recipe import Recipe
@@ -62,6 +62,8 @@ def _read_parent(recipe: Recipe) -> tuple[dict[str, Tensor], ModelCard]:
         expected = build_network(parent).state_dict().keys()
     if missing := [n for n in expected - tensors.keys() if parent.max_depth or "head." not in n]:
         raise ModelError(f"{path} does not match its card: it lacks {min(missing)}")
+    if extra := tensors.keys() - expected:
+        raise ModelError(f"{path} does not match its card: it also has {min(extra)}")
     return tensors, parent
 
 

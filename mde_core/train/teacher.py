@@ -5,8 +5,9 @@ from pathlib import Path
 import torch
 
 from mde_core.model.weights import load_network
-from mde_core.runtime.backend import Backend, model_file
+from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import load_backend
+from mde_core.runtime.model_files import model_file
 from mde_core.runtime.torch_backend import TorchBackend
 
 

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 from torch import nn
 
 from mde_core.arrays import Array
 from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.sequences import score_clips
-from mde_core.io.images import write_image
-from mde_core.model.card import ANY_FOV, ModelCard
+from mde_core.files.images import write_image
+from mde_core.model.card import ModelCard
 from mde_core.outputs.preview import colourise
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.train.batches import Batch
@@ -24,7 +23,7 @@ def validate(
     network: nn.Module, card: ModelCard, data: Data, is_last: bool, folder: Path
 ) -> Review:
     # Validation may use any scope, also one that the finished model will refuse.
-    estimator = DepthEstimator(TorchBackend(network, replace(card, fov_deg=ANY_FOV, scope=None)))
+    estimator = DepthEstimator(TorchBackend(network, card.for_any_scope()))
     overall, boundary = score_clips(estimator, data.validation.clips)
     scores = overall._asdict() | {"boundary_rmse_mm": boundary.rmse_mm}
     text = f"validation {overall}"

@@ -5,7 +5,7 @@ from factories import border_mask, bordered_frame, make_camera
 
 from mde_core import DepthEstimator, FieldOfView, Framing, MdeError
 from mde_core.evaluation.metrics import mean_scores, score_frame
-from mde_core.io.images import write_image
+from mde_core.files.images import write_image
 from mde_core.sim.look import Look
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope

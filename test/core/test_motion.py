@@ -13,8 +13,8 @@ from mde_core.io.pose_feeds import PoseFeed, PoseFile, TimedPose
 from mde_core.io.poses import Poses, read_poses, write_poses
 from mde_core.io.source import Reading
 from mde_core.motion.scaler import MotionScaler
-from mde_core.motion.track import Mounting, PoseTrack
-from mde_core.motion.tracking import pose_matrix
+from mde_core.pose.track import Mounting, PoseTrack
+from mde_core.pose.tracking import pose_matrix
 
 STILL = (0, 0, 0, 1)
 

@@ -8,8 +8,8 @@ from factories import bordered_frame, make_camera, tilted_plane
 
 from mde_core import Camera, DepthEstimator, FieldOfView, Framing, MdeError
 from mde_core.frame import DepthFrame
+from mde_core.grid import Grid
 from mde_core.outputs.cloud import point_cloud
-from mde_core.outputs.grid import Grid
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.view import ModelView
 

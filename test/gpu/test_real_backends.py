@@ -4,8 +4,8 @@ from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView
 from mde_core.model.weights import load_network
-from mde_core.runtime.backend import BUNDLED_MODEL
 from mde_core.runtime.gpu import library
+from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.torch_backend import TorchBackend
 
 

@@ -12,7 +12,7 @@ from mde_ros.node import DepthNode
 from mde_ros.trial import Listener
 
 
-def test_diagnostics_go_on_while_an_engine_builds(rig, executor, start_node, estimator, fake_gpu):
+def test_diagnostics_go_on_while_an_engine_builds(fake_gpu, rig, executor, start_node, estimator):
     fake_gpu.build_in(seconds=4)
     executor.add_node(listener := Listener(rig.get_namespace()))
     start_node(fov_deg=110)
@@ -29,13 +29,13 @@ def test_diagnostics_go_on_while_an_engine_builds(rig, executor, start_node, est
     np.testing.assert_allclose(depth_pixels(depth), expected, rtol=5e-3)
 
 
-def test_a_wrong_engine_stops_the_node(start_node, fake_gpu):
+def test_a_wrong_engine_stops_the_node(fake_gpu, start_node):
     fake_gpu.distort = lambda depth: 2 * depth
     with pytest.raises(MdeError, match="could not start: the engine is off"):
         start_node()
 
 
-def test_a_signal_ends_a_build(rig, executor, fake_gpu):
+def test_a_signal_ends_a_build(fake_gpu, rig, executor):
     fake_gpu.build_in(seconds=600)
     node = DepthNode(rig.get_namespace(), stop := threading.Event())
     executor.add_node(node)

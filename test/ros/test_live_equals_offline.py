@@ -23,7 +23,7 @@ def read_with_rclpy(file):
 
 
 @pytest.fixture
-def bag(mde, tmp_path):
+def bag(mde, tmp_path, _renderer):
     assert (
         mde("render", "--bag", "--out", tmp_path / "bag", "--frames", 6, "--size", "320x240")
         is None

@@ -15,7 +15,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import Header
 
 from mde_core import FieldOfView, MdeError
-from mde_core.io.images import decode_rgb, encode_image
+from mde_core.files.images import decode_rgb, encode_image
 from mde_core.io.messages import decode_camera_info
 from mde_core.runtime.openvino_backend import OpenVinoBackend
 from mde_ros import outputs

@@ -10,8 +10,8 @@ from ros_rig import image_message
 from std_msgs.msg import Header
 
 from mde_core.evaluation.sequences import score_clips
+from mde_core.files.images import read_rgb
 from mde_core.io.clip import find_clips
-from mde_core.io.images import read_rgb
 from mde_ros.messages import depth_pixels
 
 

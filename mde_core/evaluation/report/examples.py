@@ -10,7 +10,7 @@ from mde_core.arrays import Array, interpolated
 from mde_core.evaluation.gallery import Snapshot
 from mde_core.evaluation.metrics import FARTHEST, has_distance, is_scored
 from mde_core.evaluation.results import Record, Results
-from mde_core.io.images import encode_image
+from mde_core.files.images import encode_image
 from mde_core.outputs.preview import colourise, with_scale
 
 LARGEST_ERROR = 0.8

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import zstandard
+from tqdm import tqdm
 
 from mde_core.errors import InputError
 from mde_core.io.bag import cdr, mcap_file, sqlite_file
 from mde_core.io.bag.files import BagFiles
 from mde_core.io.bag.storage import CUT_SHORT, OnDamage, Storage, Topic
+from mde_core.units import NANOSECONDS
 
-NANOSECONDS = 10**9
 MOST_WARNINGS = 20
 
 
@@ -38,7 +39,8 @@ class Bag:
         self.path = files.path
         self._warnings = [f"{name} is in the metadata, but missing" for name in files.missing]
         # A recorder or player that was killed while it (un)packed a part leaves one whole copy.
-        self._parts = [max(map(_Part, copies), key=_Part.worth) for copies in files.parts]
+        parts = tqdm(files.parts, "open the bag", unit="file", delay=2, leave=False)
+        self._parts = [max(map(_Part, copies), key=_Part.worth) for copies in parts]
         if not any(part.is_readable for part in self._parts):
             raise InputError(f"{self._parts[0].path} {self._parts[0].damage[0]}")
         self.counts: Counter[Topic] = Counter()

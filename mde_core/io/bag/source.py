@@ -13,16 +13,23 @@ from mde_core.camera import Calibration, Camera
 from mde_core.errors import CalibrationError, InputError, MdeError
 from mde_core.io.bag.files import BagFiles
 from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, Step, steps
-from mde_core.io.bag.reader import NANOSECONDS, Bag, Message
+from mde_core.io.bag.reader import Bag, Message
 from mde_core.io.bag.storage import Topic
 from mde_core.io.bag.topics import Roles, choose_topics, info_beside
 from mde_core.io.depth_messages import decode_depth
-from mde_core.io.messages import decode_camera_info, decode_image, decode_pose
+from mde_core.io.messages import (
+    decode_camera_info,
+    decode_image,
+    decode_pose,
+    decode_region,
+    is_calibrated,
+)
 from mde_core.io.pose_feeds import PoseFeed, TimedPose
 from mde_core.io.source import Header, Input, InputFrame, Loader, Reading, Truth
 from mde_core.io.video import DEFAULT_FRAME_RATE
-from mde_core.motion.tracking import Tracking
 from mde_core.optics import same_grid
+from mde_core.pose.tracking import Tracking
+from mde_core.units import NANOSECONDS
 
 PARTNERS = ("truth", "mask", "boundary", "pose", "recorded")
 HOPELESS = 300  # After this many messages that pair with no frame, the clocks differ.
@@ -140,9 +147,7 @@ class _BagFrames:
         )
         truth = None
         if (depth := decoded("truth", decode_depth)) is not None:
-            truth = Truth(
-                depth, decoded("mask", _decode_region), decoded("boundary", _decode_region)
-            )
+            truth = Truth(depth, decoded("mask", decode_region), decoded("boundary", decode_region))
         answer = paired.get("recorded")
         return InputFrame(
             f"{index:06d}",
@@ -162,14 +167,14 @@ class _BagFrames:
         if info is None:
             return self._given
         message = info.read()
-        return decode_camera_info(message) if message.k[0] else None
+        return decode_camera_info(message) if is_calibrated(message) else None
 
     def _infos(self, topic: Topic | None) -> Iterator[Message]:
         """From the first that holds a calibration: a driver may start without one."""
 
         def is_blank(info: Message) -> bool:
             with suppress(InputError):
-                return not info.read().k[0]
+                return not is_calibrated(info.read())
             return True
 
         return dropwhile(is_blank, self._bag.messages(topic) if topic else ())
@@ -219,7 +224,3 @@ class _BagFrames:
                 raise InputError(f"{self._bag.path}: {problem}")
             if is_last:
                 self._bag.warn(problem)
-
-
-def _decode_region(message: Any) -> Any:
-    return decode_image(message)[..., 0] > 0

@@ -10,8 +10,8 @@ from mde_core.io import fields
 from mde_core.io.bag.reader import Bag
 from mde_core.io.bag.storage import Topic
 from mde_core.io.depth_messages import holds_depth
+from mde_core.io.node_topics import NAMESPACE, STATUS, TYPES
 from mde_core.io.source import Reading
-from mde_core.outputs.topics import NAMESPACE, STATUS, TYPES
 
 PICTURES = (fields.IMAGE, fields.COMPRESSED_IMAGE)
 NONE = "none"

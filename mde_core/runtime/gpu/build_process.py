@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mde_core.errors import ModelError
-from mde_core.io.files import atomic_path
+from mde_core.files.folders import atomic_path
 from mde_core.program import report_errors
 from mde_core.runtime.gpu.library import load_tensorrt
 

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from mde_core.errors import ModelError
-from mde_core.runtime.backend import Progress
+from mde_core.runtime.progress import Progress
 
 COMMAND = (sys.executable, "-W", "ignore", "-m", "mde_core.runtime.gpu.build_process")
 HEARTBEAT = 0.25

@@ -9,12 +9,13 @@ from pathlib import Path
 from mde_core.errors import ModelError
 from mde_core.extras import needs_extra
 from mde_core.model.card import Precision
-from mde_core.runtime.backend import Progress, read_card
+from mde_core.runtime.engine_file import Build, Engine
 from mde_core.runtime.gpu.builder import build_plan
 from mde_core.runtime.gpu.device import find_gpu
-from mde_core.runtime.gpu.engine import Build, Engine
 from mde_core.runtime.gpu.library import release
 from mde_core.runtime.gpu.tensorrt_backend import TensorRtBackend
+from mde_core.runtime.model_files import read_card
+from mde_core.runtime.progress import Progress
 
 ENGINES_KEPT = 8
 
@@ -45,7 +46,7 @@ def engine_for(
         from mde_core.runtime.gpu.engine_source import engine_source
     graph, card, reference = engine_source(model, precision)
     plan = build_plan(graph, cache_folder() / f"{machine}.timings", progress)
-    engine = Engine(card, Build(tensorrt, gpu, checked=gpu is not None), reference, plan)
+    engine = Engine(card, Build(tensorrt, gpu), reference, plan)
     backend = TensorRtBackend(engine) if gpu else None  # Raises if the check fails.
     engine.save(entry)
     _drop_least_used()

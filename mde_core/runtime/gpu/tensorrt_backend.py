@@ -8,12 +8,12 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import ModelError
-from mde_core.runtime.backend import Outputs
+from mde_core.runtime.engine_file import Build, Engine
 from mde_core.runtime.gpu import cuda
 from mde_core.runtime.gpu.device import find_gpu
-from mde_core.runtime.gpu.engine import Build, Engine
 from mde_core.runtime.gpu.library import load_tensorrt, release
 from mde_core.runtime.gpu.replay import Replay
+from mde_core.runtime.network import Outputs
 from mde_core.runtime.reference import Reference
 
 ADVICE = "build the engine at a higher --precision, or with another release of TensorRT"

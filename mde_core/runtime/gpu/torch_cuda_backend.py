@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from mde_core.arrays import Array
 from mde_core.errors import ModelError
 from mde_core.model.card import ModelCard
-from mde_core.runtime.backend import Outputs
 from mde_core.runtime.folding import folded
 from mde_core.runtime.gpu.device import find_gpu
+from mde_core.runtime.network import Outputs
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
 

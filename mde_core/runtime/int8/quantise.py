@@ -7,11 +7,11 @@ from functools import partial
 from torch import nn
 
 from mde_core.model.card import ModelCard
-from mde_core.runtime.backend import Progress
 from mde_core.runtime.folding import FoldedBlock, FoldedEncoder
 from mde_core.runtime.int8.fit import fit_layer
 from mde_core.runtime.int8.layer import Int8Conv
 from mde_core.runtime.int8.statistics import InputStatistics, Weighted
+from mde_core.runtime.progress import Progress
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.sparse import Pattern, pattern_for
 from mde_core.runtime.torch_backend import TorchBackend

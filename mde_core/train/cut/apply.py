@@ -10,10 +10,10 @@ from tqdm import tqdm
 
 from mde_core.arrays import Array
 from mde_core.errors import InputError
+from mde_core.files.folders import atomic_folder
+from mde_core.files.images import list_images, write_image
 from mde_core.io import sequence
 from mde_core.io.clip import find_clips
-from mde_core.io.files import atomic_folder
-from mde_core.io.images import write_image
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import load_translator
 from mde_core.view_finder import picture_finder
@@ -62,9 +62,11 @@ def _resized(image: Array, width: int, height: int) -> Array:
 def _copy_labels(folder: Path, target: Path) -> None:
     (target / sequence.IMAGES).mkdir(parents=True)
     for part in (sequence.DEPTH, sequence.BOUNDARY, sequence.MASK):
-        for label in (folder / part).glob("*.png"):
+        for label in list_images(folder / part) if (folder / part).is_dir() else ():
             (target / part).mkdir(exist_ok=True)
             shutil.copyfile(label, target / part / label.name)
-    for name in (sequence.CAMERA, sequence.POSES, sequence.SURFACE):
+    if camera := sequence.camera_file(folder):
+        shutil.copyfile(camera, target / sequence.CAMERA)
+    for name in (sequence.POSES, sequence.SURFACE):
         if (folder / name).is_file():
             shutil.copyfile(folder / name, target / name)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from mde_core.arrays import Array
+from mde_core.files.images import write_image
 from mde_core.io.clip import find_clips
-from mde_core.io.images import write_image
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import save_translator

@@ -16,9 +16,9 @@ from rosbags.highlevel import AnyReader
 
 from mde_core import Camera
 from mde_core.io.inputs import open_input
+from mde_core.io.node_topics import TYPES
 from mde_core.io.poses import read_poses
 from mde_core.io.source import Reading
-from mde_core.outputs.topics import TYPES
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from boards import filmed, printed, ray_error, save_video
 from factories import LENSES, border_mask, make_camera
 
 from mde_core import Camera
-from mde_core.io.images import write_image
+from mde_core.files.images import write_image
 from mde_core.runtime.pattern import tube_pattern
 
 WIDE = Camera(400, 320, 135, 136, 202, 157, LENSES["equidistant"])

@@ -4,7 +4,7 @@ import pytest
 from factories import border_mask, make_camera
 
 from mde_core import Camera
-from mde_core.io.images import list_images, read_rgb, write_image
+from mde_core.files.images import list_images, read_rgb, write_image
 from mde_core.io.video import VideoWriter
 
 CAMERA = make_camera(width=480, height=270)

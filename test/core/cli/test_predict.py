@@ -4,7 +4,7 @@ import pytest
 from factories import bordered_frame
 
 from mde_core import Camera
-from mde_core.io.images import read_rgb, write_image
+from mde_core.files.images import read_rgb, write_image
 from mde_core.io.video import VideoReader
 
 

@@ -5,7 +5,7 @@ from factories import make_camera
 from scipy.spatial.transform import Rotation
 
 from mde_core import Camera, MdeError
-from mde_core.io.images import read_rgb, write_image
+from mde_core.files.images import read_rgb, write_image
 from mde_core.io.poses import Poses, read_poses
 from mde_core.io.sequence import read_depth
 from mde_core.sim.alignment import poses_for_frames
@@ -68,9 +68,16 @@ def test_an_earlier_render_is_kept(sequence_folder, mde):
 
 def test_poses_are_interpolated_to_a_videos_times():
     turns = Rotation.from_euler("z", [[0], [90]], degrees=True).as_quat()
-    poses = Poses(np.array([0.0, 2.0]), np.array([[0, 0, 0], [0, 0, 0.02]]), turns)
-    at_frames = poses_for_frames(poses, [0.0, 0.5, 1.0])
+    poses = Poses(np.array([0.0, 0.2]), np.array([[0, 0, 0], [0, 0, 0.02]]), turns)
+    at_frames, guessed = poses_for_frames(poses, [0.0, 0.05, 0.1])
+    assert not guessed.any()
     np.testing.assert_allclose(at_frames.positions[:, 2], [0, 0.005, 0.01])
     assert Rotation.from_quat(at_frames.quaternions[2]).magnitude() == pytest.approx(np.pi / 4)
     with pytest.raises(MdeError, match="video runs from"):
         poses_for_frames(poses, [0.0, 1.0, 3.0])
+
+
+def test_frames_in_a_gap_of_the_tracker_have_no_known_pose():
+    poses = Poses(np.array([0, 0.1, 2.1, 2.2]), np.zeros((4, 3)), np.eye(4)[[3] * 4])
+    guessed = poses_for_frames(poses, [0.05, 0.1, 0.2, 2.0, 2.1, 2.15])[1]
+    assert guessed.tolist() == [False, False, True, True, False, False]

@@ -4,8 +4,8 @@ import pytest
 from factories import raw_image
 
 from mde_core.errors import InputError
+from mde_core.files.images import encode_image
 from mde_core.io.depth_messages import decode_depth
-from mde_core.io.images import encode_image
 from mde_core.io.rvl import decode_rvl
 
 

@@ -3,8 +3,8 @@ import pytest
 
 from mde_core import MdeError
 from mde_core.arrays import normalized
-from mde_core.io.files import atomic_path
-from mde_core.io.images import list_images, write_image
+from mde_core.files.folders import atomic_path
+from mde_core.files.images import list_images, write_image
 from mde_core.io.poses import Poses, read_poses, write_poses
 from mde_core.io.sequence import check_depth_unit, read_depth, write_depth
 

@@ -6,7 +6,7 @@ import pytest
 from factories import make_camera, raw_image
 
 from mde_core import MdeError
-from mde_core.io.images import encode_image
+from mde_core.files.images import encode_image
 from mde_core.io.messages import ENCODINGS, decode_camera_info, decode_image
 
 COLOUR = (200, 60, 30)

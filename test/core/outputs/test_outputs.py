@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from factories import LENSES, frame_of, make_camera, tilted_plane
 
+from mde_core.grid import Grid
 from mde_core.lens import Lens
 from mde_core.outputs.cloud import point_cloud
-from mde_core.outputs.grid import Grid
 from mde_core.outputs.preview import colourise
 
 

@@ -12,10 +12,10 @@ from mde_core import MdeError
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator, Translated
 from mde_core.model.weights import load_network, save_network
-from mde_core.runtime.backend import BUNDLED_MODEL
+from mde_core.runtime.engine_file import Engine
 from mde_core.runtime.gpu import builder
-from mde_core.runtime.gpu.engine import Engine
 from mde_core.runtime.gpu.engine_cache import cache_folder
+from mde_core.runtime.model_files import BUNDLED_MODEL
 
 pytest.importorskip("tensorrt_rtx")
 
@@ -33,7 +33,7 @@ def test_the_bundled_model_builds_without_torch(tmp_path):
     assert "unchecked" in result.stdout
     assert "building a TensorRT engine" in result.stderr
     engine = Engine.read(tmp_path / "a.engine")
-    assert (engine.card.precision, engine.build.gpu, engine.build.checked) == ("fp16", None, False)
+    assert (engine.card.precision, engine.build.gpu) == ("fp16", None)
     assert len(engine.plan) > BUNDLED_MODEL.stat().st_size / 2
     assert list(cache_folder().glob("*.timings"))
 

@@ -12,10 +12,10 @@ from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
 from mde_core.runtime import choice
-from mde_core.runtime.backend import BUNDLED_MODEL
+from mde_core.runtime.engine_file import Engine
 from mde_core.runtime.gpu import builder, engine_cache, library, torch_cuda_backend
-from mde_core.runtime.gpu.engine import Engine
 from mde_core.runtime.gpu.engine_cache import cache_folder
+from mde_core.runtime.model_files import BUNDLED_MODEL
 
 FRAME = bordered_frame("circle")[0], FieldOfView(120)
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
@@ -104,7 +104,7 @@ def test_an_engine_is_checked_on_the_users_frames_too(fake_gpu, mde, sequence_fo
 def test_an_engine_built_with_no_gpu_is_checked_when_it_is_loaded(fake_gpu, mde, tmp_path):
     fake_gpu.status, path = 100, tmp_path / "model.engine"
     assert mde("build-engine", "--out", path) is None
-    assert not Engine.read(path).build.checked
+    assert Engine.read(path).build.gpu is None
     fake_gpu.status = 0
     assert DepthEstimator.load(path).backend.name == "tensorrt"
     fake_gpu.distort = lambda depth: depth * np.float32(1.01)
@@ -115,7 +115,7 @@ def test_an_engine_built_with_no_gpu_is_checked_when_it_is_loaded(fake_gpu, mde,
 def test_the_cache_tells_weights_precision_release_and_gpu_apart(
     engine, fake_gpu, mde, monkeypatch, tmp_path
 ):
-    assert Engine.read(engine).build.checked
+    assert Engine.read(engine).build.gpu
     assert not builds()
     assert builds(WEIGHTS)
     assert mde("build-engine", "--precision", "fp32", "--out", tmp_path / "exact.engine") is None

@@ -8,13 +8,13 @@ import torch
 from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
-from mde_core.io.images import read_rgb
+from mde_core.files.images import read_rgb
 from mde_core.model.weights import load_network, save_network
 from mde_core.runtime import export
 from mde_core.runtime.agreement import Agreement
-from mde_core.runtime.backend import BUNDLED_MODEL
 from mde_core.runtime.folding import folded
 from mde_core.runtime.gpu.torch_cuda_backend import HalfPrecision
+from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.runtime.views import sampled_views, simulated_views

@@ -9,7 +9,7 @@ from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
 from mde_core.model.card import CARD_KEY
-from mde_core.runtime.backend import BUNDLED_MODEL
+from mde_core.runtime.model_files import BUNDLED_MODEL
 
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
 

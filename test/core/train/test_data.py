@@ -8,8 +8,8 @@ import torch
 from factories import make_camera, tilted_plane
 
 from mde_core import Camera, MdeError
+from mde_core.files.images import read_rgb, write_image
 from mde_core.io.clip import find_clips
-from mde_core.io.images import read_rgb, write_image
 from mde_core.io.sequence import label_path, read_depth, write_depth
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.train.augment import AUGMENTATIONS

@@ -7,7 +7,7 @@ from mde_core import DepthEstimator
 from mde_core.io.clip import find_clips
 from mde_core.model.compact import CompactNet
 from mde_core.model.weights import load_network, save_network
-from mde_core.runtime.backend import BUNDLED_MODEL
+from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.train.deviation import calibrate, deviation_loss

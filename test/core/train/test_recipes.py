@@ -5,8 +5,8 @@ import torch
 
 from mde_core import MdeError
 from mde_core.model.vit_dpt import VitDpt
+from mde_core.train.depth_optimizer import depth_optimizer
 from mde_core.train.objective import Objective
-from mde_core.train.optimizer import depth_optimizer
 from mde_core.train.recipe import Loss, read_recipe
 
 RECIPES = Path(__file__).parents[3] / "training"

@@ -8,7 +8,7 @@ from factories import border_mask
 from safetensors.numpy import load_file
 from scipy.ndimage import center_of_mass
 
-from mde_core.io.images import list_images, read_rgb, write_image
+from mde_core.files.images import list_images, read_rgb, write_image
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator
 from mde_core.train.cut.apply import translate_frame

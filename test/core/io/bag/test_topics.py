@@ -5,7 +5,7 @@ from bags import CAMERA, IMAGES, INFO, MS, START, TRUTH, session, stamp_at, writ
 from factories import make_camera
 
 from mde_core.errors import MdeError
-from mde_core.io.images import encode_image
+from mde_core.files.images import encode_image
 from mde_core.io.inputs import open_input
 from mde_core.io.source import Reading
 

@@ -6,10 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import MAX_SIDE
+from mde_core.arrays import MAX_SIDE, Array
 from mde_core.errors import InputError
-from mde_core.io.files import atomic_path, visible_files
+from mde_core.files.folders import atomic_path, visible_files
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 
@@ -59,6 +58,11 @@ def to_8_bit(pixels: Array) -> Array:
     if pixels.dtype != np.uint16:
         raise InputError(f"pixels of type {pixels.dtype} are not supported; use 8 or 16 bits")
     return (pixels >> (4 if pixels.max() < 2**12 else 8)).astype(np.uint8)
+
+
+def as_region(pixels: Array) -> Array:
+    """Where a mask is not black, in any colour and at any bit depth."""
+    return pixels > 0 if pixels.ndim == 2 else pixels[..., :3].max(axis=-1) > 0
 
 
 def decode_rgb(data: bytes | memoryview) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import InputError
-from mde_core.motion.tracking import Tracking, is_pose, pose_matrix
+from mde_core.pose.tracking import Tracking, is_pose, pose_matrix
 
 LONGEST_GAP, NEAREST = 0.35, 0.05  # Seconds: to interpolate across, and else to take one pose from.
 REMEMBERED, SWAPPED = 10.0, 0.1

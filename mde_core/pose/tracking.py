@@ -38,9 +38,9 @@ class Tracking:
             )
 
 
-def is_pose(numbers: Array) -> bool:
+def is_pose(numbers: Sequence[float] | Array) -> bool:
     """Whether these are a position and a unit quaternion."""
-    return bool(np.isfinite(numbers).all() and abs(np.linalg.norm(numbers[3:]) - 1) <= 0.02)
+    return all(map(math.isfinite, numbers)) and abs(math.hypot(*numbers[3:]) - 1) <= 0.02
 
 
 def pose_matrix(position: Sequence[float] | Array, quaternion: Sequence[float] | Array) -> Array:

@@ -7,14 +7,15 @@ from typing import Protocol
 
 import numpy as np
 
+from mde_core.files.folders import atomic_path
+from mde_core.files.images import write_image
+from mde_core.files.text import spreadsheet_text
+from mde_core.grid import Grid
 from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO
-from mde_core.io.files import atomic_path
-from mde_core.io.images import write_image
+from mde_core.io.node_topics import NAMESPACE, STATUS
 from mde_core.io.source import Header, InputFrame
-from mde_core.io.text import spreadsheet_text
 from mde_core.io.video import DEFAULT_FRAME_RATE, VideoWriter
 from mde_core.outputs import topics
-from mde_core.outputs.grid import Grid
 from mde_core.outputs.preview import side_by_side
 from mde_core.playback import Answer
 
@@ -98,7 +99,7 @@ class BagSaver:
         makers = self._topics(answer.frame, topics.Style()) if answer.frame else {}
         messages = {name: make() for name, make in makers.items() if name in self._wanted}
         # Always there, since it also marks the depth beside it as a model's, and not as truth.
-        messages[topics.STATUS] = (
+        messages[STATUS] = (
             topics.unanswered(answer.outcome, answer.rejection or "")
             if answer.rejection or not answer.frame
             else topics.answered(answer.latency_ms, answer.frame.scale)
@@ -106,7 +107,7 @@ class BagSaver:
         seconds = self._count / DEFAULT_FRAME_RATE if item.seconds is None else item.seconds
         self._bag.write(
             item.header or Header.at(max(seconds, 0)),
-            {f"{topics.NAMESPACE}/{name}": each for name, each in messages.items()},
+            {f"{NAMESPACE}/{name}": each for name, each in messages.items()},
         )
         self._count += 1
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from mde_core.errors import ModelError
-from mde_core.io.files import atomic_path
+from mde_core.files.folders import atomic_path
 from mde_core.model.card import ModelCard
 from mde_core.runtime.reference import Reference
 
@@ -16,8 +16,7 @@ CARD, BUILD, REFERENCE, PLAN = "card.json", "build.json", "reference.npz", "plan
 
 class Build(msgspec.Struct, frozen=True):
     tensorrt: str
-    gpu: str | None  # None if there was none.
-    checked: bool = False
+    gpu: str | None  # None if there was none, and so no check.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Text, images and folders on disk, whatever they are about."""

@@ -1,0 +1,1 @@
+"""The camera's poses, as a robot or a tracker gives them."""

@@ -1,0 +1,97 @@
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from mde_core import MdeError
+from mde_core.doctor import backends, dds, probe, ros
+from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES
+
+FAST = "rmw_fastrtps_cpp"
+
+
+def by_subject(findings):
+    return {finding.subject: finding for finding in findings}
+
+
+def test_with_no_library_installed_it_still_runs_and_names_each_fix():
+    bare = [sys.executable, "-S", "-E", "-m", "mde_core", "doctor"]
+    done = subprocess.run(bare, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "FAULT libraries      no numpy" in done.stdout
+    assert all(fix in done.stdout for fix in ("requirements.txt", ".[sim]", ".[tensorrt]"))
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [("raise OSError('no lib')", "no lib"), ("import os; os.abort()", "crashed")],
+)
+def test_a_broken_library_is_reported(script, cause):
+    with pytest.raises(MdeError, match=cause):
+        probe.answer_of("-c", script)
+
+
+@pytest.mark.parametrize(
+    ("profile", "verdict"),
+    [
+        ("", "note"),
+        ("gone.xml", "FAULT"),
+        (DDS_PROFILE.parent / "slam.yaml", "note"),
+        (DDS_PROFILE, "ok"),
+    ],
+)
+def test_the_dds_profile(monkeypatch, profile, verdict):
+    for name in DDS_PROFILE_VARIABLES:
+        monkeypatch.setenv(name, str(profile))
+    finding = by_subject(dds.examine(FAST, None))["DDS profile"]
+    assert finding.verdict == verdict
+    assert (str(DDS_PROFILE) in finding.fix) == (verdict != "ok")
+
+
+def test_dockers_default_shared_memory_is_too_small(monkeypatch):
+    monkeypatch.setattr(dds.shutil, "disk_usage", lambda _: SimpleNamespace(free=64 << 20))
+    assert "--shm-size" in by_subject(dds.examine(FAST, None))["shared memory"].fix
+
+
+def test_cyclone_needs_a_large_buffer(monkeypatch, tmp_path):
+    monkeypatch.setattr(dds, "RECEIVE_BUFFER", tmp_path / "rmem_max")
+    for size, verdict in ((212992, "note"), (2**26, "ok")):
+        dds.RECEIVE_BUFFER.write_text(f"{size}\n")
+        assert by_subject(dds.examine("rmw_cyclonedds_cpp", None))["DDS buffer"].verdict == verdict
+
+
+def test_humble_has_its_own_setting_to_stay_local(monkeypatch):
+    monkeypatch.delenv("ROS_LOCALHOST_ONLY", raising=False)
+    assert by_subject(dds.examine(FAST, "jazzy"))["DDS reach"].verdict == "ok"
+    assert by_subject(dds.examine(FAST, "humble"))["DDS reach"].fix == "export ROS_LOCALHOST_ONLY=1"
+
+
+@pytest.mark.parametrize(
+    ("absent", "cause"), [("rclpy", "finds no rclpy"), ("", "beside the PyPI")]
+)
+def test_a_sourced_ros_that_this_python_cannot_use(monkeypatch, absent, cause):
+    monkeypatch.setenv("ROS_DISTRO", "jazzy")
+    monkeypatch.setattr(ros, "missing", lambda name: [name] * (name == absent))
+    (finding,) = ros.examine()
+    assert (finding.verdict, cause in finding.state) == ("FAULT", True)
+
+
+@pytest.mark.parametrize(
+    ("python", "verdict"), [(sys.executable, "ok"), ("/other/python3", "FAULT")]
+)
+def test_a_workspace_that_was_built_with_another_python(monkeypatch, tmp_path, python, verdict):
+    (tmp_path / "lib/mde_ros").mkdir(parents=True)
+    (tmp_path / "lib/mde_ros/depth_node").write_text(f"#!{python}\n")
+    monkeypatch.setenv("AMENT_PREFIX_PATH", f"/nowhere:{tmp_path}")
+    monkeypatch.setattr(ros.shutil, "which", lambda name: name)
+    assert ros._workspace().verdict == verdict
+
+
+def test_a_broken_driver_is_a_fault_and_the_cpu_is_still_tried(fake_gpu, monkeypatch):
+    monkeypatch.setattr(backends, "missing", lambda name: [name] * (name == "torch"))
+    fake_gpu.status = 803
+    found = by_subject(backends.examine())
+    assert (found["GPU"].verdict, found["OpenVINO"].verdict) == ("FAULT", "ok")
+    assert "nvidia-smi" in found["GPU"].fix

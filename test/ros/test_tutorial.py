@@ -1,0 +1,114 @@
+"""Runs the commands of docs/tutorial.md, at a tiny size.
+
+The GPU is the fake one. `ros2 launch` and `ros2 bag record` are not on PyPI, so the node is started
+with the launch's arguments, and real subscriptions to the named topics are written with rosbags.
+"""
+
+import json
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from boards import filmed, printed, save_video
+from factories import LENSES, border_mask
+from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.typesys import Stores, get_typestore
+from sensor_msgs.msg import CameraInfo, Image
+
+from mde_core import Camera
+from mde_core.io.inputs import open_input
+from mde_core.io.node_topics import NAMESPACE
+from mde_ros.outputs import TOPICS
+
+TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
+SCOPE = Camera(320, 320, 165, 165, 159.5, 159.5, LENSES["equidistant"])
+TINY = {
+    "render": "--frames 6 --size 96",
+    "translate train": "--size 32 --width 4 --blocks 1 --steps 2",
+    "import": "--size 56",
+    "train": "--set model.input_size=56 schedule.steps=2 schedule.batch_size=2",
+    "benchmark": "--no-node --size 96 --seconds 1",
+    "play": "--loop",
+}
+
+
+def commands():
+    blocks = re.findall(r"```bash\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
+    for line in "".join(blocks).replace("\\\n", " ").splitlines():
+        line = line.partition("#")[0].replace("python -m mde_core.train", "mde train")
+        tiny = [options for name, options in TINY.items() if line.startswith(f"mde {name} ")]
+        if words := shlex.split(" ".join([line, *tiny])):
+            yield words
+
+
+@pytest.fixture
+def lab(mde, tmp_path, monkeypatch, _renderer):
+    """A folder with all that the tutorial asks its reader to bring."""
+    pytest.importorskip("transformers")
+    import SimpleITK
+    from oracles import oracle
+
+    monkeypatch.chdir(tmp_path)
+    circle = border_mask("circle", 320, 320)
+    save_video(Path("board.mp4"), filmed(printed(7, 6), SCOPE, 16, circle, fill=0.7))
+    SCOPE.to_yaml("true.yaml")
+    scope = ["--camera", "true.yaml", "--border", "round", "--frames", 16]
+    assert mde("render", "--out", "real", *scope) is None
+    frames = [frame.rgb * circle[..., None] for frame in open_input(Path("real"))]
+    save_video(Path("case1.mp4"), frames[:8])
+    save_video(Path("case2.mp4"), frames[8:])
+    z, y, x = np.ogrid[-40:40, -15:15, -30:30]
+    for name, radius in zip("abc", (7, 8, 9), strict=True):
+        forked = (np.hypot(abs(x) - 0.5 * z.clip(0), y) < radius) & (abs(z) < 37)
+        SimpleITK.WriteImage(SimpleITK.GetImageFromArray(np.uint8(forked)), f"{name}.nii.gz")
+    # A folder of the hub's name is read in its place.
+    oracle().save_pretrained(next(words[2] for words in commands() if words[1] == "import"))
+
+
+class Recorder:
+    def __init__(self, rig, words):
+        self._folder, self.heard = words[words.index("-o") + 1], {}
+        for topic in (word for word in words if word.startswith("/")):
+            name = topic.removeprefix(f"{NAMESPACE}/")
+            kind = TOPICS.get(name, CameraInfo if name == "camera_info" else Image)
+            messages = self.heard[topic, kind] = []
+            rig.create_subscription(kind, name, partial(self._keep, rig, messages), 50, raw=True)
+
+    def _keep(self, rig, messages, data):
+        messages.append((rig.get_clock().now().nanoseconds, data))
+
+    def save(self):
+        with Writer(self._folder, version=9, storage_plugin=StoragePlugin.MCAP) as bag:
+            for (topic, kind), messages in self.heard.items():
+                name = f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
+                channel = bag.add_connection(topic, name, typestore=get_typestore(Stores.LATEST))
+                for logged, data in messages:
+                    bag.write(channel, logged, data)
+
+
+def test_the_tutorial_leads_from_a_board_to_a_report(lab, fake_gpu, mde, rig, spawn, start_node):
+    for words in commands():
+        match words:
+            case ["ros2", "launch", "mde_ros", "depth.launch.py", *arguments]:
+                start_node(**dict(argument.split(":=") for argument in arguments))
+            case ["ros2", "bag", "record", *arguments]:
+                recorder = Recorder(rig, arguments)
+            case ["mde", "play", source, *arguments]:
+                spawn("mde_ros.player", Path(source).resolve(), *arguments)
+                rig.until(lambda heard=recorder.heard: min(map(len, heard.values())) >= 6)
+                recorder.save()
+            case ["mde", *arguments]:
+                assert mde(*arguments) is None, words
+            case _:
+                pytest.fail(f"no way to run {words}")
+    assert Camera.from_yaml("camera.yaml").fx == pytest.approx(SCOPE.fx, rel=0.01)
+    models = {
+        each["model"]: each
+        for each in json.loads(Path("report/metrics.json").read_text())["models"]
+    }
+    assert min(each["scored_frames"] for each in models.values()) >= 3
+    assert models["recorded"]["absrel"] == pytest.approx(models["scope.engine"]["absrel"], rel=0.3)
+    assert "<html" in Path("report/report.html").read_text()
