@@ -1,4 +1,4 @@
-"""Feeds the node 1080p at 30 Hz for half an hour, with a fault every 20 s (docs/robustness.md)."""
+"""Feeds the node 1080p at 30 Hz for half an hour, with a fault every 20 s (docs/performance.md)."""
 
 import argparse
 import itertools

@@ -1,4 +1,4 @@
-# For `image_transport republish` from `depth` to compressedDepth: see docs/bags.md.
+# For `image_transport republish` from `depth` to compressedDepth: see docs/evaluation.md#bags.
 # Its defaults overflow under 152 mm. These hold from 1.7 mm, in steps of 0.09 mm at 100 mm.
 /**:
   ros__parameters:

@@ -48,6 +48,16 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def appearing_whole(path: Path) -> Iterator[Path]:
+    """As `atomic_folder`, where the folder's being there must mean that it is finished."""
+    hidden = path.with_name(f".{path.name}")
+    shutil.rmtree(hidden, ignore_errors=True)
+    hidden.mkdir(parents=True)
+    yield hidden
+    hidden.rename(path)
+
+
+@contextmanager
 def replacing(folder: Path, earlier: list[Path]) -> Iterator[Path]:
     """Where to write new results, so that the `earlier` files go only once those are whole."""
     if not earlier:

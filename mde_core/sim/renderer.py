@@ -20,9 +20,11 @@ from mde_core.sim.scope import Scope
 from mde_core.sim.secretions import frothy, stained
 from mde_core.sim.sensor import develop
 from mde_core.sim.texture import surface_detail
+from mde_core.workers import cores, in_threads
 
 # A ray that meets nothing is shaded as if it ended this far away, in the dark.
 FAR = 10.0
+MOST_RAYS = 5_000_000  # Under way at once. Each takes about 300 bytes.
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,20 @@ class Renderer:
         cluttered: bool = False,
     ) -> Iterator[LabelledView]:
         """One view for each pose. With no `look`, each view draws its own."""
-        rotations = Rotation.from_quat(poses.quaternions).as_matrix().astype(np.float32)
-        for position, rotation in zip(poses.positions, rotations, strict=True):
+        for position, rotation in _placements(poses):
             yield self._view(scope, position, rotation, look or Look.random(rng, cluttered), rng)
+
+    def views_in_parallel(
+        self, scope: Scope, poses: Poses, look: Look | None, seed: int
+    ) -> Iterator[LabelledView]:
+        """As `views`. Each view draws from a generator of its own, so threads change nothing."""
+
+        def view(job: tuple[int, tuple[Array, Array]]) -> LabelledView:
+            rng = np.random.default_rng([seed, 1, job[0]])
+            return self._view(scope, *job[1], look or Look.random(rng), rng)
+
+        threads = max(1, min(cores(), MOST_RAYS // len(scope.rays)))
+        return in_threads(view, enumerate(_placements(poses)), threads, threads)
 
     def _view(
         self, scope: Scope, position: Array, rotation: Array, look: Look, rng: np.random.Generator
@@ -99,6 +112,11 @@ class Renderer:
         lit = np.array([self._caster.reaches(position + lamp, seen - lamp) for lamp in lamps])
         # A lamp that the pose puts inside the wall would in truth have pushed it aside.
         return lit | (lit.mean(axis=1, keepdims=True) < 0.6)
+
+
+def _placements(poses: Poses) -> Iterator[tuple[Array, Array]]:
+    rotations = Rotation.from_quat(poses.quaternions).as_matrix().astype(np.float32)
+    return zip(poses.positions, rotations, strict=True)
 
 
 def _insert(tool: Instrument, hits: Hits, rotation: Array, albedo: Array, bumps: Array) -> None:

@@ -23,10 +23,9 @@ def isosurface(field: Array, index_to_world: Array, origin: Array) -> trimesh.Tr
 
 def read_mask_surface(path: Path, label: int | None = None) -> trimesh.Trimesh:
     """The wall of a CT segmentation, in LPS metres. Of a layered file, the first layer is read."""
-    voxels, index_to_world, origin = _read_volume(path)
-    lumen, corner = _cropped_lumen(voxels, label, path)
+    lumen, index_to_world, origin = _read_lumen(path, label)
     try:
-        return mask_surface(lumen, index_to_world, origin + index_to_world @ corner)
+        return mask_surface(lumen, index_to_world, origin)
     except ValueError as error:
         raise InputError(f"{path}: the segmentation is too thin to hold a lumen") from error
 
@@ -41,7 +40,7 @@ def mask_surface(lumen: Array, index_to_world: Array, origin: Array) -> trimesh.
     return trimesh.smoothing.filter_taubin(surface, iterations=10)
 
 
-def _read_volume(path: Path) -> tuple[Array, Array, Array]:
+def _read_lumen(path: Path, label: int | None) -> tuple[Array, Array, Array]:
     import SimpleITK  # Slow to load, and only CT files need it.
 
     reader = SimpleITK.ImageFileReader()
@@ -60,17 +59,24 @@ def _read_volume(path: Path) -> tuple[Array, Array, Array]:
     if image.GetNumberOfComponentsPerPixel() > 1:
         image = SimpleITK.VectorIndexSelectionCast(image, 0)
     axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing() * MM
-    # The array is indexed z, y, x.
-    return SimpleITK.GetArrayFromImage(image), axes[:, ::-1], np.array(image.GetOrigin()) * MM
+    # The array is indexed z, y, x. It is a view, which must not outlive the image.
+    lumen, corner = _cropped_lumen(SimpleITK.GetArrayViewFromImage(image), label, path)
+    return lumen, axes[:, ::-1], np.array(image.GetOrigin()) * MM + axes[:, ::-1] @ corner
 
 
 def _cropped_lumen(voxels: Array, label: int | None, path: Path) -> tuple[Array, Array]:
-    chosen = voxels != 0 if label is None else voxels == label
-    if not chosen.any():
+    def chosen(values: Array) -> Array:
+        return np.asarray(values != 0 if label is None else values == label)
+
+    # Slice by slice, so that nothing else is as large as the volume.
+    rows = np.array([chosen(each).any(axis=1) for each in voxels])
+    columns = np.array([chosen(each).any(axis=0) for each in voxels])
+    if not rows.any():
         raise InputError(f"{path}: no voxel has {f'label {label}' if label else 'a label'}")
-    filled = [np.flatnonzero(chosen.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    filled = map(np.flatnonzero, (rows.any(axis=1), rows.any(axis=0), columns.any(axis=0)))
     box = tuple(slice(indices[0], indices[-1] + 1) for indices in filled)
-    values = np.unique(voxels[box][chosen[box]])
+    lumen = chosen(voxels[box])
+    values = np.unique(voxels[box][lumen])
     if len(values) > 64:
         raise InputError(f"{path}: this holds grey values, not labels; segment the airway first")
     if len(values) > 1:
@@ -79,4 +85,4 @@ def _cropped_lumen(voxels: Array, label: int | None, path: Path) -> tuple[Array,
             f"{path} has several labels ({labels}); name the lumen's with --label in mde "
             "render, whose surface.ply then serves in recipes and for --surface"
         )
-    return chosen[box], np.array([side.start for side in box])
+    return lumen, np.array([side.start for side in box])

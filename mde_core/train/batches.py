@@ -1,10 +1,8 @@
 """Batches as a function of the step alone, so that a resumed run repeats an unbroken one."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -13,6 +11,7 @@ from torch import Tensor
 from mde_core.arrays import Array
 from mde_core.train.augment import Augmentation
 from mde_core.train.samples import Samples
+from mde_core.workers import in_threads
 
 BATCHES_AHEAD = 4
 
@@ -48,13 +47,8 @@ class Streams:
 
     def batches(self, places: Iterable[range], device: torch.device) -> Iterator[list[Batch]]:
         """One batch from each domain for each range of places in the streams, drawn ahead."""
-        pending: deque[Future[list[Batch]]] = deque()
-        with ThreadPoolExecutor(BATCHES_AHEAD if device.type == "cuda" else 1) as pool:
-            for drawn in places:
-                pending.append(pool.submit(self._draw, drawn, device))
-                if len(pending) > BATCHES_AHEAD:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        threads = BATCHES_AHEAD if device.type == "cuda" else 1
+        return in_threads(partial(self._draw, device=device), places, threads, BATCHES_AHEAD)
 
     def _draw(self, places: range, device: torch.device) -> list[Batch]:
         batches = []

@@ -21,7 +21,7 @@ def test_with_no_library_installed_it_still_runs_and_names_each_fix():
     done = subprocess.run(bare, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "FAULT libraries      no numpy" in done.stdout
-    assert all(fix in done.stdout for fix in ("requirements.txt", ".[sim]", ".[tensorrt]"))
+    assert all(fix in done.stdout for fix in ("docs/install.md", ".[sim]", ".[tensorrt]"))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ from factories import make_camera
 from scipy.spatial.transform import Rotation
 
 from mde_core import Camera, MdeError
+from mde_core.cli.main import main
 from mde_core.files.images import read_rgb, write_image
 from mde_core.io.poses import Poses, read_poses
 from mde_core.io.sequence import read_depth
+from mde_core.sim import renderer, writer
 from mde_core.sim.alignment import poses_for_frames
 
 
@@ -81,3 +83,22 @@ def test_frames_in_a_gap_of_the_tracker_have_no_known_pose():
     poses = Poses(np.array([0, 0.1, 2.1, 2.2]), np.zeros((4, 3)), np.eye(4)[[3] * 4])
     guessed = poses_for_frames(poses, [0.05, 0.1, 0.2, 2.0, 2.1, 2.15])[1]
     assert guessed.tolist() == [False, False, True, True, False, False]
+
+
+def test_views_do_not_depend_on_the_number_of_cores(mde, tmp_path, monkeypatch):
+    for count in (1, 3):
+        monkeypatch.setattr(renderer, "cores", lambda count=count: count)
+        assert mde("render", "--out", tmp_path / str(count), "--scatter", "--frames", 5) is None
+    one, three = ([f.read_bytes() for f in sorted(tmp_path.glob(f"{n}/images/*"))] for n in "13")
+    assert one == three
+    assert len(set(one)) == 5
+
+
+def test_an_interrupted_render_leaves_no_sequence(tube, mde, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    write_heights(tmp_path, 0.01, 0.03)
+    monkeypatch.setattr(writer, "_tumour_rim", interrupt)
+    assert main(list(map(str, tube))) == 130
+    assert list((tmp_path / "out").iterdir()) == []

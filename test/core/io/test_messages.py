@@ -7,7 +7,7 @@ from factories import make_camera, raw_image
 
 from mde_core import MdeError
 from mde_core.files.images import encode_image
-from mde_core.io.messages import ENCODINGS, decode_camera_info, decode_image
+from mde_core.io.messages import ENCODINGS, decode_camera_info, decode_image, decode_region
 
 COLOUR = (200, 60, 30)
 RGB = np.full((8, 12, 3), COLOUR, np.uint8)
@@ -139,3 +139,11 @@ def test_binning_and_roi_keep_each_pixels_ray():
     camera = decode_camera_info(message)
     assert (camera.width, camera.height) == (100, 50)
     np.testing.assert_allclose(camera.rays()[10, 30], full.unproject(np.array([100.5, 40.5])))
+
+
+@pytest.mark.parametrize(
+    ("lit", "encoding"), [(np.uint16([1]), "mono16"), (np.uint8([0, 255, 0]), "rgb8")]
+)
+def test_a_mask_is_whatever_is_not_black(lit, encoding):
+    region = np.eye(4, dtype=bool)
+    assert (decode_region(raw_image(region[..., None] * lit, encoding)) == region).all()

@@ -12,6 +12,7 @@ from mde_core.files.images import read_rgb, write_image
 from mde_core.io.clip import find_clips
 from mde_core.io.sequence import label_path, read_depth, write_depth
 from mde_core.runtime.pattern import tube_pattern
+from mde_core.train import preparing
 from mde_core.train.augment import AUGMENTATIONS
 from mde_core.train.batches import Batch
 from mde_core.train.data import prepare_data
@@ -156,3 +157,17 @@ def test_arrays_in_another_unit_are_refused(copied, split, tmp_path, factor):
     (tmp_path / "split.json").write_text(json.dumps(split))
     with pytest.raises(MdeError, match="Which unit"):
         copied(f"split={tmp_path}/split.json")
+
+
+def test_worker_processes_prepare_what_one_process_does(sequence_folder, tmp_path, monkeypatch):
+    clips = find_clips(sequence_folder, labelled=True) * 2
+    whole = Samples(clips, 32, "equidistant", tmp_path / "whole")
+    monkeypatch.setattr(preparing, "SHORTEST_STRETCH", 4)
+    monkeypatch.setattr(preparing, "WORTH_PROCESSES", 0)
+    cut = Samples(clips, 32, "equidistant", tmp_path / "cut")
+    assert [each.usable for each in cut.summaries] == [[*range(6)], [*range(6, 12)]]
+    ours, theirs = (samples.records(np.arange(12)) for samples in (cut, whole))
+    both = ours["valid"] & theirs["valid"]
+    assert both.mean() > 0.6
+    for field in ("image", "depth"):
+        np.testing.assert_allclose(ours[field][both], theirs[field][both], rtol=0.01)

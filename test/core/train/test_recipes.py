@@ -4,7 +4,10 @@ import pytest
 import torch
 
 from mde_core import MdeError
+from mde_core.model.card import CARD_KEY
 from mde_core.model.vit_dpt import VitDpt
+from mde_core.model.weights import read_model, save_tensors
+from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.train.depth_optimizer import depth_optimizer
 from mde_core.train.objective import Objective
 from mde_core.train.recipe import Loss, read_recipe
@@ -76,3 +79,13 @@ def test_rates_decay_as_in_the_paper_and_the_discriminators_does_not():
 def test_a_wrong_setting_is_an_error(override, cause):
     with pytest.raises(MdeError, match=cause):
         read_recipe(RECIPES / "smoke.yaml", [override])
+
+
+@pytest.mark.parametrize("cause", ["also has", "lacks"])
+def test_a_start_that_does_not_match_its_card_is_refused(mde, tmp_path, cause):
+    tensors, card = read_model(BUNDLED_MODEL.with_suffix(".safetensors"))
+    name, tensor = tensors.popitem()
+    tensors |= {name: tensor, "stray": tensor.clone()} if cause == "also has" else {}
+    save_tensors(start := tmp_path / "start.safetensors", tensors, {CARD_KEY: card.to_json()})
+    settings = ["--set", f"model.start_from={start}"]
+    assert cause in mde("train", "compact_adapted", "--out", tmp_path / "run", *settings)

@@ -9,8 +9,10 @@ from safetensors.numpy import load_file
 from scipy.ndimage import center_of_mass
 
 from mde_core.files.images import list_images, read_rgb, write_image
+from mde_core.io.clip import find_clips
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator
+from mde_core.model.weights import save_translator
 from mde_core.train.cut.apply import translate_frame
 from mde_core.train.cut.trainer import CutRecipe, train_translator
 
@@ -74,3 +76,14 @@ def test_another_lens_or_file_is_refused(smoke, sequence_folder, vit_file, mde, 
     assert "not a translator" in mde(
         "translate", "apply", vit_file(), RENDERS, "--out", tmp_path / "b"
     )
+
+
+def test_labels_and_calibration_are_kept_however_they_are_spelt(sequence_folder, mde, tmp_path):
+    renders = shutil.copytree(sequence_folder, tmp_path / "renders")
+    (renders / "camera.yaml").rename(renders / "Camera.yml")
+    (renders / "depth/000000.png").rename(renders / "depth/0.PNG")
+    save_translator(file := tmp_path / "cut.safetensors", Generator(TranslatorCard(32, 4, 1)))
+    assert mde("translate", "apply", file, renders, "--out", tmp_path / "out") is None
+    (before,), (after,) = (find_clips(each, labelled=True) for each in (renders, tmp_path / "out"))
+    assert after.camera() == before.camera()
+    np.testing.assert_array_equal(after.read(0)[1], before.read(0)[1])
