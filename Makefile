@@ -37,8 +37,8 @@ test: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(PYTEST) test/gpu
-	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(PYTEST) -n 2 --dist loadfile -p pytest_cov.plugin --cov \
-		test/core test/ros
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(PYTEST) -n 2 --dist loadfile -p pytest_cov.plugin \
+		test/core test/ros --cov
 
 test-installs: .venv/has-dev
 	$(PYTEST) -n 2 test/install

@@ -41,6 +41,7 @@ def info(rig, start_node):
     rig.start_camera()
     publisher = rig.info_publisher()
     rig.stream_until("depth", "depth/camera_info", "depth/status", info=publisher)
+    rig.pause(0.3)  # A CameraInfo that is still on its way would pass for the next camera's.
     return publisher
 
 
