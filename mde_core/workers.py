@@ -2,10 +2,13 @@
 
 import multiprocessing
 import os
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection
 from typing import TypeVar
 
 import cv2
@@ -37,18 +40,31 @@ def in_threads(
 
 def in_processes(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
     """As `map`, in processes: for work that is mostly Python. It must be picklable."""
-    count = min(cores(), len(jobs))
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
-    try:
-        yield from pool.map(work, jobs)
-    except BrokenProcessPool as error:
-        raise MdeError("a worker died; if memory ran out, use fewer cores with taskset") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+    context, count = multiprocessing.get_context("spawn"), min(cores(), len(jobs))
+    lifeline, held = context.Pipe(duplex=False)
+    # On an error the lifeline is dropped first, so that nothing waits for jobs under way.
+    with lifeline, ProcessPoolExecutor(count, context, _start_worker, (lifeline,)) as pool, held:
+        pending = deque(pool.submit(_on_one_core, work, job) for job in jobs)
+        try:
+            while pending:
+                yield pending.popleft().result()
+        except BrokenProcessPool as error:
+            raise MdeError("a worker died; if memory ran out, use fewer cores") from error
+        pool.shutdown()
 
 
-def _start_worker() -> None:
-    # Each core has a process of its own.
+def _start_worker(lifeline: Connection) -> None:
+    def end_with_the_parent() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_the_parent, daemon=True).start()
+    reuse_freed_memory()
+
+
+def _on_one_core(work: Callable[[Job], Result], job: Job) -> Result:
+    # Only now are the work's own libraries loaded.
     threadpool_limits(1)
     cv2.setNumThreads(1)
-    reuse_freed_memory()
+    return work(job)

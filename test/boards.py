@@ -26,7 +26,7 @@ def printed(columns=11, rows=8, family=None, marker_share=0.72, white_first=Fals
     return cv2.GaussianBlur(sheet, (0, 0), 0.8)
 
 
-def filmed(sheet, camera, count, picture=None, tilt=30, sweep=0.6, fill=0.6, seed=0):
+def filmed(sheet, camera, count, picture=None, tilt=30, sweep=0.6, fill=0.6, seed=0, sag=0):
     """`sweep` is how far off centre the board goes, and `fill` its size, as shares of the view."""
     rng = np.random.default_rng(seed)
     size = np.array([camera.width, camera.height])
@@ -41,6 +41,9 @@ def filmed(sheet, camera, count, picture=None, tilt=30, sweep=0.6, fill=0.6, see
         distance = sheet.shape[1] * camera.fx / (2 * reach[0] * fill) * rng.uniform(0.85, 1.15)
         eye, along = np.float32(-distance * aim @ turn), rays @ np.float32(turn)
         way = -eye[2] / np.maximum(along[..., 2:], 1e-3)
+        for _ in range(3 * bool(sag)):  # A cylinder, `sag` of the sheet's width deep.
+            across = (eye[0] + way * along[..., :1]).clip(-sheet.shape[1], sheet.shape[1])
+            way = (4 * sag * across**2 / sheet.shape[1] - eye[2]) / np.maximum(along[..., 2:], 1e-3)
         table = eye[:2] + way * along[..., :2] + np.float32(sheet.shape[::-1]) / 2
         fine = cv2.remap(sheet, table.clip(-9, 3e4), None, cv2.INTER_LINEAR, borderValue=140)
         grey = cv2.GaussianBlur(cv2.resize(fine, size, interpolation=cv2.INTER_AREA), (0, 0), 0.7)

@@ -5,6 +5,7 @@ square apart. So any board will do, and part of one too.
 """
 
 from dataclasses import dataclass
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -23,29 +24,51 @@ class Sighting:
     squares: Array  # N x 2: places on the board, in squares from any one corner.
     pixels: Array  # N x 2
 
+    def keeping(self, corners: Array) -> "Sighting | None":
+        """None if too little of the board is left."""
+        if corners.sum() < FEWEST_CORNERS or np.ptp(self.squares[corners], axis=0).min() < 2:
+            return None
+        return Sighting(self.squares[corners], self.pixels[corners])
+
 
 class BoardFinder:
-    """Tries every kind of board, until it has seen one kind a few times."""
+    """Collects the sightings in a video's frames, and finds out which kind of board it shows."""
 
     SURE = 3
 
     def __init__(self) -> None:
-        self._seen = dict.fromkeys((*charuco.FAMILIES, CHECKERBOARD), 0)
+        self._seen: dict[str, list[Sighting]] = {k: [] for k in (*charuco.FAMILIES, CHECKERBOARD)}
+        self._in_turn = cycle(charuco.FAMILIES)
 
-    def __call__(self, grey: Array) -> Sighting | None:
-        known = [kind for kind, count in self._seen.items() if count >= self.SURE]
-        for kind in known or self._seen:
+    @property
+    def sightings(self) -> list[Sighting]:
+        """Markers win: where they cannot be read, their board passes for a wrong checkerboard."""
+        return self._seen[self._family() or CHECKERBOARD]
+
+    def look_at(self, grey: Array) -> None:
+        for kind in self._kinds_to_try():
             found = _checkerboard(grey) if kind == CHECKERBOARD else charuco.corners(grey, kind)
             if found and (sighting := _refined(grey, *found)):
-                self._seen[kind] += 1
-                return sighting
-        return None
+                self._seen[kind].append(sighting)
+                return
+
+    def _family(self) -> str | None:
+        return next((each for each in charuco.FAMILIES if len(self._seen[each]) >= self.SURE), None)
+
+    def _kinds_to_try(self) -> list[str]:
+        if family := self._family():
+            return [family]
+        if len(self._seen[CHECKERBOARD]) < self.SURE:
+            return list(self._seen)
+        glimpsed = [each for each in charuco.FAMILIES if self._seen[each]]
+        return [*glimpsed, next(self._in_turn), CHECKERBOARD]
 
 
 def _checkerboard(grey: Array) -> charuco.Corners | None:
     size = np.array(grey.shape[::-1])
     reduced = np.rint(size * min(1, SEARCH_SIDE / size.min())).astype(int)
     small = cv2.resize(grey, tuple(reduced.tolist()), interpolation=cv2.INTER_AREA)
+    small = cv2.normalize(small, None, 0, 255, cv2.NORM_MINMAX)
     found, corners, layout = cv2.findChessboardCornersSBWithMeta(small, (4, 3), cv2.CALIB_CB_LARGER)
     if not found:
         return None
@@ -59,12 +82,8 @@ def _refined(grey: Array, squares: Array, pixels: Array, clearances: Array) -> S
     """A wide lens shows squares of all sizes, so each corner gets a window of its own."""
     largest = max(5, min(grey.shape) // 100)
     whole = ((pixels > largest) & (pixels < np.subtract(grey.shape[::-1], largest + 1))).all(axis=1)
-    if whole.sum() < FEWEST_CORNERS or np.ptp(squares[whole], axis=0).min() < 2:
-        return None
-    windows = np.clip(clearances[whole], 2, largest).astype(int).tolist()
-    starts = pixels[whole].astype(np.float32).reshape(-1, 1, 1, 2)
-    refined = [
-        cv2.cornerSubPix(grey, start, (window, window), (-1, -1), REFINING)
-        for start, window in zip(starts, windows, strict=True)
-    ]
-    return Sighting(squares[whole], np.array(refined, float).reshape(-1, 2))
+    for index in np.flatnonzero(whole):
+        window, start = int(np.clip(clearances[index], 2, largest)), pixels[None, index]
+        start = start.astype(np.float32)
+        pixels[index] = cv2.cornerSubPix(grey, start, (window, window), (-1, -1), REFINING).ravel()
+    return Sighting(squares, pixels).keeping(np.asarray(whole))

@@ -6,7 +6,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.arrays import Array, length
 from mde_core.calibration.boards import Sighting
 from mde_core.camera import Camera
 from mde_core.errors import CalibrationError
@@ -22,15 +22,24 @@ class Form:
     terms: int  # Radial coefficients.
 
 
+# The simplest first.
+FORMS = (Form("fisheye", 2), Form("fisheye", 4), Form("pinhole", 2), Form("pinhole", 3))
+
+
 @dataclass(frozen=True)
 class Fit:
     form: Form
     camera: Camera
-    errors: Array  # For each view, the root mean square distance to its corners, in pixels.
+    misses: list[Array]  # For each view, the pixels by which each corner is missed.
+    poses: Array  # For each view, the board's rotation vector and shift.
 
     @property
     def error(self) -> float:
-        return float(np.sqrt(np.square(self.errors).mean()))
+        return float(np.sqrt(np.square(np.concatenate(self.misses)).mean()))
+
+    @property
+    def usual_miss(self) -> float:
+        return float(np.median(np.concatenate(self.misses)))
 
 
 def fit_lens(views: list[Sighting], form: Form, start: Camera) -> Fit | None:
@@ -43,12 +52,13 @@ def fit_lens(views: list[Sighting], form: Form, start: Camera) -> Fit | None:
         camera = replace(start, fx=fx, fy=fy, cx=cx, cy=cy, lens=lens)
     except (cv2.error, CalibrationError):
         return None
-    errors = []
+    misses = []
     for view, board, turn, shift in zip(views, boards, turns, shifts, strict=True):
-        misses = camera.project(board @ cv2.Rodrigues(turn)[0].T + shift.ravel()) - view.pixels
-        errors.append(np.sqrt(2 * np.square(misses).mean()))
-    # NaN marks corners that lie past where the polynomial folds back.
-    return Fit(form, camera, np.nan_to_num(errors, nan=start.height))
+        expected = camera.project(board @ cv2.Rodrigues(turn)[0].T + shift.ravel())
+        # NaN marks corners that lie past where the polynomial folds back.
+        misses.append(np.nan_to_num(length(expected - view.pixels), nan=start.height))
+    poses = np.hstack([np.reshape(turns, (-1, 3)), np.reshape(shifts, (-1, 3))])
+    return Fit(form, camera, misses, poses)
 
 
 Solution = tuple[Array, Lens, list[Array], list[Array]]

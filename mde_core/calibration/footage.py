@@ -24,21 +24,20 @@ class Footage:
     views: list[Sighting]
     picture: Array  # The frame's pixels that lie inside the scope's border.
     searched: int
-    found: int
 
 
 def watch(source: Input, framing: Framing) -> Footage:
-    find_board, sightings, brightest = BoardFinder(), [], None
+    finder, searched, brightest = BoardFinder(), 0, None
     for name, grey in _sharpest(source, framing):
         if brightest is not None and brightest.shape != grey.shape:
             raise InputError(f"{source.path}: frame {name} differs in size from the first")
         brightest = grey if brightest is None else cv2.max(brightest, grey)
-        sightings.append(find_board(grey))
+        finder.look_at(grey)
+        searched += 1
     assert brightest is not None
     # Black squares would pass for the border in any one frame, but not in all of them.
     picture = picture_finder(framing)(cv2.cvtColor(brightest, cv2.COLOR_GRAY2RGB))
-    found = [each for each in sightings if each]
-    return Footage(_varied(found, ALIKE * len(picture)), picture, len(sightings), len(found))
+    return Footage(_varied(finder.sightings, ALIKE * len(picture)), picture, searched)
 
 
 def _sharpest(source: Input, framing: Framing) -> Iterator[tuple[str, Array]]:

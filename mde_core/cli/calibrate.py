@@ -41,5 +41,6 @@ def run(args: argparse.Namespace) -> None:
     print(
         f"wrote {args.out}: {camera.lens.model} at {camera.width}x{camera.height}, "
         f"{degrees:.0f} degrees across the picture\n"
-        f"{result.views} views fit to {result.error:.2f} px, and its angles to {result.doubt:.2%}"
+        f"{result.views} of {len(footage.views)} views fit to {result.error:.2f} px, and its "
+        f"angles are repeatable to {result.doubt:.2%}"
     )

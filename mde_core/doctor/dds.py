@@ -57,8 +57,9 @@ def _reach(distro: str | None) -> Finding:
     variable, local = "ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST"
     if distro == "humble":
         variable, local = "ROS_LOCALHOST_ONLY", "1"
-    if os.environ.get("ROS_SECURITY_ENABLE") == "true":
-        return Finding("ok", "DDS reach", "SROS 2 is enabled")
+    # Unless it is enforced, a node that finds no keys runs unsecured.
+    if [os.environ.get(f"ROS_SECURITY_{n}") for n in ("ENABLE", "STRATEGY")] == ["true", "Enforce"]:
+        return Finding("ok", "DDS reach", "SROS 2 is enforced")
     peers = [name for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER") if os.environ.get(name)]
     if os.environ.get(variable) == local and not peers:
         return Finding("ok", "DDS reach", "this machine only")

@@ -1,10 +1,11 @@
 """Listing files, and writing them with no half-written file and no silent overwrite."""
 
+import fcntl
 import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from mde_core.errors import InputError
@@ -38,23 +39,19 @@ def atomic_path(path: Path) -> Iterator[Path]:
 def atomic_folder(path: Path) -> Iterator[Path]:
     """As `atomic_path`, for a new folder: half a data set must not pass for a whole one."""
     require_empty(path)
-    partial = _staging(path)
-    try:
+    # Inside it, since the folder itself may be a mount point, which cannot be replaced.
+    with _staging(path / STAGING) as partial:
         yield partial
         for child in list(partial.iterdir()):
             child.rename(path / child.name)
-    finally:
-        shutil.rmtree(partial)
 
 
 @contextmanager
 def appearing_whole(path: Path) -> Iterator[Path]:
     """As `atomic_folder`, where the folder's being there must mean that it is finished."""
-    hidden = path.with_name(f".{path.name}")
-    shutil.rmtree(hidden, ignore_errors=True)
-    hidden.mkdir(parents=True)
-    yield hidden
-    hidden.rename(path)
+    with _staging(path.with_name(f".{path.name}")) as hidden:
+        yield hidden
+        hidden.rename(path)
 
 
 @contextmanager
@@ -63,34 +60,38 @@ def replacing(folder: Path, earlier: list[Path]) -> Iterator[Path]:
     if not earlier:
         yield folder
         return
-    partial = _staging(folder)
-    try:
+    with _staging(folder / STAGING) as partial:
         yield partial
-    except BaseException:
-        shutil.rmtree(partial)
-        raise
-    moves = {each: folder / each.relative_to(partial) for each in partial.rglob("*.*")}
+        moves = {each: folder / each.relative_to(partial) for each in partial.rglob("*.*")}
 
-    def swap() -> None:
-        for path in set(earlier) - set(moves.values()):
-            path.unlink(missing_ok=True)
-        for path in filter(Path.exists, moves):
-            moves[path].parent.mkdir(exist_ok=True)
-            shutil.move(path, moves[path])
-        shutil.rmtree(partial, ignore_errors=True)
+        def swap() -> None:
+            for path in set(earlier) - set(moves.values()):
+                path.unlink(missing_ok=True)
+            for path in filter(Path.exists, moves):
+                moves[path].parent.mkdir(exist_ok=True)
+                shutil.move(path, moves[path])
 
-    try:
-        swap()
-    except KeyboardInterrupt:
-        swap()  # Half of each run would pass for one.
-        raise
+        try:
+            swap()
+        except KeyboardInterrupt:
+            swap()  # Half of each run would pass for one.
+            raise
 
 
-def _staging(folder: Path) -> Path:
-    # Inside it, since the folder itself may be a mount point, which cannot be replaced.
-    shutil.rmtree(folder / STAGING, ignore_errors=True)
-    (folder / STAGING).mkdir(parents=True)
-    return folder / STAGING
+@contextmanager
+def _staging(folder: Path) -> Iterator[Path]:
+    """An empty folder of this process's own, which is gone afterwards."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise InputError(f"another command is writing to {folder.parent}") from error
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        for left in folder.iterdir():  # By a run that was killed.
+            (shutil.rmtree if left.is_dir() else Path.unlink)(left)
+        yield folder
 
 
 def require_empty(folder: Path) -> None:

@@ -67,7 +67,7 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     views: Iterable[LabelledView] = (
         replace(view, depth=np.full_like(view.depth, np.nan)) if lost else view
         for view, lost in zip(
-            renderer.views_in_parallel(job.scope, poses, None if job.scatter else Look(), job.seed),
+            renderer.views_in_parallel(job.scope, poses, None if job.scatter else Look(), rng),
             outside | guessed,
             strict=True,
         )

@@ -1,7 +1,9 @@
 """Renders one labelled view."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -18,7 +20,7 @@ from mde_core.sim.look import Look
 from mde_core.sim.raycast import Hits, Raycaster
 from mde_core.sim.scope import Scope
 from mde_core.sim.secretions import frothy, stained
-from mde_core.sim.sensor import develop
+from mde_core.sim.sensor import develop, grain
 from mde_core.sim.texture import surface_detail
 from mde_core.workers import cores, in_threads
 
@@ -57,16 +59,18 @@ class Renderer:
             yield self._view(scope, position, rotation, look or Look.random(rng, cluttered), rng)
 
     def views_in_parallel(
-        self, scope: Scope, poses: Poses, look: Look | None, seed: int
+        self, scope: Scope, poses: Poses, look: Look | None, rng: np.random.Generator
     ) -> Iterator[LabelledView]:
-        """As `views`. Each view draws from a generator of its own, so threads change nothing."""
+        """The same views as `views` gives with no clutter, from all cores."""
 
-        def view(job: tuple[int, tuple[Array, Array]]) -> LabelledView:
-            rng = np.random.default_rng([seed, 1, job[0]])
-            return self._view(scope, *job[1], look or Look.random(rng), rng)
+        def jobs() -> Iterator[Callable[[], LabelledView]]:
+            for placement in _placements(poses):
+                own = look or Look.random(rng)
+                yield partial(self._view, scope, *placement, own, deepcopy(rng))
+                grain(scope.content, rng)  # Moves past all that this view will draw.
 
         threads = max(1, min(cores(), MOST_RAYS // len(scope.rays)))
-        return in_threads(view, enumerate(_placements(poses)), threads, threads)
+        return in_threads(lambda job: job(), jobs(), threads, threads)
 
     def _view(
         self, scope: Scope, position: Array, rotation: Array, look: Look, rng: np.random.Generator

@@ -30,8 +30,12 @@ def develop(light: Array, content: Array, sensor: Sensor, rng: np.random.Generat
     light *= (1 + 0.3 * sensor.shoulder) / (1 + sensor.shoulder * light)
 
     picture = (cv2.pow(light, 1 / sensor.gamma) - sensor.black_point) / (1 - sensor.black_point)
-    picture += sensor.noise * rng.standard_normal((height, width, 1), np.float32)
+    picture += sensor.noise * grain(content, rng)
     return cv2.copyTo((picture * 255 + 0.5).clip(0, 255).astype(np.uint8), content.view(np.uint8))
+
+
+def grain(content: Array, rng: np.random.Generator) -> Array:
+    return rng.standard_normal((*content.shape, 1), np.float32)
 
 
 def _surround(image: Array) -> Array:

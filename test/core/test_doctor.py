@@ -64,6 +64,7 @@ def test_cyclone_needs_a_large_buffer(monkeypatch, tmp_path):
 
 def test_humble_has_its_own_setting_to_stay_local(monkeypatch):
     monkeypatch.delenv("ROS_LOCALHOST_ONLY", raising=False)
+    monkeypatch.setenv("ROS_SECURITY_ENABLE", "true")  # Without Enforce, it secures nothing.
     assert by_subject(dds.examine(FAST, "jazzy"))["DDS reach"].verdict == "ok"
     assert by_subject(dds.examine(FAST, "humble"))["DDS reach"].fix == "export ROS_LOCALHOST_ONLY=1"
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -87,3 +89,21 @@ def test_a_crop_hides_a_second_camera_and_an_old_calibration_is_not_read(mde, tm
     assert "--overwrite" in mde(*command)
     assert mde(*command, "--overwrite") is None
     assert ray_error(Camera.from_yaml(out).cropped(400, 0, 400, 320), PINHOLE) < 0.3
+
+
+@pytest.mark.parametrize(("sag", "stretch"), [(0.02, 1), (0, 1.08)])
+def test_a_bowed_or_stretched_print_is_refused(calibrated, sag, stretch):
+    sheet = cv2.resize(printed(9, 7), None, fx=stretch, fy=1)
+    assert "is bowed" in calibrated(filmed(sheet, PINHOLE, 16, fill=0.8, sag=sag))
+
+
+def test_a_zoom_during_the_video_is_refused(calibrated):
+    zoomed = replace(PINHOLE, fx=1.2 * PINHOLE.fx, fy=1.2 * PINHOLE.fy)
+    frames = [*filmed(printed(9, 7), PINHOLE, 5, seed=1), *filmed(printed(9, 7), zoomed, 14)]
+    assert "zoom fixed" in calibrated(frames)
+
+
+def test_the_wrong_kind_of_lens_is_refused(calibrated):
+    wider, sheet = replace(WIDE, fx=110, fy=110), printed(9, 7)
+    error = calibrated(filmed(sheet, wider, 14, CIRCLE, fill=0.8, sweep=0.75), "--lens", "pinhole")
+    assert "leave out --lens" in error

@@ -85,9 +85,10 @@ def test_frames_in_a_gap_of_the_tracker_have_no_known_pose():
     assert guessed.tolist() == [False, False, True, True, False, False]
 
 
-def test_views_do_not_depend_on_the_number_of_cores(mde, tmp_path, monkeypatch):
-    for count in (1, 3):
-        monkeypatch.setattr(renderer, "cores", lambda count=count: count)
+def test_threads_do_not_change_the_views(mde, tmp_path, monkeypatch):
+    monkeypatch.setattr(renderer, "cores", lambda: 3)
+    for count, views in ((3, renderer.Renderer.views_in_parallel), (1, renderer.Renderer.views)):
+        monkeypatch.setattr(renderer.Renderer, "views_in_parallel", views)
         assert mde("render", "--out", tmp_path / str(count), "--scatter", "--frames", 5) is None
     one, three = ([f.read_bytes() for f in sorted(tmp_path.glob(f"{n}/images/*"))] for n in "13")
     assert one == three

@@ -3,7 +3,7 @@ import pytest
 
 from mde_core import MdeError
 from mde_core.arrays import normalized
-from mde_core.files.folders import atomic_path
+from mde_core.files.folders import atomic_folder, atomic_path
 from mde_core.files.images import list_images, write_image
 from mde_core.io.poses import Poses, read_poses, write_poses
 from mde_core.io.sequence import check_depth_unit, read_depth, write_depth
@@ -87,3 +87,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         fail()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+
+
+def test_a_folder_has_one_writer_and_a_killed_ones_files_go(tmp_path):
+    (tmp_path / ".partial/images").mkdir(parents=True)
+    with atomic_folder(tmp_path) as first:
+        (first / "mine").touch()
+        with pytest.raises(MdeError, match="another command"), atomic_folder(tmp_path):
+            pass
+    assert [path.name for path in tmp_path.iterdir()] == ["mine"]

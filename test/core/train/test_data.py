@@ -168,6 +168,7 @@ def test_worker_processes_prepare_what_one_process_does(sequence_folder, tmp_pat
     assert [each.usable for each in cut.summaries] == [[*range(6)], [*range(6, 12)]]
     ours, theirs = (samples.records(np.arange(12)) for samples in (cut, whole))
     both = ours["valid"] & theirs["valid"]
-    assert both.mean() > 0.6
+    assert both.sum() > 0.98 * theirs["valid"].sum()
+    np.testing.assert_allclose(ours["angles"], theirs["angles"], atol=0.02)
     for field in ("image", "depth"):
         np.testing.assert_allclose(ours[field][both], theirs[field][both], rtol=0.01)
