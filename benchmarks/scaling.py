@@ -61,7 +61,7 @@ def timed(command: str, size: object, inputs: Inputs) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="words of the cases to run (default: all)")
-    parser.add_argument("--inputs", type=Path, default=Path("data/scaling"), help="takes 8 GB")
+    parser.add_argument("--inputs", type=Path, default=Path("data/scaling"), help="takes 7 GB")
     parser.add_argument("--seed", type=int, default=81)
     args = parser.parse_args()
     inputs = Inputs(args.inputs, args.seed)
