@@ -61,6 +61,8 @@ class DepthEstimator:
         self, rgb: Array, camera: Calibration | None = None, tracking: Tracking | None = None
     ) -> DepthFrame:
         _check_frame(rgb)
+        if not isinstance(camera, Calibration | None):
+            raise InputError(f"give Camera.from_yaml(path) or FieldOfView(degrees), not {camera!r}")
         view, has_picture = self._find_view(rgb, camera)
         image = view.from_frame(rgb)
         if refusal := view.screen(image, self._framing.screening) if has_picture else BLANK:

@@ -26,6 +26,7 @@ def _run(args: argparse.Namespace) -> None:
             player += ["--fov", str(camera.degrees)]
         player += ["--compressed"] * args.compressed + ["--best-effort"] * args.best_effort
         node = {"model": str(args.model or ""), "backend": args.backend}
+        print(f"running the node for {args.seconds:g} s", file=sys.stderr)
         result, _ = run_trial(Listener, player, node, args.seconds)
     print(f"Node, with the camera and a depth subscriber on the same cores:\n{result}")
 

@@ -9,7 +9,7 @@ from mde_core.cli.export import export
 from mde_core.errors import InputError
 from mde_core.extras import needs_extra
 from mde_core.runtime.gpu.library import load_tensorrt
-from mde_core.runtime.model_files import model_file
+from mde_core.runtime.model_files import is_bundled, model_file
 from mde_core.runtime.progress import Throttled
 
 EXAMPLE = "mde build-engine scope.onnx --out scope.engine"
@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     options.check_output_file(args, ".engine")
-    model = model_file(args.model, "torch" if args.calibration and not args.model else "auto")
+    model = model_file(
+        args.model, "torch" if args.calibration and is_bundled(args.model) else "auto"
+    )
     if model.suffix.lower() == ".engine":
         raise InputError(f"{model} is an engine already; give the model that it was built from")
     load_tensorrt()

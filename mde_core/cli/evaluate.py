@@ -119,7 +119,7 @@ def _contenders(args: argparse.Namespace, recorded: bool) -> list[Contender]:
     framing = Framing.parse(args.crop, args.mask_file, args.screening)
     files = list(dict.fromkeys(args.model or [BUNDLED] * (not recorded)))
     contenders: list[Contender] = [
-        Model(name, DepthEstimator.load(None if file == BUNDLED else file, args.backend, framing))
+        Model(name, DepthEstimator.load(file, args.backend, framing))
         for name, file in zip(short_names(files), files, strict=True)
     ]
     contenders += [Recorded(framing)] * recorded

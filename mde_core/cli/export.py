@@ -7,7 +7,7 @@ from mde_core.cli import options
 from mde_core.cli.reporting import loading_torch
 from mde_core.errors import ModelError
 from mde_core.model.card import Precision
-from mde_core.runtime.model_files import model_file
+from mde_core.runtime.model_files import is_bundled, model_file
 from mde_core.runtime.progress import Throttled
 from mde_core.runtime.reference import Reference
 
@@ -29,7 +29,9 @@ def run(args: argparse.Namespace) -> None:
 def export(
     model: Path, out: Path, precision: Precision, frames: Path | None
 ) -> tuple[str, Reference]:
-    if (model := model_file(model)).suffix.lower() != ".safetensors":
+    if (
+        model := model_file(model, "torch" if is_bundled(model) else "auto")
+    ).suffix.lower() != ".safetensors":
         raise ModelError(f"an export starts from a .safetensors model, not from {model.name}")
     with loading_torch():
         from mde_core.runtime.export import export_onnx

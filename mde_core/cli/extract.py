@@ -58,4 +58,6 @@ def run(args: argparse.Namespace) -> None:
         kept = verdicts.pop("kept")
         skipped = ", ".join(f"{count} {reason}" for reason, count in verdicts.items()) or "none"
         print(f"wrote {kept} frames to {folder}; skipped {skipped}")
+        if not source.calibrated:
+            print("it has no camera.yaml, which most training needs; --camera or --fov gives one")
         report_problems(source)

@@ -1,6 +1,7 @@
 """Render labelled views of a CT airway, a mesh or a procedural tree."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from mde_core.camera import Camera, FieldOfView
@@ -61,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_combination(args)
+    print("preparing the airway", file=sys.stderr)
     with needs_extra("sim"):
         from mde_core.sim.job import RenderJob, render_sequence
         from mde_core.sim.scope import Scope

@@ -24,7 +24,7 @@ class Framing:
     ) -> "Framing":
         """`crop` is `auto`, `none` or `x,y,width,height`. A mask is white on usable pixels."""
         usable = _read_mask(Path(mask_file)) if mask_file else None
-        if (word := crop.strip().lower()) in ("auto", "none"):
+        if (word := str(crop).strip().lower()) in ("auto", "none"):
             return cls(word == "auto", None, usable, screening)
         numbers = re.fullmatch(
             r"[\[(]?\s*" + r"[,\s]+".join(["([0-9]{1,9})"] * 4) + r"\s*[\])]?", word

@@ -62,6 +62,8 @@ def _leads(score: str, results: Results) -> list[Lead]:
 
     def lead_over(other: Record, differences: Array) -> Lead:
         bounds = interval(differences, numbers)
+        if bounds and score == "d1":  # Two shares differ by at most 1.
+            bounds = max(bounds[0], -1.0), min(bounds[1], 1.0)
         by_sequence = np.bincount(numbers, differences)[np.unique(numbers)]
         return Lead(
             score,

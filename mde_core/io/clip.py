@@ -59,6 +59,8 @@ class Clip:
 def find_clips(root: Path, labelled: bool) -> list[Clip]:
     """The sequence folders at or below `root`."""
     if not (folders := sequence.find_sequences(root)):
-        hint = "" if labelled else "; mde extract makes one"
-        raise InputError(f"{root}: no sequence folder (one with images/) at or below it{hint}")
+        makers = "render and translate apply" if labelled else "extract and render"
+        raise InputError(
+            f"{root}: no sequence folder (one with images/) at or below it; mde {makers} make them"
+        )
     return [Clip.from_folder(folder.resolve(), labelled) for folder in folders]

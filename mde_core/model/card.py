@@ -141,6 +141,14 @@ class _Versioned(msgspec.Struct):
     format_version: int
 
 
+def require_model_file(path: Path) -> None:
+    if path.is_dir():
+        inside = [file.name for file in sorted(path.glob("*.safetensors")) if file.stem != "state"]
+        raise ModelError(f"{path} is a folder; name a model in it: {', '.join(inside) or 'none'}")
+    if not path.is_file():
+        raise ModelError(f"{path}: no such model file")
+
+
 def view_of(architecture: Architecture) -> ViewKind:
     return "equidistant" if architecture == "compact" else "square_crop"
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mde_core.errors import ModelError
 from mde_core.files.folders import atomic_path
-from mde_core.model.card import CARD_KEY, ModelCard, TranslatorCard
+from mde_core.model.card import CARD_KEY, ModelCard, TranslatorCard, require_model_file
 from mde_core.model.compact import CompactNet
 from mde_core.model.generator import Generator, Translated
 from mde_core.model.network import DepthNetwork
@@ -75,8 +75,7 @@ def load_translator(path: Path) -> Generator:
 @contextmanager
 def _reading(path: Path) -> Iterator[dict[str, str]]:
     """Gives the file's metadata."""
-    if not path.is_file():
-        raise ModelError(f"{path}: no such model file")
+    require_model_file(path)
     with _explaining_failure(path), safe_open(path, "pt") as file:
         yield file.metadata() or {}
 

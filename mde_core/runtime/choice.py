@@ -9,7 +9,7 @@ from mde_core.extras import needs_extra
 from mde_core.runtime.backend import CPU, Backend
 from mde_core.runtime.engine_file import Engine
 from mde_core.runtime.gpu import device, library
-from mde_core.runtime.model_files import model_file
+from mde_core.runtime.model_files import is_bundled, model_file
 from mde_core.runtime.progress import Progress, Throttled
 
 
@@ -18,7 +18,7 @@ def load_backend(
 ) -> Backend:
     progress = progress or Throttled()
     if backend == "auto":
-        backend = _fastest(model_file(model).suffix.lower() if model else None)
+        backend = _fastest(None if is_bundled(model) else model_file(model).suffix.lower())
         if device.load_driver():  # Only with a GPU is there a choice to speak of.
             progress(f"the fastest backend that is installed is {backend}")
     path = model_file(model, backend)

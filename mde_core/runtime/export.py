@@ -54,6 +54,7 @@ def export_onnx(
         attempts = quantise(network, card, fitting + simulated.views, trials, progress)
     references = [simulated, *([Reference.of(exact, own)] if own else [])]
     for attempt in attempts:
+        progress("tracing the graph")
         graph = halved(traced(network, card)) if precision == "fp16" else traced(network, card)
         progress(f"checking the export{attempt and ', in which '}{attempt}")
         run = _at_own_precision(graph, precision)

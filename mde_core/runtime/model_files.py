@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mde_core.errors import ModelError
 from mde_core.extras import needs_extra
-from mde_core.model.card import BUNDLED, ModelCard
+from mde_core.model.card import BUNDLED, ModelCard, require_model_file
 from mde_core.runtime.engine_file import Engine
 
 BUNDLED_MODEL = BUNDLED / "airway.onnx"
@@ -16,14 +16,21 @@ SUFFIXES = {
 BACKENDS = ("auto", *SUFFIXES)
 
 
+def is_bundled(model: str | Path | None) -> bool:
+    return not model or str(model) == "bundled"
+
+
 def model_file(model: str | Path | None, backend: str = "auto") -> Path:
     """The file that was named, or the bundled one, if the backend can run it."""
     if backend not in BACKENDS:
         raise ModelError(f"backend {backend!r} is not available; use one of {', '.join(BACKENDS)}")
     suffixes = SUFFIXES.get(backend, SUFFIXES["tensorrt"])
-    path = Path(model).expanduser() if model else BUNDLED_MODEL.with_suffix(suffixes[0])
-    if not path.is_file():
-        raise ModelError(f"{path}: no such model file")
+    path = (
+        BUNDLED_MODEL.with_suffix(suffixes[0])
+        if is_bundled(model)
+        else Path(str(model)).expanduser()
+    )
+    require_model_file(path)
     if path.suffix.lower() not in SUFFIXES["tensorrt"]:
         raise ModelError(f"{path}: a model is an .onnx, a .safetensors or an .engine file")
     if path.suffix.lower() not in suffixes:

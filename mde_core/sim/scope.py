@@ -28,7 +28,9 @@ class Scope:
         """The lens and border of a real sequence, with the picture `size` px across."""
         clip = find_clips(frames, labelled=False)[0]
         if clip.camera_file is None:
-            raise CalibrationError(f"{clip.folder} has no camera.yaml; extract it with --camera")
+            raise CalibrationError(
+                f"{clip.folder} has no camera.yaml; extract it with --camera or --fov"
+            )
         view = usual_view(clip)
         scale = size / middle_square(view.picture)[2]
         shape = round(view.source.width * scale), round(view.source.height * scale)

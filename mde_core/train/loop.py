@@ -21,6 +21,8 @@ from mde_core.train.run import Run
 
 # In the saved state, the network's tensors have the names that they have in a model file.
 NETWORK = "network."
+# Between checkpoints the state is saved too, so that an interruption costs little.
+SAVE_PERIOD, SAVING_SHARE = 60.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,19 @@ class Loop:
         self._objective, self._optimizer = objective, optimizer
         self._shared = accelerator.prepare_model(objective.train())
         self._autocast = autocast(plan.precision, accelerator.device)
+        self._save_due = time.monotonic() + SAVE_PERIOD
 
     def fit(self, run: Run, streams: Streams, review: Callable[[int], Review]) -> None:
         """`review` runs at each checkpoint, in the first process only."""
         plan, leads = self._plan, self._accelerator.is_main_process
         done = self._resume(run, streams.fingerprint)
-        feed = streams.batches(self._places(done), self._accelerator.device)
-        with closing(Monitor(run, done, plan.steps)) if leads else nullcontext() as monitor:
+        device = self._accelerator.device
+        feed = streams.batches(self._places(done), device)
+        with (
+            closing(Monitor(run, done, plan.steps, device.type))
+            if leads
+            else nullcontext() as monitor
+        ):
             for step in range(done + 1, plan.steps + 1):
                 started = time.perf_counter()
                 passes = list(islice(feed, plan.accumulate))
@@ -70,7 +78,10 @@ class Loop:
                     self._objective.eval()
                     monitor.checkpoint(step, review(step))
                     self._objective.train()
-                    run.save(step, streams.fingerprint, self._state())
+                    self._save(run, step, streams)
+                elif time.monotonic() > self._save_due:
+                    self._check_weights(step)
+                    self._save(run, step, streams)
             if monitor and plan.steps == 0:
                 self._objective.eval()
                 monitor.checkpoint(0, review(0))
@@ -92,6 +103,11 @@ class Loop:
             raise ModelError(_diverged(f"the {' and '.join(broken)} loss", number))
         self._optimizer.step((number - 0.5) / self._plan.steps)
         return result
+
+    def _save(self, run: Run, step: int, streams: Streams) -> None:
+        started = time.monotonic()
+        run.save(step, streams.fingerprint, self._state())
+        self._save_due = started + max(SAVE_PERIOD, (time.monotonic() - started) / SAVING_SHARE)
 
     def _places(self, done: int) -> Iterator[range]:
         """This process's share of each pass."""

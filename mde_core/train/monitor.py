@@ -19,10 +19,12 @@ class Review:
 
 
 class Monitor:
-    def __init__(self, run: Run, done: int, steps: int) -> None:
+    def __init__(self, run: Run, done: int, steps: int, device: str) -> None:
         self._run = run
+        if done:
+            tqdm.write(f"resuming after step {done}")
         self._board = SummaryWriter(run.folder / "tensorboard", purge_step=done + 1)
-        self._bar = tqdm(desc="train", total=steps, initial=done, unit="step")
+        self._bar = tqdm(desc=f"train on {device}", total=steps, initial=done, unit="step")
         self._history: dict[str, list[float]] = defaultdict(list)
 
     def step(self, step: int, terms: dict[str, float], loading: float, seconds: float) -> None:

@@ -14,7 +14,7 @@ from mde_core.model.card import ANY_FOV, ModelCard, Provenance, view_of
 from mde_core.model.network import DepthNetwork
 from mde_core.model.vit import resized_positions
 from mde_core.model.weights import build_network, read_model
-from mde_core.runtime.model_files import BUNDLED_MODEL
+from mde_core.runtime.model_files import BUNDLED_MODEL, is_bundled
 from mde_core.train.checks import served_degrees
 from mde_core.train.data import Data
 from mde_core.train.recipe import Recipe
@@ -47,8 +47,10 @@ def starting_network(
 def _read_parent(recipe: Recipe) -> tuple[dict[str, Tensor], ModelCard]:
     model = recipe.model
     path = Path(model.start_from or "").expanduser()
-    if model.start_from == "bundled":
+    if is_bundled(model.start_from):
         path = BUNDLED_MODEL.with_suffix(".safetensors")
+    elif not path.exists():
+        raise ModelError(f"{path}: no such model file to start from; mde import makes one")
     tensors, parent = read_model(path)
     if parent.architecture != model.architecture:
         raise ModelError(f"{path} is a {parent.architecture}; set model.architecture to that")

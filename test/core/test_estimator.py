@@ -131,3 +131,12 @@ def test_the_field_of_view_refers_to_what_a_mask_leaves(estimator):
     usable[50:350, 300:600] = True
     camera = DepthEstimator(estimator.backend, Framing(usable=usable))(screen, FOV).camera
     assert (camera.fx, camera.cx) == pytest.approx((300 / np.radians(100), 449.5))
+
+
+def test_likely_mistakes_are_named(estimator, tmp_path):
+    with pytest.raises(MdeError, match=r"Camera\.from_yaml"):
+        estimator(bordered_frame("none")[0], "camera.yaml")
+    (tmp_path / "best.safetensors").touch()
+    with pytest.raises(MdeError, match=r"is a folder.*best\.safetensors"):
+        DepthEstimator.load(tmp_path)
+    assert DepthEstimator.load("bundled").card == estimator.card

@@ -74,3 +74,9 @@ def test_the_benchmark_measures_python_and_the_node():
     benchmark = run("mde_core", "benchmark", "--size", "320x240", "--seconds", 1, "--best-effort")
     assert benchmark.returncode == 0, benchmark.stderr
     assert re.search(r"(?s)\d+ frames/s.*in the node +\d.*memory \d+ MB", benchmark.stdout)
+
+
+def test_a_parameter_outside_ros_args_is_refused():
+    node = run("mde_ros.depth_node", "model:=mine.onnx")
+    assert node.returncode == 2
+    assert "model:=mine.onnx must follow --ros-args -p" in node.stderr

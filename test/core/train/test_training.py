@@ -14,8 +14,9 @@ from mde_core.files.images import read_rgb
 from mde_core.io.clip import find_clips
 from mde_core.model.compact import CompactNet
 from mde_core.runtime.model_files import BUNDLED_MODEL
-from mde_core.train import trainer
+from mde_core.train import loop, trainer
 from mde_core.train.recipe import read_recipe
+from mde_core.train.run import Run
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +53,14 @@ def test_a_model_learns_exports_and_predicts(finished, mde, sequence_folder, tmp
     )
 
 
-def test_a_resumed_run_equals_an_unbroken_one(finished, recipe_file, tmp_path, interrupt, mde):
-    interrupt(lambda: trainer.train(read_recipe(recipe_file), tmp_path), 33)
+def test_a_resumed_run_equals_an_unbroken_one(
+    finished, recipe_file, tmp_path, interrupt, mde, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "SAVE_PERIOD", 0)
+        patch.setattr(loop, "SAVING_SHARE", np.inf)
+        interrupt(lambda: trainer.train(read_recipe(recipe_file), tmp_path), 23)
+    assert Run(tmp_path, "").saved()[0] == 22
     assert "another recipe" in mde("train", recipe_file, "--out", tmp_path, "--set", "seed=1")
     assert mde("train", tmp_path / "recipe.yaml", "--out", tmp_path) is None
     resumed = load_file(tmp_path / "model.safetensors")
