@@ -38,6 +38,7 @@ def test_no_command_opens_a_network_socket(tmp_path, sequence_folder):
         f"validation: [{{folder: {sequence_folder}}}]\nschedule: {{steps: 1, batch_size: 2}}"
     )
     commands = [
+        "doctor",
         "render --out views --frames 4 --size 96",
         "predict views --out bag --bag --preview",
         "evaluate views --out report",

@@ -13,6 +13,8 @@ CHECKOUT = Path(__file__).parents[2]
 # The Python and the libraries of each distribution's Ubuntu. rclpy is Jazzy's in both.
 HUMBLE = "python3.10", ["numpy==1.21.5", "opencv-python-headless==4.5.4.60", "pytest==6.2.5"]
 JAZZY = "python3.12", ["numpy==1.26.4", "opencv-python-headless==4.6.0.66", "pytest==7.4.4"]
+IGNORED = (CHECKOUT / ".gitignore").read_text().split()
+NOT_SOURCE = [".git", *(pattern.strip("/") for pattern in IGNORED)]
 COLCON = ["colcon-bash", "colcon-python-setup-py", "colcon-recursive-crawl", "colcon-ros"]
 # These depend most on OpenCV's release.
 ALSO_TESTED = ["test/core/cli/test_calibrate.py", "test/core/io/test_messages.py"]
@@ -27,10 +29,7 @@ class Machine:
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith(INHERITED)}
         self._environment["PATH"] = f"{folder}/venv/bin:{os.environ['PATH']}"
         self._environment["OMP_NUM_THREADS"] = "1"
-        for name in self.run(f"git -C '{CHECKOUT}' ls-files -co --exclude-standard").splitlines():
-            if (CHECKOUT / name).is_file():
-                (self.source / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(CHECKOUT / name, self.source / name)
+        shutil.copytree(CHECKOUT, self.source, ignore=shutil.ignore_patterns(*NOT_SOURCE))
         self.run(f"{python} -m venv venv && touch venv/COLCON_IGNORE")
 
     def run(self, script, status=0):

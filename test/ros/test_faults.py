@@ -159,11 +159,12 @@ def test_a_flood_is_named_and_each_answer_is_its_own_frames(rig, info, monkeypat
     def flood():
         rig.send(image_message(Header(), pictures[(rig.stamp + 1) % 3]))
         rig.pause(0.01)
-        return any("twice as fast" in m.status[0].message for m in rig.heard["diagnostics"])
+        is_named = any("twice as fast" in m.status[0].message for m in rig.heard["diagnostics"])
+        answers = [depth for depth in rig.heard["depth"] if depth.header.stamp.sec >= first]
+        return is_named and len(answers) > 1 and answers
 
-    rig.until(flood)
-    answers = [depth for depth in rig.heard["depth"] if depth.header.stamp.sec >= first]
-    assert 0 < len(answers) < (rig.stamp - first) / 2
+    answers = rig.until(flood)
+    assert len(answers) < (rig.stamp - first) / 2
     for depth in answers:
         np.testing.assert_allclose(depth_pixels(depth), expected[depth.header.stamp.sec % 3], 1e-5)
 
