@@ -23,7 +23,7 @@ class Form:
 
 
 # The simplest first.
-FORMS = (Form("fisheye", 2), Form("fisheye", 4), Form("pinhole", 2), Form("pinhole", 3))
+FORMS = (Form("fisheye", 2), Form("pinhole", 2), Form("fisheye", 4), Form("pinhole", 3))
 
 
 @dataclass(frozen=True)

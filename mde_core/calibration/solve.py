@@ -16,7 +16,7 @@ from mde_core.warp import bounding_box
 
 STARTING_DEGREES = (100, 60, 140)
 FEWEST_VIEWS = 8
-ZOOM = 0.03
+ZOOM = 0.03  # The least change of focal length that counts as one.
 WORTH_MORE_TERMS = 1.05  # A ratio of errors.
 LARGEST_ERROR = 0.004  # Of the picture's shorter side.
 LARGEST_DOUBT = 0.02
@@ -62,7 +62,7 @@ def _bounded_doubt(fit: Fit, views: list[Sighting], picture: Array) -> float:
         f"the lens moves by {bent:.0%} if the board is bowed or its squares are not square; print "
         "it unscaled, glue it to glass, and move slowly": bent,
     }
-    if found := [cause for cause, size in causes.items() if size > LARGEST_DOUBT]:
+    if found := [cause for cause, size in causes.items() if not size <= LARGEST_DOUBT]:
         raise CalibrationError(". Also, ".join(found))
     return max(loose, bent)
 

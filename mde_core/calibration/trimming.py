@@ -6,7 +6,7 @@ from mde_core.calibration.boards import Sighting
 from mde_core.calibration.fit import FORMS, Fit, fit_lens
 from mde_core.camera import Camera
 
-ROUGH_FORMS = (FORMS[0], FORMS[2])
+ROUGH_FORMS = FORMS[:2]
 OUTLIER, NEVER_AN_OUTLIER = 6.0, 0.5  # Times the usual miss, and pixels.
 LEAST_KEPT, FEWEST_TO_FIT = 0.6, 3  # The share of a view's corners, and views.
 
