@@ -14,6 +14,7 @@ from mde_core.evaluation.sequences import score_clips
 from mde_core.io.clip import find_clips
 from mde_core.train.recipe import VIT_DEFAULTS, Source, read_recipe
 from mde_core.train.sources import gather_clips
+from mde_core.workers import cores
 
 RECIPE = Path(__file__).parents[1] / "training/bundled.yaml"
 PATIENTS = 16
@@ -53,7 +54,7 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     bundled = read_recipe(RECIPE)
     gather_clips(bundled)  # Renders what is missing.
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         models = list(pool.map(lambda number: trained(number, args), range(len(ROWS))))
     sets = [find_clips(Path(source.folder), labelled=True) for source in bundled.validation]
     print("| | Clean: AbsRel, shape | Cluttered: AbsRel, shape |\n|---|---|---|")

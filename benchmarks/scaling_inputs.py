@@ -17,7 +17,8 @@ from mde_core.io import sequence
 from mde_core.sim.scope import Scope
 
 sys.path.append(str(Path(__file__).parents[1] / "test"))
-from boards import filmed, printed, save_video
+from boards import filmed, printed
+from factories import save_video
 
 SIZES = {"720p": (1280, 720), "4K": (3840, 2160)}
 FLIGHT = 30  # Views, which longer videos run through back and forth.

@@ -20,6 +20,7 @@ from mde_core.evaluation.sequences import score_clips
 from mde_core.io.clip import find_clips
 from mde_core.sim.dataset import render_dataset
 from mde_core.sim.simulation import Simulation
+from mde_core.workers import cores
 
 RECIPES = Path(__file__).resolve().parents[1] / "training"
 
@@ -128,7 +129,7 @@ def train(row: Row, seed: int, args: argparse.Namespace, weights: dict[str, Path
     if row.recipe in ("zero_shot", "rg_uda"):
         settings.append("schedule.steps=0")  # RG-UDA's network is the baseline's.
     out = row.folder(seed)
-    threads = max(1, len(os.sched_getaffinity(0)) // args.jobs)
+    threads = max(1, cores() // args.jobs)
     words = "train", RECIPES / f"{row.recipe}.yaml", "--out", out, "--set", *settings
     mde(out / "model.safetensors", *words, threads=threads)
 

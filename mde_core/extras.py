@@ -40,12 +40,12 @@ def how_to_get_ros() -> str:
 
 def how_to_complete_base() -> str:
     """colcon installs no dependencies."""
-    words = [sys.executable, "-m", "pip", "install", "-r", str(shared_file("requirements.txt"))]
     if sys.prefix == sys.base_prefix:
         return (
             f"this is the system's Python ({sys.executable}); make the environment of "
             "docs/install.md, and build in it with: python -m colcon build"
         )
+    words = [sys.executable, "-m", "pip", "install", "-r", str(shared_file("requirements.txt"))]
     return f"run rosdep, and then: {shlex.join(words)}{_numpy_pin()}"
 
 

@@ -15,7 +15,7 @@ from mde_core.estimator import DepthEstimator
 from mde_core.io.messages import decode_image
 from mde_core.outputs import topics
 from mde_core.pose.track import PoseTrack
-from mde_ros.messages import seconds_of
+from mde_ros.messages import seconds_of, stamp_of
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Settings
 from mde_ros.tally import Tally
@@ -48,7 +48,7 @@ class Pipeline:
         self._waiting: Job | None = None
         self._started, self._patience = math.inf, FIRST_PATIENCE
         self._closed = False
-        self._last_stamp = 0.0
+        self._last_stamp = 0
         self._thread = threading.Thread(target=self._work, name="depth", daemon=True)
         self._thread.start()
 
@@ -103,12 +103,12 @@ class Pipeline:
         self, message: Frame, calibration: Callable[[], Calibration | None], arrival: float
     ) -> None:
         header = self._header(message)
-        stamp = seconds_of(message)
+        stamp = stamp_of(message)
         if stamp < self._last_stamp:
             self._estimator.restart()  # A bag has looped, or another has begun.
         self._last_stamp = stamp
         rgb = decode_image(message)
-        tracking = self._track.at(stamp, POSE_WAIT) if self._track else None
+        tracking = self._track.at(seconds_of(message), POSE_WAIT) if self._track else None
         frame = self._estimator(rgb, calibration(), tracking)
         self._outputs.publish(header, frame, self._settings().style())
         if frame.refusal:

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from mde_core.arrays import pixel_grid
-from mde_core.io.video import VideoWriter
 
 SQUARE = 64  # Pixels in the board's picture.
 
@@ -50,14 +49,6 @@ def filmed(sheet, camera, count, picture=None, tilt=30, sweep=0.6, fill=0.6, see
         grey = (25 + 0.8 * grey) * falloff + 2 * rng.standard_normal(grey.shape, np.float32)
         grey = grey.clip(0, 255).astype(np.uint8) * (True if picture is None else picture)
         yield cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
-
-
-def save_video(path, frames):
-    writer = VideoWriter(path, 30)
-    for rgb in frames:
-        writer.write(rgb)
-    writer.close()
-    return path
 
 
 def ray_error(found, true, picture=None):

@@ -9,6 +9,7 @@ import numpy as np
 from mde_core import Camera
 from mde_core.arrays import pixel_grid
 from mde_core.frame import DepthFrame
+from mde_core.io.video import VideoWriter
 from mde_core.lens import Lens
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.view import ModelView
@@ -61,6 +62,14 @@ def frame_of(camera, depth_along, rgb=None, size=128):
 def tilted_plane(rays):
     """The depth of the plane 0.2 x - 0.1 y + z = 20 mm."""
     return 0.02 * rays[..., 2] / (rays @ (0.2, -0.1, 1))
+
+
+def save_video(path, frames):
+    writer = VideoWriter(path, 30)
+    for rgb in frames:
+        writer.write(rgb)
+    writer.close()
+    return path
 
 
 def log_of(run):

@@ -41,7 +41,7 @@ class _Problem:
 
     def __init__(self, fit: Fit, views: list[Sighting]) -> None:
         self._camera = camera = fit.camera
-        self._views = views
+        self._views, self._seen = views, np.vstack([view.pixels for view in views])
         self._owners = np.repeat(np.arange(len(views)), [view.pixels.size for view in views])
         own = np.pad(fit.poses, ((0, 0), (0, PER_VIEW - 6)))
         shared = [camera.fx, camera.fy, camera.cx, camera.cy, *camera.lens.coefficients]
@@ -63,11 +63,10 @@ class _Problem:
             change = np.stack([own[9] * x, -own[9] * y, own[6:9] @ [x * x, x * y, y * y]], axis=1)
             board = np.pad(view.squares, ((0, 0), (0, 1))) + change
             points.append(board @ cv2.Rodrigues(own[:3])[0].T + own[3:6])
-        seen = np.vstack([view.pixels for view in self._views])
         try:
-            return (self.camera(values).project(np.vstack(points)) - seen).ravel()
+            return (self.camera(values).project(np.vstack(points)) - self._seen).ravel()
         except CalibrationError:  # A step too long for any lens.
-            return np.full(seen.size, np.nan)
+            return np.full(self._seen.size, np.nan)
 
     def slopes(self, values: Array) -> Array:
         here, table = self.misses(values), np.zeros((len(self._owners), len(values)))

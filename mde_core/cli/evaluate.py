@@ -22,10 +22,10 @@ from mde_core.evaluation.summary import Summary, figure, summarise
 from mde_core.evaluation.thresholds import Threshold
 from mde_core.files.folders import atomic_path
 from mde_core.io.inputs import open_inputs
+from mde_core.runtime.model_files import BUNDLED_NAME
 
 EXAMPLE = "mde evaluate bags/ --model bundled --model scope.onnx --out report"
 FILES = ("metrics.json", "frames.csv", "report.html")
-BUNDLED = Path("bundled")
 BRIEF_SCORES = {"d1": ".3f", "absrel": ".3f", "rmse_mm": ".2f", "answered": ".1%"}
 BRIEF_PLACING = {"position_error_mm": ".2f", "angle_error_deg": ".1f"}
 BRIEF_BEHAVIOUR = {"coverage": ".1%", "flicker": ".2%"}
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="M",
-        help=f"a model file, or {BUNDLED} (the default); repeat it to compare models",
+        help=f"a model file, or {BUNDLED_NAME} (the default); repeat it to compare models",
     )
     options.add_backend(parser)
     add("--recorded", action="store_true", help="score the depth that was recorded in the bags")
@@ -117,7 +117,7 @@ def _threshold(is_maximum: bool) -> Callable[[str], Threshold]:
 
 def _contenders(args: argparse.Namespace, recorded: bool) -> list[Contender]:
     framing = Framing.parse(args.crop, args.mask_file, args.screening)
-    files = list(dict.fromkeys(args.model or [BUNDLED] * (not recorded)))
+    files = list(dict.fromkeys(args.model or [Path(BUNDLED_NAME)] * (not recorded)))
     contenders: list[Contender] = [
         Model(name, DepthEstimator.load(file, args.backend, framing))
         for name, file in zip(short_names(files), files, strict=True)

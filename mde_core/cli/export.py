@@ -29,9 +29,8 @@ def run(args: argparse.Namespace) -> None:
 def export(
     model: Path, out: Path, precision: Precision, frames: Path | None
 ) -> tuple[str, Reference]:
-    if (
-        model := model_file(model, "torch" if is_bundled(model) else "auto")
-    ).suffix.lower() != ".safetensors":
+    model = model_file(model, "torch" if is_bundled(model) else "auto")
+    if model.suffix.lower() != ".safetensors":
         raise ModelError(f"an export starts from a .safetensors model, not from {model.name}")
     with loading_torch():
         from mde_core.runtime.export import export_onnx

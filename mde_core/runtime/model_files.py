@@ -7,6 +7,7 @@ from mde_core.extras import needs_extra
 from mde_core.model.card import BUNDLED, ModelCard, require_model_file
 from mde_core.runtime.engine_file import Engine
 
+BUNDLED_NAME = "bundled"  # What users call it, in place of a file.
 BUNDLED_MODEL = BUNDLED / "airway.onnx"
 SUFFIXES = {
     "tensorrt": (".onnx", ".safetensors", ".engine"),
@@ -17,7 +18,7 @@ BACKENDS = ("auto", *SUFFIXES)
 
 
 def is_bundled(model: str | Path | None) -> bool:
-    return not model or str(model) == "bundled"
+    return not model or str(model) == BUNDLED_NAME
 
 
 def model_file(model: str | Path | None, backend: str = "auto") -> Path:

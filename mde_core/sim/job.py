@@ -64,11 +64,12 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
             f"{outside.sum()} of {len(poses)} poses lie outside the airway. They must be "
             "camera-to-world, in metres (not mm), in the anatomy's LPS frame (not RAS)"
         )
+    unknown = outside | guessed
     views: Iterable[LabelledView] = (
         replace(view, depth=np.full_like(view.depth, np.nan)) if lost else view
         for view, lost in zip(
             renderer.views_in_parallel(job.scope, poses, None if job.scatter else Look(), rng),
-            outside | guessed,
+            unknown,
             strict=True,
         )
     )
@@ -83,7 +84,7 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
             write_bag(folder, job.scope.camera, poses, views)
         else:
             write_sequence(folder, job.scope.camera, poses, views, names)
-    return len(poses), int((outside | guessed).sum())
+    return len(poses), int(unknown.sum())
 
 
 def _airway(job: RenderJob, rng: np.random.Generator) -> Airway:

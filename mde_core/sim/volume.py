@@ -69,8 +69,8 @@ def _cropped_lumen(voxels: Array, label: int | None, path: Path) -> tuple[Array,
         return np.asarray(values != 0 if label is None else values == label)
 
     # Slice by slice, so that nothing else is as large as the volume.
-    rows = np.array([chosen(each).any(axis=1) for each in voxels])
-    columns = np.array([chosen(each).any(axis=0) for each in voxels])
+    outlines = [(each.any(axis=1), each.any(axis=0)) for each in map(chosen, voxels)]
+    rows, columns = map(np.array, zip(*outlines, strict=True))
     if not rows.any():
         raise InputError(f"{path}: no voxel has {f'label {label}' if label else 'a label'}")
     filled = map(np.flatnonzero, (rows.any(axis=1), rows.any(axis=0), columns.any(axis=0)))

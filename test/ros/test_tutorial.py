@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from boards import filmed, printed, save_video
-from factories import LENSES, border_mask
+from boards import filmed, printed
+from factories import LENSES, border_mask, save_video
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 from sensor_msgs.msg import CameraInfo, Image

@@ -3,8 +3,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from boards import filmed, printed, ray_error, save_video
-from factories import LENSES, border_mask, make_camera
+from boards import filmed, printed, ray_error
+from factories import LENSES, border_mask, make_camera, save_video
 
 from mde_core import Camera
 from mde_core.files.images import write_image

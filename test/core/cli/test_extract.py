@@ -1,11 +1,10 @@
 import cv2
 import numpy as np
 import pytest
-from factories import border_mask, make_camera
+from factories import border_mask, make_camera, save_video
 
 from mde_core import Camera
 from mde_core.files.images import list_images, read_rgb, write_image
-from mde_core.io.video import VideoWriter
 
 CAMERA = make_camera(width=480, height=270)
 PICTURE = border_mask("off-centre circle", 480, 270)
@@ -17,14 +16,6 @@ def scene(seed, blur=0.0):
     texture = cv2.GaussianBlur(texture, (0, 0), blur) if blur else texture
     rgb = (texture[..., None] * (250, 170, 150) * PICTURE[..., None]).astype(np.uint8)
     return cv2.putText(rgb, "DOE, J", (4, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
-
-
-def save_video(path, frames):
-    video = VideoWriter(path, 30)
-    for rgb in frames:
-        video.write(rgb)
-    video.close()
-    return path
 
 
 @pytest.fixture
