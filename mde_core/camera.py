@@ -1,7 +1,8 @@
 """A calibrated camera, in the ROS optical frame: x right, y down, z forward."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,35 @@ from mde_core.arrays import MAX_SIDE, Array, pixel_grid
 from mde_core.errors import CalibrationError
 from mde_core.files.text import read_yaml_strings
 from mde_core.lens import EQUIDISTANT, Lens
+
+BINNING_REST = 16  # Cropping this few pixels only makes a frame's size divide evenly.
+
+
+@dataclass(frozen=True)
+class Border:
+    """The centre and the radii of a scope's picture in pixels. A box's radii are half its sides."""
+
+    cx: float
+    cy: float
+    rx: float
+    ry: float
+    is_round: bool = False
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.cx + self.cy + self.rx + self.ry) and min(self.rx, self.ry) > 0):
+            raise CalibrationError("the border must be finite, with positive radii")
+
+    def offset(self, x: float, y: float) -> float:
+        """How far a pixel lies from the centre, as a share of the mean radius."""
+        return 2 * math.hypot(x - self.cx, y - self.cy) / (self.rx + self.ry)
+
+    def log_growth(self, earlier: "Border") -> tuple[float, float]:
+        """The logarithms of its width and its height, over those of an earlier border."""
+        return math.log(self.rx / earlier.rx), math.log(self.ry / earlier.ry)
+
+    def scaled(self, sx: float, sy: float) -> "Border":
+        cx, cy = _scaled(self.cx, sx), _scaled(self.cy, sy)
+        return Border(cx, cy, self.rx * sx, self.ry * sy, self.is_round)
 
 
 @dataclass(frozen=True)
@@ -26,6 +56,9 @@ class Camera:
     cy: float
     lens: Lens = field(default_factory=Lens)
     skew: float = 0.0
+    # These change no ray. They help to tell whether the calibration fits a picture.
+    border: Border | None = field(default=None, compare=False)  # As `mde calibrate` saw it.
+    is_cropped: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if not (0 < self.width <= MAX_SIDE and 0 < self.height <= MAX_SIDE):
@@ -49,18 +82,33 @@ class Camera:
             raise CalibrationError("the camera matrix must read fx 0 cx, 0 fy cy, 0 0 1, by rows")
         return cls(width, height, fx, fy, cx, cy, Lens.from_ros(model, tuple(map(float, d))), skew)
 
+    def rectified(self, p: Sequence[float]) -> "Camera":
+        """The pinhole of this camera's rectified images, from the projection matrix P.
+
+        Where P is empty or all zero, the images keep the matrix K.
+        """
+        if not any(p):
+            return replace(self, lens=Lens(), border=None)
+        if len(p) != 12:
+            raise CalibrationError(f"the projection matrix has {len(p)} numbers, not 12")
+        return self.from_ros(self.width, self.height, [*p[:3], *p[4:7], *p[8:11]], "", ())
+
     @classmethod
-    def from_yaml(cls, path: str | Path) -> "Camera":
-        """Read a ROS calibration file."""
+    def from_yaml(cls, path: str | Path, rectified: bool = False) -> "Camera":
+        """Read a ROS calibration file, for raw images or else for `rectified` ones."""
         fields = read_yaml_strings(Path(path))
         try:
-            return cls.from_ros(
+            camera = cls.from_ros(
                 _side(fields, "image_width"),
                 _side(fields, "image_height"),
                 _numbers(fields, "camera_matrix"),
                 str(fields.get("distortion_model", "")),
                 _numbers(fields, "distortion_coefficients"),
             )
+            if rectified:
+                has_p = fields.get("projection_matrix")
+                return camera.rectified(_numbers(fields, "projection_matrix") if has_p else ())
+            return replace(camera, border=_border(fields))
         except KeyError as error:
             raise CalibrationError(f"{path}: not a ROS calibration, it has no {error}") from error
         except (CalibrationError, TypeError, ValueError) as error:
@@ -81,6 +129,9 @@ class Camera:
             "rectification_matrix": matrix(np.eye(3)),
             "projection_matrix": matrix(self.matrix @ np.eye(3, 4)),
         }
+        if self.border:
+            *place, is_round = astuple(self.border)
+            fields["round_border" if is_round else "border"] = [round(each, 1) for each in place]
         Path(path).write_text(yaml.safe_dump(fields, sort_keys=False, default_flow_style=None))
 
     @property
@@ -105,12 +156,16 @@ class Camera:
     def resized(self, width: int, height: int) -> "Camera":
         """The same camera after its frames are resized."""
         sx, sy = width / self.width, height / self.height
-        cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
-        return Camera(width, height, self.fx * sx, self.fy * sy, cx, cy, self.lens, self.skew * sx)
+        matrix = self.fx * sx, self.fy * sy, _scaled(self.cx, sx), _scaled(self.cy, sy)
+        border = self.border.scaled(sx, sy) if self.border else None
+        return Camera(width, height, *matrix, self.lens, self.skew * sx, border, self.is_cropped)
 
     def cropped(self, x: int, y: int, width: int, height: int) -> "Camera":
         """The same camera after its frames are cropped."""
-        return replace(self, width=width, height=height, cx=self.cx - x, cy=self.cy - y)
+        moved = replace(self, width=width, height=height, cx=self.cx - x, cy=self.cy - y)
+        if x == y == 0 and max(self.width - width, self.height - height) < BINNING_REST:
+            return moved
+        return replace(moved, border=None, is_cropped=True)
 
     def for_frame(self, width: int, height: int) -> "Camera":
         """This calibration at a frame's size. Another aspect means an unknown crop, and fails."""
@@ -123,6 +178,20 @@ class Camera:
                 f"{width}x{height}, another aspect ratio; calibrate at the frame's size"
             )
         return self.resized(width, height)
+
+
+def _scaled(coordinate: float, factor: float) -> float:
+    return (coordinate + 0.5) * factor - 0.5
+
+
+def _border(fields: dict[str, Any]) -> Border | None:
+    for key in ("round_border", "border"):
+        if fields.get(key):
+            if len(numbers := _numbers(fields, key)) != 4:
+                raise CalibrationError(f"{key} must be four numbers: the centre and two radii")
+            cx, cy, rx, ry = numbers
+            return Border(cx, cy, rx, ry, key == "round_border")
+    return None
 
 
 def _numbers(fields: dict[str, Any], key: str) -> list[float]:

@@ -1,6 +1,7 @@
 """The one path from a frame to its depth."""
 
 from pathlib import Path
+from threading import RLock
 
 import numpy as np
 
@@ -24,12 +25,16 @@ MIN_SIDE = 16
 
 
 class DepthEstimator:
-    """Metric depth for one stream of frames. Without poses, only the border carries over."""
+    """Metric depth for one stream of frames. Without poses, only the border carries over.
+
+    Calls from several threads take turns.
+    """
 
     def __init__(self, backend: Backend, framing: Framing | None = None) -> None:
         self.backend = backend
         self.card = backend.card
         self._framing = framing or Framing()
+        self._lock = RLock()
         self.reset()
 
     @classmethod
@@ -48,14 +53,16 @@ class DepthEstimator:
 
     def reset(self) -> None:
         """Forget the frames seen so far."""
-        self._zoomed = ZoomWatch()
-        self.restart()
+        with self._lock:
+            self._zoomed = ZoomWatch()
+            self.restart()
 
     def restart(self) -> None:
         """As `reset`, for the same camera: one that was zoomed still is."""
         card, lens = self.card, self.card.scope.camera if self.card.scope else None
-        self._find_view = ViewFinder(card.input_size, self._framing, card.view, lens)
-        self._scaled = MotionScaler()
+        with self._lock:
+            self._find_view = ViewFinder(card.input_size, self._framing, card.view, lens)
+            self._scaled = MotionScaler()
 
     def __call__(
         self, rgb: Array, camera: Calibration | None = None, tracking: Tracking | None = None
@@ -63,6 +70,15 @@ class DepthEstimator:
         _check_frame(rgb)
         if not isinstance(camera, Calibration | None):
             raise InputError(f"give Camera.from_yaml(path) or FieldOfView(degrees), not {camera!r}")
+        if not isinstance(tracking, Tracking | None):
+            raise InputError(
+                f"give the pose as Tracking(seconds, pose), not as {type(tracking).__name__}"
+            )
+        with self._lock:
+            frame = self._estimate(rgb, camera)
+            return frame if tracking is None or frame.refusal else self._scaled(frame, tracking)
+
+    def _estimate(self, rgb: Array, camera: Calibration | None) -> DepthFrame:
         view, has_picture = self._find_view(rgb, camera)
         image = view.from_frame(rgb)
         if refusal := view.screen(image, self._framing.screening) if has_picture else BLANK:
@@ -73,8 +89,7 @@ class DepthEstimator:
         outputs = self.backend(image, view.rays)
         if not all(np.isfinite(each).all() for each in outputs):
             raise ModelError("the model's output is not finite")
-        frame = DepthFrame.of(rgb, view, self.card, outputs)
-        return frame if tracking is None else self._scaled(frame, tracking)
+        return DepthFrame.of(rgb, view, self.card, outputs)
 
     def _check_scope(self, view: ModelView, calibrated: bool) -> None:
         if scope := self.card.scope:

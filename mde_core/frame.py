@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from mde_core.arrays import Array
@@ -51,6 +52,16 @@ class DepthFrame:
 
     def refused(self, reason: str) -> "DepthFrame":
         return replace(self, view_depth=np.full_like(self.view_depth, np.nan), refusal=reason)
+
+    @property
+    def shown(self) -> Array:
+        """The frame as it may be shown: black outside the picture, and all black if refused.
+
+        Text beside the picture may name the patient, and a refused frame may show the room.
+        """
+        if self.refusal:
+            return np.zeros_like(self.rgb)
+        return cv2.copyTo(self.rgb, self.view.picture.view(np.uint8))
 
     @property
     def camera(self) -> Camera | None:

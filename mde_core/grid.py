@@ -43,6 +43,9 @@ class Grid:
         return cls(view, Camera(int(size[0]), int(size[1]), focal, focal, cx, cy))
 
     def colour(self, frame: DepthFrame) -> Array:
+        """Black wherever `frame.shown` is."""
+        if frame.refusal:
+            return np.zeros((self.camera.height, self.camera.width, 3), np.uint8)
         return self._colour_warp(frame.rgb)
 
     def depth(self, frame: DepthFrame) -> Array:

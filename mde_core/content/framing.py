@@ -4,11 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from mde_core.arrays import Array, Rectangle
+from mde_core.content.mask_file import read_mask
 from mde_core.errors import InputError
-from mde_core.files.images import read_rgb
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,15 +15,20 @@ class Framing:
     rectangle: Rectangle | None = None  # x, y, width, height: only this part is looked at.
     usable: Array | None = None  # False on text and picture-in-picture.
     screening: bool = True  # Whether pictures that do not look like an airway are refused.
+    check_calibration: bool = True  # Whether those that do not fit their calibration are.
 
     @classmethod
     def parse(
-        cls, crop: str = "auto", mask_file: str | Path | None = None, screening: bool = True
+        cls,
+        crop: str = "auto",
+        mask_file: str | Path | None = None,
+        screening: bool = True,
+        check_calibration: bool = True,
     ) -> "Framing":
         """`crop` is `auto`, `none` or `x,y,width,height`. A mask is white on usable pixels."""
-        usable = _read_mask(Path(mask_file)) if mask_file else None
+        usable = read_mask(Path(mask_file)) if mask_file else None
         if (word := str(crop).strip().lower()) in ("auto", "none"):
-            return cls(word == "auto", None, usable, screening)
+            return cls(word == "auto", None, usable, screening, check_calibration)
         numbers = re.fullmatch(
             r"[\[(]?\s*" + r"[,\s]+".join(["([0-9]{1,9})"] * 4) + r"\s*[\])]?", word
         )
@@ -34,7 +37,7 @@ class Framing:
         x, y, width, height = map(int, numbers.groups())
         if min(width, height) < 16:
             raise InputError(f"the crop {crop} is under 16 px wide or high")
-        return cls(True, (x, y, width, height), usable, screening)
+        return cls(True, (x, y, width, height), usable, screening, check_calibration)
 
     def window(self, width: int, height: int) -> Rectangle:
         """The part to look at in a frame of this size."""
@@ -45,11 +48,3 @@ class Framing:
         if x + across > width or y + down > height:
             raise InputError(f"the crop {x},{y},{across},{down} leaves the {width}x{height} frame")
         return x, y, across, down
-
-
-def _read_mask(path: Path) -> Array:
-    levels = read_rgb(path).max(axis=-1)
-    if not np.any(levels):
-        raise InputError(f"{path}: the mask is all black; paint the usable pixels white")
-    # Half of the brightest level reads 0/1 masks and JPEG masks alike.
-    return levels > levels.max() // 2

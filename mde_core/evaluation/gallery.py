@@ -37,6 +37,9 @@ class Snapshot:
         # Text beside the picture may name the patient.
         box, fine = np.s_[y : y + height, x : x + width], (2 * size[0], 2 * size[1])
         shown = cv2.copyTo(*(cv2.resize(each[box].view(np.uint8), fine) for each in (rgb, picture)))
+        # A frame that any model refused may show the room.
+        if any(each is not None and np.isnan(each).all() for each in depths):
+            shown[:] = 0
         small_truth, *small_depths = (
             None if each is None else sampled(each) for each in (truth, *depths)
         )

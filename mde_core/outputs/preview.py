@@ -29,7 +29,7 @@ def preview(frame: DepthFrame, grid: Grid) -> Array:
 
 
 def side_by_side(frame: DepthFrame, grid: Grid) -> Array:
-    return beside_frame(frame.rgb, preview(frame, grid))
+    return beside_frame(frame.shown, preview(frame, grid))
 
 
 def beside_frame(rgb: Array, picture: Array) -> Array:
