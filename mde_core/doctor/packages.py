@@ -10,7 +10,10 @@ from mde_core.doctor.probe import answer_of, missing
 from mde_core.errors import MdeError
 from mde_core.extras import how_to_complete_base, how_to_install
 
-BASE = ("numpy", "cv2", "yaml", "tqdm", "jinja2", "msgspec", "mcap", "rosbags", "apsw", "zstandard")
+BASE = (
+    *("numpy", "cv2", "av", "simplejpeg", "yaml", "tqdm", "jinja2", "msgspec"),
+    *("mcap", "rosbags", "apsw", "zstandard"),
+)
 VERSIONS = "import numpy, cv2; print('NumPy', numpy.__version__, 'and OpenCV', cv2.__version__)"
 # extra: what it is for, and modules that show it
 EXTRAS = {

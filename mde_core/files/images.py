@@ -1,6 +1,7 @@
 """Image files. Colour is RGB everywhere inside."""
 
 from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -8,56 +9,57 @@ import numpy as np
 
 from mde_core.arrays import MAX_SIDE, Array
 from mde_core.errors import InputError
+from mde_core.files import jpeg, tiff
+from mde_core.files.bit_depth import BitDepth
 from mde_core.files.folders import atomic_path, visible_files
 
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+TIFF_SUFFIXES = {".tif", ".tiff"}
+JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif"}
+IMAGE_SUFFIXES = {".png", ".bmp", ".webp", ".ppm", ".pgm", ".pnm", *JPEG_SUFFIXES, *TIFF_SUFFIXES}
 
 
-def decode_pixels(data: bytes | memoryview, flags: int = cv2.IMREAD_UNCHANGED) -> Array:
+def decode_pixels(data: bytes | memoryview) -> Array:
     """The pixels of an encoded image as stored, in OpenCV's channel order."""
-    encoded = np.frombuffer(data, np.uint8)
-    # Some OpenCV builds fill in the rest of a cut JPEG with grey.
-    if data[:2] == b"\xff\xd8" and _is_cut_jpeg(bytes(data)):
-        raise InputError("the JPEG is cut short")
-    if max(size := _stated_size(data)) > MAX_SIDE:
-        raise InputError(f"the image is {size[0]}x{size[1]}; sides may be up to {MAX_SIDE} px")
+    if data[:2] != jpeg.MAGIC:
+        return _decode_with_opencv(data, cv2.IMREAD_UNCHANGED)
+    width, height, channels = jpeg.stated_shape(data)
+    check_size(width, height)
+    if channels == 1:
+        return jpeg.decode_jpeg(data, "GRAY")[..., 0]
+    return jpeg.decode_jpeg(data, "BGR")
+
+
+def decode_colour(data: bytes | memoryview) -> Array:
+    """RGB in 8 or 16 bits. A calibration describes the stored grid, so orientation is ignored."""
+    if data[:2] == jpeg.MAGIC:
+        check_size(*jpeg.stated_shape(data)[:2])
+        return jpeg.decode_jpeg(data)
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    pixels = _decode_with_opencv(data, flags)
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"pixels of type {pixels.dtype} are not supported; use 8 or 16 bits")
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+
+
+def check_size(width: int, height: int) -> None:
+    """Call this before decoding, since a few kilobytes can unpack to gigabytes."""
+    if max(width, height) > MAX_SIDE:
+        raise InputError(f"the image is {width}x{height}; sides may be up to {MAX_SIDE} px")
+
+
+def _decode_with_opencv(data: bytes | memoryview, flags: int) -> Array:
+    if data[:4] == b"\x89PNG":
+        check_size(int.from_bytes(data[16:20], "big"), int.from_bytes(data[20:24], "big"))
+    elif data[:4] in tiff.MAGICS:
+        pages = tiff.TiffPages(BytesIO(data))
+        data = next(map(pages.page, pages), b"")
     try:
-        pixels = cv2.imdecode(encoded, flags)
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:
         pixels = None
     if pixels is None:
         raise InputError("not a readable image (cut short, or an unknown format)")
     return pixels
-
-
-def _stated_size(data: bytes | memoryview) -> tuple[int, int]:
-    """Of a PNG or a JPEG, where a few kilobytes can unpack to gigabytes. Zeros for the rest."""
-
-    def number(start: int, length: int) -> int:
-        return int.from_bytes(data[start : start + length], "big")
-
-    if data[:4] == b"\x89PNG":
-        return number(16, 4), number(20, 4)
-    at = 2 if data[:2] == b"\xff\xd8" else len(data)
-    while number(at, 1) == 0xFF:
-        if number(at + 1, 1) in (0xC0, 0xC1, 0xC2):
-            return number(at + 7, 2), number(at + 5, 2)
-        at += 2 + number(at + 2, 2)
-    return 0, 0
-
-
-def _is_cut_jpeg(data: bytes) -> bool:
-    """Whether no end marker follows the last scan. Cameras pad after it, so search."""
-    return not data.endswith(b"\xff\xd9") and data.rfind(b"\xff\xd9") <= data.rfind(b"\xff\xda")
-
-
-def to_8_bit(pixels: Array) -> Array:
-    """10- and 12-bit cameras leave the top four of 16 bits empty, and would read as black."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype != np.uint16:
-        raise InputError(f"pixels of type {pixels.dtype} are not supported; use 8 or 16 bits")
-    return (pixels >> (4 if pixels.max() < 2**12 else 8)).astype(np.uint8)
 
 
 def as_region(pixels: Array) -> Array:
@@ -66,13 +68,16 @@ def as_region(pixels: Array) -> Array:
 
 
 def decode_rgb(data: bytes | memoryview) -> Array:
-    # A calibration describes the stored grid, so EXIF rotation is ignored.
-    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-    return cv2.cvtColor(to_8_bit(decode_pixels(data, flags)), cv2.COLOR_BGR2RGB)
+    """uint8 RGB of an image on its own. The frames of a stream share one `BitDepth`."""
+    return BitDepth().to_8_bit(decode_colour(data))
 
 
 def read_rgb(path: Path) -> Array:
     return _read(path, decode_rgb)
+
+
+def read_colour(path: Path) -> Array:
+    return _read(path, decode_colour)
 
 
 def read_pixels(path: Path) -> Array:

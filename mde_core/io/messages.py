@@ -8,7 +8,9 @@ import numpy as np
 from mde_core.arrays import MAX_SIDE, Array
 from mde_core.camera import Camera
 from mde_core.errors import CalibrationError, InputError
-from mde_core.files.images import as_region, decode_pixels, decode_rgb, to_8_bit
+from mde_core.files.bit_depth import BitDepth
+from mde_core.files.images import as_region, decode_colour, decode_pixels
+from mde_core.io.rectified import rectified_camera
 from mde_core.io.source import Pose
 
 # OpenCV names a Bayer pattern by its second row, ROS by its first.
@@ -44,8 +46,16 @@ ENCODINGS: dict[str, tuple[int, int, int | None]] = {
 }
 
 
-def decode_image(message: Any) -> Array:
-    """uint8 RGB from an Image or a CompressedImage. It may share the message's memory."""
+def decode_image(message: Any, bit_depth: BitDepth | None = None) -> Array:
+    """uint8 RGB from an Image or a CompressedImage. It may share the message's memory.
+
+    Give the frames of one stream the same `bit_depth`, in their order.
+    """
+    return (bit_depth or BitDepth()).to_8_bit(decode_stored_image(message))
+
+
+def decode_stored_image(message: Any) -> Array:
+    """RGB in the message's own 8 or 16 bits."""
     return _decode_compressed(message) if hasattr(message, "format") else _decode_raw(message)
 
 
@@ -62,7 +72,7 @@ def _decode_raw(message: Any) -> Array:
     if ((planar or channels == 2) and message.width % 2) or (planar and message.height % 2):
         raise InputError(f"{encoding} needs even sides, not {message.width}x{message.height}")
     stored = stored_pixels(message, f"u{size}", channels, planar)
-    pixels = to_8_bit(np.ascontiguousarray(stored, f"=u{size}"))
+    pixels = np.ascontiguousarray(stored, f"=u{size}")
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 
 
@@ -92,9 +102,10 @@ def _decode_compressed(message: Any) -> Array:
         raise InputError("this is a compressed depth image, not a camera's frame")
     if source.startswith("bayer_") and source in ENCODINGS and "mono8" not in stored:
         mosaic = decode_pixels(data)
-        if mosaic.ndim == 2 and (conversion := ENCODINGS[source][2]) is not None:
-            return cv2.cvtColor(to_8_bit(mosaic), conversion)
-    rgb = decode_rgb(data)
+        is_mosaic = mosaic.ndim == 2 and mosaic.dtype in (np.uint8, np.uint16)
+        if is_mosaic and (conversion := ENCODINGS[source][2]) is not None:
+            return cv2.cvtColor(mosaic, conversion)
+    rgb = decode_colour(data)
     # A TIFF is written with the channels in the source's order.
     is_swapped = "compressed rgb" in stored or ("tiff" in stored and source.startswith("rgb"))
     return cv2.cvtColor(rgb, cv2.COLOR_BGR2RGB) if is_swapped else rgb
@@ -112,11 +123,13 @@ def is_calibrated(info: Any) -> bool:
     return bool(info.k[0])
 
 
-def decode_camera_info(message: Any) -> Camera:
+def decode_camera_info(message: Any, rectified: bool = False) -> Camera:
     """The camera of the images as they are published, after the region of interest and binning."""
     camera = Camera.from_ros(
         message.width, message.height, message.k, message.distortion_model, message.d
     )
+    if rectified:
+        camera = rectified_camera(camera, message.p)
     roi = message.roi
     if roi.width and roi.height:
         if roi.x_offset + roi.width > camera.width or roi.y_offset + roi.height > camera.height:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mde_core.arrays import Array
-from mde_core.camera import Calibration, Camera, FieldOfView
+from mde_core.camera import Calibration, FieldOfView
 from mde_core.errors import InputError, MdeError
 from mde_core.io.pose_feeds import PoseFile
+from mde_core.io.rectified import read_calibration
 from mde_core.pose.track import Mounting
 from mde_core.pose.tracking import Tracking
 from mde_core.units import NANOSECONDS
@@ -42,12 +43,14 @@ class Reading:
         candidates = (Path(self.poses), folder / self.poses) if self.poses else ()
         return next((path for path in candidates if path.is_file()), None)
 
-    def calibration(self, own: Path | None = None, pixel_aspect: float = 1.0) -> Calibration | None:
+    def calibration(
+        self, own: Path | None = None, pixel_aspect: float = 1.0, rectified: bool = False
+    ) -> Calibration | None:
         """What the user gave, or else the input's `own` file."""
         if self.fov_deg is not None:
             return FieldOfView(self.fov_deg, pixel_aspect)
         file = self.camera_file or own
-        return Camera.from_yaml(file) if file else None
+        return read_calibration(file, rectified) if file else None
 
 
 @dataclass(frozen=True)

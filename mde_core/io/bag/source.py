@@ -25,6 +25,7 @@ from mde_core.io.messages import (
     is_calibrated,
 )
 from mde_core.io.pose_feeds import PoseFeed, TimedPose
+from mde_core.io.rectified import is_rectified
 from mde_core.io.source import Header, Input, InputFrame, Loader, Reading, Truth
 from mde_core.io.video import DEFAULT_FRAME_RATE
 from mde_core.optics import same_grid
@@ -63,8 +64,9 @@ class _BagFrames:
         lead = roles.image or roles.truth or roles.recorded
         assert lead is not None
         self.lead = lead
-        self._given = reading.calibration()
-        camera = self._first_camera(roles.info)
+        self._is_rectified = is_rectified(lead.name)
+        self._given = reading.calibration(rectified=self._is_rectified and bool(roles.image))
+        camera = self._first_camera(roles.info, self._is_rectified)
         self.first_calibration = self._given or camera
         if camera and roles.image:
             self._check_geometry(roles.image, camera)
@@ -167,7 +169,7 @@ class _BagFrames:
         if info is None:
             return self._given
         message = info.read()
-        return decode_camera_info(message) if is_calibrated(message) else None
+        return decode_camera_info(message, self._is_rectified) if is_calibrated(message) else None
 
     def _infos(self, topic: Topic | None) -> Iterator[Message]:
         """From the first that holds a calibration: a driver may start without one."""
@@ -179,27 +181,25 @@ class _BagFrames:
 
         return dropwhile(is_blank, self._bag.messages(topic) if topic else ())
 
-    def _first_camera(self, topic: Topic | None) -> Camera | None:
+    def _first_camera(self, topic: Topic | None, rectified: bool) -> Camera | None:
         if not topic or (info := next(self._infos(topic), None)) is None:
             return None
         try:
-            return decode_camera_info(info.read())
+            return decode_camera_info(info.read(), rectified)
         except CalibrationError as error:
             raise CalibrationError(f"on {topic.name}, {error}; or give --camera YAML") from error
 
     def _check_geometry(self, image: Topic, camera: Camera) -> None:
-        is_distorted = camera.lens.model == "equidistant" or any(camera.lens.coefficients)
-        if "image_rect" in image.name and is_distorted and not self._reading.info_topic:
-            raise CalibrationError(
-                f"{image.name} is rectified, and its CameraInfo describes the raw images. Use the "
-                "raw topic, or give --camera YAML with the rectified camera"
-            )
         # The node's `depth` is on the images' grid, whichever calibration the node was given.
         recorded = self._roles.recorded
         rectified = recorded if recorded and "rect" in recorded.name else None
         for depth in (self._roles.truth, rectified):
-            own = depth and self._first_camera(info_beside(self._bag, depth))
-            if depth and own and not same_grid(own, camera):
+            if not depth or not (info := info_beside(self._bag, depth)):
+                continue
+            # Depth that shares the rectified images' CameraInfo is taken to be on their grid.
+            is_shared = self._is_rectified and info == self._roles.info
+            own = self._first_camera(info, is_shared or is_rectified(depth.name))
+            if own and not same_grid(own, camera):
                 raise CalibrationError(
                     f"{depth.name} has another calibration than {image.name}, so their pixels do "
                     "not correspond; register the depth to the images first"

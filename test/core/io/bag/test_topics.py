@@ -100,7 +100,7 @@ def test_a_node_may_have_had_its_own_calibration(opened):
 
 
 def test_rectified_images_do_not_get_the_raw_ones_distortion(opened):
-    with pytest.raises(MdeError, match="is rectified"):
+    with pytest.raises(MdeError, match="are rectified"):
         opened({"/scope/image_rect": RGB, INFO: CALIBRATION})
 
 
