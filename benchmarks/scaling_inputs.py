@@ -65,7 +65,7 @@ class Inputs:
         import SimpleITK
         from scipy import ndimage
 
-        from mde_core.sim.meshes import read_surface
+        from mde_core.anatomy.meshes import read_surface
 
         wall = read_surface(self["flight_720p"] / sequence.SURFACE)
         spacing = np.array([350 / int(slices), 0.7, 0.7])

@@ -8,12 +8,12 @@ import numpy as np
 import small_gicp
 import trimesh
 
+from mde_core.anatomy.meshes import read_surface
 from mde_core.arrays import Array, normalized, pixel_grid
 from mde_core.camera import Camera
 from mde_core.errors import InputError
 from mde_core.evaluation.metrics import has_distance
 from mde_core.pose.tracking import angle, distance
-from mde_core.sim.meshes import read_surface
 from mde_core.units import MM
 
 START_SHIFT, START_TURN = 4 * MM, np.radians(15.0)

@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
+from mde_core.anatomy.meshes import read_surface
 from mde_core.camera import FieldOfView
 from mde_core.errors import InputError
 from mde_core.files.folders import appearing_whole, atomic_path, require_empty
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Look
 from mde_core.sim.medial_axis import find_routes
-from mde_core.sim.meshes import read_surface
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.simulation import Simulation

@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from mde_core.anatomy.meshes import read_surface, write_surface
 from mde_core.errors import InputError
 from mde_core.files.folders import atomic_folder, require_empty
 from mde_core.files.images import write_image
@@ -18,7 +19,6 @@ from mde_core.io.source import Input
 from mde_core.sim.airway import Airway
 from mde_core.sim.alignment import overlay, poses_for_frames
 from mde_core.sim.look import Look
-from mde_core.sim.meshes import read_surface, write_surface
 from mde_core.sim.renderer import LabelledView, Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import fly_through, scatter

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import trimesh
 
+from mde_core.anatomy.volume import isosurface, mask_surface
 from mde_core.arrays import Array, length, normalized
-from mde_core.sim.volume import isosurface, mask_surface
 from mde_core.units import MM
 
 THINNEST = 1.45 * MM

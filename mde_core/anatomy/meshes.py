@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
+from mde_core.anatomy.volume import read_mask_surface
 from mde_core.errors import InputError
-from mde_core.sim.volume import read_mask_surface
 from mde_core.units import MM
 
 MESH_SUFFIXES = (".stl", ".ply", ".obj")

@@ -1,0 +1,1 @@
+"""A patient's airway wall, from a CT segmentation or a mesh."""
