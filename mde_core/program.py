@@ -1,25 +1,71 @@
-"""Turns the product's errors into one line and an exit status."""
+"""How a program ends: the product's errors as one line and an exit status, and signals."""
 
+import errno
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from mde_core.errors import MdeError
 from mde_core.extras import how_to_complete_base
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+NO_ROOM = {errno.ENOSPC: "the disk is full", errno.EDQUOT: "the disk is full (your quota is spent)"}
 
 
 def report_errors(program: str, job: Callable[[], object]) -> int:
     """Run a program's job, and return its exit status."""
     try:
         job()
-    except (MdeError, OSError) as error:
-        problem, status = str(error), error.exit_status if isinstance(error, MdeError) else 1
     except ModuleNotFoundError as error:
         problem, status = f"{error.name} is not installed; {how_to_complete_base()}", 1
     except MemoryError:
         problem, status = "out of memory; use a smaller input, size or batch", 1
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        if full := _full_disk(error):
+            problem, status = f"{full}; make room, or write to another", 1
+        elif isinstance(error, MdeError | OSError):
+            problem, status = str(error), error.exit_status if isinstance(error, MdeError) else 1
+        else:
+            raise
     else:
         return 0
     print(f"{program}: {problem}", file=sys.stderr)
     return status
+
+
+def _full_disk(error: BaseException | None) -> str | None:
+    """Libraries wrap this error, and closing a file after it raises others."""
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            return NO_ROOM[error.errno]
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def heeded_stop_signals() -> list[signal.Signals]:
+    """SIGTERM and SIGHUP, unless the parent had one ignored, as `nohup` does."""
+    return [each for each in STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """SIGTERM and a closed terminal act as Ctrl-C does, so that open files get their endings."""
+
+    def stop(*_: object) -> None:
+        # A closing terminal sends two, and the second must not cut the endings short.
+        signal.signal(signal.SIGHUP, lambda *_: None)
+        raise KeyboardInterrupt
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {each: signal.getsignal(each) for each in STOP_SIGNALS if is_main}
+    for each in heeded_stop_signals() if is_main else ():
+        signal.signal(each, stop)
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)

@@ -31,11 +31,14 @@ def in_threads(
     """As `map`, with at most `ahead` results made before they are asked for."""
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for job in jobs:
-            pending.append(pool.submit(work, job))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+        try:
+            for job in jobs:
+                pending.append(pool.submit(work, job))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C does not wait for jobs not yet begun.
 
 
 def in_processes(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:

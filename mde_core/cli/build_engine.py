@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mde_core.cli import options
 from mde_core.cli.export import export
+from mde_core.cli.output_file import output_file
 from mde_core.errors import InputError
 from mde_core.extras import needs_extra
 from mde_core.runtime.gpu.library import load_tensorrt
@@ -24,7 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    options.check_output_file(args, ".engine")
+    with output_file(args, ".engine"):
+        _build(args)
+
+
+def _build(args: argparse.Namespace) -> None:
     model = model_file(
         args.model, "torch" if args.calibration and is_bundled(args.model) else "auto"
     )

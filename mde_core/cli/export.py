@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mde_core.cli import options
+from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import loading_torch
 from mde_core.errors import ModelError
 from mde_core.model.card import Precision
@@ -21,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    options.check_output_file(args, ".onnx")
-    report, _ = export(args.model, args.out, args.precision or "fp32", args.calibration)
+    with output_file(args, ".onnx"):
+        report, _ = export(args.model, args.out, args.precision or "fp32", args.calibration)
     print(f"wrote {args.out}\n{report}")
 
 

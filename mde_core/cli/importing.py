@@ -2,8 +2,10 @@
 
 import argparse
 import re
+from pathlib import Path
 
 from mde_core.cli import options
+from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import loading_torch
 from mde_core.errors import InputError
 from mde_core.model.card import PATCH
@@ -38,7 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    options.check_output_file(args, ".safetensors")
+    source = Path(args.source).expanduser()
+    for file in (source, *source.glob("*.safetensors")):
+        if args.out.exists() and file.exists() and args.out.samefile(file):
+            raise InputError(f"{args.out} is the checkpoint itself; choose another --out")
+    with output_file(args, ".safetensors"):
+        _import(args)
+
+
+def _import(args: argparse.Namespace) -> None:
     if args.size % PATCH:
         raise InputError(f"--size must be a multiple of {PATCH}, not {args.size}")
     with loading_torch():

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from mde_core import __version__
 from mde_core.memory import reuse_freed_memory
-from mde_core.program import report_errors
+from mde_core.program import report_errors, stopping_cleanly
 
 # Each command's module, in the order of the workflow.
 COMMANDS = {
@@ -35,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser = build_parser(chosen or list(COMMANDS))
         args = parser.parse_args(words, argparse.Namespace(words=words[1:]))
         reuse_freed_memory()
-        args.run(args)
+        with stopping_cleanly():
+            args.run(args)
 
     return report_errors(" ".join(["mde", *chosen]), run)
 

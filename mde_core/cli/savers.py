@@ -7,10 +7,13 @@ from typing import Protocol
 
 import numpy as np
 
+from mde_core.arrays import Array
 from mde_core.files.folders import atomic_path
 from mde_core.files.images import write_image
+from mde_core.files.results import Place
 from mde_core.files.text import spreadsheet_text
 from mde_core.grid import Grid
+from mde_core.io.bag.files import METADATA
 from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO
 from mde_core.io.node_topics import NAMESPACE, STATUS
 from mde_core.io.source import Header, InputFrame
@@ -29,8 +32,8 @@ class Saver(Protocol):
 
 
 class ArraySaver:
-    def __init__(self, out: Path) -> None:
-        self._out = out
+    def __init__(self, place: Place) -> None:
+        self._place = place
 
     def save(self, item: InputFrame, answer: Answer) -> None:
         if (frame := answer.frame) is None:
@@ -38,19 +41,26 @@ class ArraySaver:
         # Depth comes last, so that a frame that has it is whole.
         for folder, values in (("uncertainty", frame.uncertainty), ("depth", frame.depth)):
             if values is not None:
-                with atomic_path(self._out / folder / f"{item.name}.npy") as partial:
-                    np.save(partial, values)
+                _write_array(self._place(f"{folder}/{item.name}.npy"), values)
 
     def close(self) -> None:
         pass
 
 
+def _write_array(path: Path, values: Array) -> None:
+    """As `np.save`, whose error does not say that the disk is full."""
+    values = np.ascontiguousarray(values)
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(values))
+        file.write(values.data)
+
+
 class PreviewSaver:
     """A video for frames that have a rate, and pictures otherwise."""
 
-    def __init__(self, out: Path, frame_rate: float | None) -> None:
-        self._folder = out / "preview"
-        self._video = VideoWriter(out / PREVIEW_VIDEO, frame_rate) if frame_rate else None
+    def __init__(self, place: Place, frame_rate: float | None) -> None:
+        self._place = place
+        self._video = VideoWriter(place(PREVIEW_VIDEO), frame_rate) if frame_rate else None
         self._grid_for = lru_cache(maxsize=1)(Grid.reduced)
 
     def save(self, item: InputFrame, answer: Answer) -> None:
@@ -60,7 +70,7 @@ class PreviewSaver:
         if self._video:
             self._video.write(picture)
         else:
-            write_image(self._folder / f"{item.name}.jpg", picture)
+            write_image(self._place(f"preview/{item.name}.jpg"), picture)
 
     def close(self) -> None:
         if self._video:
@@ -70,8 +80,8 @@ class PreviewSaver:
 class ScaleSaver:
     """Which scale each frame's depth has."""
 
-    def __init__(self, out: Path) -> None:
-        self._file = (out / SCALES_FILE).open("w", buffering=1, newline="", encoding="utf-8")
+    def __init__(self, place: Place) -> None:
+        self._file = place(SCALES_FILE).open("w", buffering=1, newline="", encoding="utf-8")
         self._table = csv.writer(self._file)
         self._table.writerow(["frame", "scale", "scale_source", "note"])
 
@@ -89,10 +99,11 @@ class ScaleSaver:
 class BagSaver:
     """The node's topics, under the input's stamps."""
 
-    def __init__(self, out: Path, wanted: list[str]) -> None:
+    def __init__(self, place: Place, wanted: list[str]) -> None:
         from mde_core.io.bag.writer import BagWriter
 
-        self._bag, self._wanted = BagWriter(out / BAG_FILE), wanted
+        place(METADATA)  # The writer puts it beside the bag's file.
+        self._bag, self._wanted = BagWriter(place(BAG_FILE)), wanted
         self._topics, self._count = topics.FrameTopics(), 0
 
     def save(self, item: InputFrame, answer: Answer) -> None:

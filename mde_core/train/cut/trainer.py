@@ -39,7 +39,7 @@ def train_translator(recipe: CutRecipe, folder: Path) -> Path | None:
     """Train, or resume. The first process returns the translator's path."""
     torch.manual_seed(recipe.seed)
     run = Run(folder, "translator.safetensors")
-    with accelerated() as accelerator:
+    with accelerated() as accelerator, run.lock(accelerator.is_main_process):
         with accelerator.main_process_first():
             if accelerator.is_main_process:
                 run.claim(recipe)
