@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mde_core.camera import Camera, FieldOfView
 from mde_core.cli import options
-from mde_core.cli.reporting import stopping_cleanly
+from mde_core.cli.pose_options import add_pose_log, pose_log_options
 from mde_core.errors import InputError
 from mde_core.extras import needs_extra
 from mde_core.io.inputs import open_input
@@ -52,11 +52,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--poses",
         type=Path,
-        metavar="TUM",
-        help="camera poses in the anatomy's LPS frame, in metres",
+        metavar="LOG",
+        help="camera poses in the anatomy's LPS frame",
     )
     add("--overlay", type=Path, metavar="INPUT", help="real frames to draw the geometry over")
     add("--seed", type=options.between(0, 2**32), default=0, help="another gives other views")
+    add_pose_log(parser)
     options.add_topics(parser)
 
 
@@ -77,20 +78,20 @@ def run(args: argparse.Namespace) -> None:
         fov = FieldOfView(DEFAULT_FOV if args.fov is None else args.fov)
         width, height = size or DEFAULT_SIZE
         scope = Scope.equidistant(width, height, fov, args.border or "round")
+    log_options = pose_log_options(args)
     job = RenderJob(
         scope=scope,
         anatomy=args.anatomy,
         label=args.label,
         vary=args.vary,
-        poses=read_poses(args.poses) if args.poses else None,
+        poses=read_poses(args.poses, options=log_options) if args.poses else None,
         frames=args.frames or DEFAULT_FRAMES,
         scatter=args.scatter,
         real=real,
         seed=args.seed,
         as_bag=args.bag,
     )
-    with stopping_cleanly():
-        written, outside = render_sequence(job, args.out)
+    written, outside = render_sequence(job, args.out)
     causes = "their poses lie outside the airway" + ", or in a gap of the tracker's" * bool(real)
     note = f" ({outside} have no depth: {causes})" if outside else ""
     print(f"wrote {written} simulated views to {args.out}{note}")

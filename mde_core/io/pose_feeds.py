@@ -1,7 +1,8 @@
 """Gives each recorded frame its tracking, from a pose file or from a bag's topic."""
 
+from collections import deque
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from mde_core.errors import InputError
 from mde_core.io.poses import read_poses
-from mde_core.io.stamps import is_out_of_line
+from mde_core.io.trajectories.matching import PoseMatcher, Timeline
+from mde_core.io.trajectories.options import PoseLogOptions
+from mde_core.pose.clock import LONGEST_SWAP, MOST_LATE, is_wild
 from mde_core.pose.track import Mounting, PoseTrack
 from mde_core.pose.tracking import Tracking
 
@@ -24,11 +27,12 @@ class TimedPose(NamedTuple):
 
 
 def _in_line(poses: Iterator[TimedPose]) -> Iterator[TimedPose]:
-    """Without those whose stamp lies outside their neighbours', which would hold up the rest."""
-    before = None
-    for pose, after in pairwise(chain(poses, [None])):
-        assert pose is not None
-        if not is_out_of_line(before, pose.seconds, after.seconds if after else None):
+    """Without those whose stamp is wild, which would hold up the rest."""
+    before, ahead = None, deque(islice(poses, MOST_LATE))
+    while ahead:
+        pose = ahead.popleft()
+        ahead.extend(islice(poses, 1))
+        if not is_wild(before, pose.seconds, (after.seconds for after in ahead)):
             yield pose
             before = pose.seconds
 
@@ -40,6 +44,7 @@ class PoseFeed:
         self._poses, self._track = _in_line(poses), PoseTrack(mounting)
         self._next = next(self._poses, None)
         self._newest = -np.inf
+        self._first = self._next.seconds if self._next else -np.inf
 
     def at(self, stamp: float) -> Tracking:
         while self._next and not self._track.reaches(stamp) and not self._starts_again(stamp):
@@ -49,7 +54,10 @@ class PoseFeed:
     def restart(self, logged: float) -> None:
         """The frames' stamps have started again, so the rest of the poses' lap is skipped."""
         while self._next and self._next.logged < logged + LATEST_POSE:
-            is_new_lap = self._next.seconds < self._newest
+            seconds = self._next.seconds
+            is_new_lap = (
+                seconds < self._newest - LONGEST_SWAP or seconds <= self._first < self._newest
+            )
             self._take()
             if is_new_lap:
                 return
@@ -62,6 +70,27 @@ class PoseFeed:
         assert self._next is not None
         self._track.add(*self._next[:3])
         self._newest, self._next = self._next.seconds, next(self._poses, None)
+
+
+class PoseLog:
+    """A pose file, matched to an input's frames."""
+
+    def __init__(
+        self, path: Path, frames: Timeline, mounting: Mounting, options: PoseLogOptions
+    ) -> None:
+        self._path, self._mounting = path, mounting
+        poses = read_poses(path, dropouts=True, options=options)
+        rows = np.column_stack([poses.positions, poses.quaternions])
+        times = poses.times if poses.is_timed else None
+        try:
+            self._matcher = PoseMatcher(times, rows, frames, options.match)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    def tracking(self, number: int) -> Tracking:
+        """For the frame with this number, which counts from 0, and counts lost frames too."""
+        pose = self._matcher.pose(number, self._mounting.delay)
+        return self._mounting.tracking(float(self._matcher.seconds[number]), pose)
 
 
 class PoseFile:

@@ -1,9 +1,6 @@
-"""Camera poses as TUM rows: seconds, camera-to-world metres, quaternion xyzw."""
+"""Camera poses: read from a tracker's log of any kind, and written as TUM rows."""
 
-import re
-from array import array
 from dataclasses import dataclass
-from math import isfinite, isnan
 from pathlib import Path
 
 import numpy as np
@@ -12,64 +9,92 @@ from tqdm import tqdm
 from mde_core.arrays import Array, length
 from mde_core.errors import InputError
 from mde_core.files.text import read_text
-from mde_core.pose.tracking import is_pose
-
-COLUMNS = "time tx ty tz qx qy qz qw"
+from mde_core.io.trajectories.header import NAME_THEM
+from mde_core.io.trajectories.log import Log, LogError
+from mde_core.io.trajectories.matrices import poses_of_matrices
+from mde_core.io.trajectories.options import LENGTH_UNITS, TIME_UNITS, PoseLogOptions
+from mde_core.io.trajectories.plus import PLUS_SUFFIXES, read_plus
+from mde_core.io.trajectories.table import TUM_COLUMNS, read_table
+from mde_core.io.trajectories.units import ASSUMED_RATE, infer_length_unit, infer_time_unit
+from mde_core.pose.tracking import NO_VALUE, ROTATION_TOLERANCE
 
 
 @dataclass(frozen=True)
 class Poses:
+    """Seconds, camera-to-world positions in metres, and unit quaternions xyzw."""
+
     times: Array
     positions: Array
     quaternions: Array
+    is_timed: bool = True  # Otherwise the times only count the rows.
 
     def __len__(self) -> int:
         return len(self.times)
 
 
-def read_poses(path: Path, dropouts: bool = False) -> Poses:
-    """With `dropouts`, a pose may be NaN or zeros, as when a tracker loses its sensor."""
-    rows, lines = array("d"), read_text(path).splitlines()
-    for number, line in enumerate(tqdm(lines, "read the poses", delay=2, leave=False), start=1):
-        text, _, comment = line.replace('"', "").partition("#")
-        # Where semicolons or blanks alone part eight fields, a comma is a decimal comma.
-        fields = [field.strip(",").replace(",", ".") for field in re.findall(r"[^\s;]+", text)]
-        if len(fields) != 8:
-            fields = re.findall(r"[^\s;,]+", text)
-        try:
-            if not rows and not any(re.match(r"[-+.]?\d", field) for field in fields):
-                _check_header(fields or re.findall(r"[^\s;,]+", comment))
-            elif fields:
-                rows.extend(_parse_row(fields, dropouts))
-        except ValueError as error:
-            raise InputError(f"{path}, line {number}: {error}") from error
-    if not rows:
-        raise InputError(f"{path}: no poses; expected rows of `{COLUMNS}`")
-    table = np.array(rows).reshape(-1, 8)
-    return Poses(table[:, 0], table[:, 1:4], table[:, 4:] / length(table[:, 4:])[:, None])
+def read_poses(path: Path, dropouts: bool = False, options: PoseLogOptions | None = None) -> Poses:
+    """With `dropouts`, a row in which the tracker had lost its sensor is NaN, and no error."""
+    options = options or PoseLogOptions()
+    try:
+        if path.suffix.lower() in PLUS_SUFFIXES:
+            log = read_plus(path, options.tool)
+        else:
+            lines = tqdm(read_text(path).splitlines(), "read the poses", delay=2, leave=False)
+            log = read_table(lines, options)
+        return _in_metres_and_seconds(log, _poses(log, dropouts), options)
+    except LogError as error:
+        raise InputError(
+            f"{path}{f', line {error.line}' if error.line else ''}: {error}"
+        ) from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
 
 
-def _check_header(names: list[str]) -> None:
-    """Columns in another order would read without error, as other poses."""
-    axes = [re.sub(r"[\[(].*", "", name).lower()[-1:] for name in names]
-    named = "".join(axis for axis in axes if axis in "xyzw")
-    if len(names) == 8 and len(named) >= 7 and "".join(axes[1:]) != "xyzxyzw":
-        raise ValueError(f"the columns must be `{COLUMNS}`, not `{' '.join(names)}`")
+def _poses(log: Log, dropouts: bool) -> Array:
+    """Each row's position, in the log's unit, and its quaternion."""
+    is_matrix = log.values.shape[1] > 7
+    rotation = log.values[:, :3] if is_matrix else log.values[:, 3:]
+    seen = (np.abs(log.values) < NO_VALUE).all(axis=1) & rotation.any(axis=1)
+    if not (seen.all() or dropouts):
+        raise LogError("a value is missing or not finite", int(log.lines[np.argmin(seen)]))
+    if not seen.any():
+        raise LogError("no poses; every row is a dropout")
+    poses = np.full((len(seen), 7), np.nan)
+    values = log.values[seen]
+    poses[seen] = poses_of_matrices(values, log.lines[seen]) if is_matrix else values
+    norms = length(poses[:, 3:])
+    if (wrong := np.abs(norms - 1) > ROTATION_TOLERANCE).any():
+        problem = f"the rotation is not a unit quaternion; if they differ from `{TUM_COLUMNS}`, "
+        raise LogError(problem + NAME_THEM, int(log.lines[np.argmax(wrong)]))
+    poses[:, 3:] /= norms[:, None]
+    return poses
 
 
-def _parse_row(fields: list[str], dropouts: bool) -> list[float]:
-    if len(fields) != 8:
-        raise ValueError(f"expected 8 numbers (`{COLUMNS}`), found {len(fields)} fields")
-    row = [float(field) for field in fields]
-    if dropouts and isfinite(row[0]) and (any(map(isnan, row[1:])) or not any(row[4:])):
-        return [row[0], *[np.nan] * 7]
-    if not all(map(isfinite, row)):
-        raise ValueError("a value is not finite")
-    if not is_pose(row[1:]):
-        raise ValueError(f"the last four numbers are not a unit quaternion; expected `{COLUMNS}`")
-    return row
+def _in_metres_and_seconds(log: Log, poses: Array, options: PoseLogOptions) -> Poses:
+    rows, seen = np.arange(len(poses)), np.isfinite(poses[:, 0])
+    times = np.full(len(rows), np.nan) if log.times is None else log.times
+    known = np.abs(times) < NO_VALUE
+    is_timed = bool(known.any()) and (len(rows) == 1 or np.ptp(times[known]) > 0)
+    if is_timed:
+        unit = options.time_unit or log.time_unit or infer_time_unit(times[known])
+        seconds = _filled(times * TIME_UNITS[unit], known)
+    else:
+        seconds = rows / ASSUMED_RATE
+    unit = options.unit or log.unit or infer_length_unit(poses[seen, :3], seconds[seen])
+    return Poses(seconds, poses[:, :3] * LENGTH_UNITS[unit], poses[:, 3:], bool(is_timed))
+
+
+def _filled(times: Array, known: Array) -> Array:
+    """A row that has lost its time gets the one that its neighbours imply."""
+    if known.all():
+        return times
+    rows, given = np.arange(len(times)), np.flatnonzero(known)
+    period = np.median(np.diff(times[given]) / np.diff(given))
+    return np.asarray(
+        np.interp(rows, given, times[given]) + period * (rows - rows.clip(given[0], given[-1]))
+    )
 
 
 def write_poses(path: Path, poses: Poses) -> None:
     table = np.column_stack([poses.times, poses.positions, poses.quaternions])
-    np.savetxt(path, table, fmt="%.9f", header=COLUMNS)
+    np.savetxt(path, table, fmt="%.9f", header=TUM_COLUMNS)

@@ -27,6 +27,7 @@ MEMORY, LEAST_AGREEMENT = 0.8, 0.6
 LONGEST_HOLD, AT_REST = 0.25, 0.5  # A slow tracker repeats its pose, and a stuck one for longer.
 FADE_SECONDS, FADE_TRAVEL = 0.7, 10 * MM
 PATIENCE = 2  # After more failures in a row, the keyframes are given up.
+NO_POSE = "no pose lies near the frame's stamp"
 
 
 class ScaleFilter:
@@ -39,11 +40,11 @@ class ScaleFilter:
         self._last: Keyframe | None = None
 
     def __call__(self, sight: Sight, seconds: float, pose: Array | None) -> Scale:
-        elapsed = 0.0 if self._seconds is None else seconds - self._seconds
+        elapsed = 0.0 if self._seconds is None else max(seconds - self._seconds, 0)
         self._seconds = seconds
         last = self._last
         if pose is None:
-            self._belief.fade(elapsed / FADE_SECONDS, "no pose lies near the frame's stamp")
+            self._belief.fade(elapsed / FADE_SECONDS, NO_POSE)
         elif last is None or not np.array_equal(pose, last.pose):
             # Breathing and delay change slowly, so the last frame's slip is a good start.
             self._last = frame = Keyframe(sight, seconds, pose, self._belief.gauge, self._slip)
@@ -99,7 +100,7 @@ class ScaleFilter:
     ) -> str | None:
         factor = float(shift @ found.shift / (found.shift @ found.shift + 1e-18))
         aside, baseline = np.linalg.norm(shift - factor * found.shift), frame.distance(key)
-        breathing = min(BREATHING, BREATHING_SPEED * (frame.seconds - key.seconds))
+        breathing = min(BREATHING, BREATHING_SPEED * abs(frame.seconds - key.seconds))
         is_possible = self._belief.trust or _can_start(factor, found.likeness)
         if aside > SIDEWAYS + breathing + SIDEWAYS_SHARE * baseline or not is_possible:
             return "the poses contradict the pictures"

@@ -10,10 +10,12 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.errors import InputError
+from mde_core.pose.clock import LONGEST_SWAP
 from mde_core.pose.tracking import Tracking, is_pose, pose_matrix
 
-LONGEST_GAP, NEAREST = 0.35, 0.05  # Seconds: to interpolate across, and else to take one pose from.
-REMEMBERED, SWAPPED = 10.0, 0.1
+# Seconds: to interpolate across, to extrapolate over, and to take one pose as it is.
+LONGEST_GAP, LONGEST_EXTRAPOLATION, NEAREST = 0.35, 0.1, 0.02
+REMEMBERED = 10.0
 LONGEST_HAND_EYE, LONGEST_DELAY_MS = 2.0, 2000.0
 
 
@@ -42,6 +44,12 @@ class Mounting:
             raise InputError(f"the hand-eye transform {hand_eye!r} must be in metres")
         return cls(pose_matrix(numbers[:3], numbers[3:]), delay_ms / 1e3)
 
+    def tracking(self, stamp: float, pose: Array | None) -> Tracking:
+        """The camera's, from the tracked frame's position and quaternion."""
+        if pose is None:
+            return Tracking(stamp, None)
+        return Tracking(stamp, pose_matrix(pose[:3], pose[3:]) @ self.hand_eye)
+
 
 class PoseTrack:
     """The last seconds of poses. One thread may add while another asks."""
@@ -57,12 +65,12 @@ class PoseTrack:
             return
         with self._changed:
             times = self._times
-            restarted = bool(times) and seconds < times[-1] - SWAPPED
+            restarted = bool(times) and seconds < times[-1] - LONGEST_SWAP
             stale = len(times) if restarted else bisect.bisect(times, seconds - REMEMBERED)
             del times[:stale], self._poses[:stale]
-            place = bisect.bisect(times, seconds)
-            times.insert(place, seconds)
-            self._poses.insert(place, pose)
+            # A pose replaces one with the same stamp, as while simulated time is paused.
+            place = slice(bisect.bisect_left(times, seconds), bisect.bisect(times, seconds))
+            times[place], self._poses[place] = [seconds], [pose]
             self._changed.notify()
 
     def reaches(self, stamp: float) -> bool:
@@ -75,21 +83,30 @@ class PoseTrack:
         with self._changed:
             if wait and self.reaches(stamp - LONGEST_GAP):
                 self._changed.wait_for(lambda: self.reaches(stamp), wait)
-            place = bisect.bisect(self._times, seconds)
-            around = np.s_[max(place - 1, 0) : place + 1]
-            pose = _between(self._times[around], self._poses[around], seconds)
-        if pose is None:
-            return Tracking(stamp, None)
-        return Tracking(stamp, pose_matrix(pose[:3], pose[3:]) @ self._mounting.hand_eye)
+            pose = pose_at(self._times, self._poses, seconds)
+        return self._mounting.tracking(stamp, pose)
 
 
-def _between(times: list[float], poses: list[Array], seconds: float) -> Array | None:
-    if len(times) == 2 and times[1] - times[0] <= LONGEST_GAP:
-        first, second = poses[0], poses[1].copy()
-        second[3:] *= np.copysign(1, first[3:] @ second[3:])  # q and -q are the same turn.
-        return first + (seconds - times[0]) / (times[1] - times[0]) * (second - first)
-    # Live, the newest pose is often a little old. A lag that stays the same hardly changes lengths.
-    if len(times) == 1 and 0 <= seconds - times[0] <= LONGEST_GAP:
-        return poses[0]
-    gaps = [abs(time - seconds) for time in times]
-    return poses[int(np.argmin(gaps))] if gaps and min(gaps) <= NEAREST else None
+def pose_at(
+    times: Sequence[float] | Array, poses: Sequence[Array] | Array, seconds: float
+) -> Array | None:
+    """The position and quaternion at a time, or None if unknown. `times` must rise strictly."""
+
+    def along(first: int, second: int) -> Array:
+        start, end = poses[first], poses[second].copy()
+        end[3:] *= np.copysign(1, start[3:] @ end[3:])  # q and -q are the same turn.
+        return start + (seconds - times[first]) / (times[second] - times[first]) * (end - start)
+
+    after = bisect.bisect(times, seconds)
+    last = after - 1
+    if 0 < after < len(times) and times[after] - times[last] <= LONGEST_GAP:
+        return along(last, after)
+    if after < len(times) and times[after] - seconds <= NEAREST:
+        return poses[after]
+    if last < 0 or (age := seconds - times[last]) > LONGEST_EXTRAPOLATION:
+        return None
+    # Live, the newest pose is often a little old. A shorter baseline would amplify its noise.
+    earlier = bisect.bisect(times, times[last] - max(2 * age, NEAREST)) - 1
+    if earlier >= 0 and times[last] - times[earlier] <= LONGEST_GAP:
+        return along(earlier, last)
+    return poses[last] if age <= NEAREST else None

@@ -13,6 +13,9 @@ from mde_core.errors import InputError
 from mde_core.units import MM
 
 JUMP = 40 * MM  # No scope moves this far from one frame to the next.
+ROTATION_TOLERANCE = 0.02  # Of a rotation matrix or a unit quaternion, for rounded numbers.
+NO_VALUE = 1e20  # NDI's trackers write -3.697314e28 for a sensor that they do not see.
+MIRRORED = "the pose's matrix is mirrored (its determinant is -1); use right-handed frames"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,21 +29,29 @@ class Tracking:
         if (pose := self.pose) is None:
             return
         is_matrix = (
-            isinstance(pose, np.ndarray) and pose.shape == (4, 4) and np.isfinite(pose).all()
+            isinstance(pose, np.ndarray)
+            and pose.shape == (4, 4)
+            and pose.dtype.kind in "fiu"
+            and np.isfinite(pose).all()
         )
         if not (
             is_matrix
-            and np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() < 0.02
+            and np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() < ROTATION_TOLERANCE
             and not pose[3, :3].any()
         ):
             raise InputError(
                 "a pose must be a 4 x 4 array of a rotation and a translation, or None"
             )
+        # Keyframes keep the pose, and the caller may fill the same array again.
+        object.__setattr__(self, "pose", own := np.array(pose, float))
+        if np.linalg.det(own[:3, :3]) < 0:
+            raise InputError(MIRRORED)
 
 
 def is_pose(numbers: Sequence[float] | Array) -> bool:
     """Whether these are a position and a unit quaternion."""
-    return all(map(math.isfinite, numbers)) and abs(math.hypot(*numbers[3:]) - 1) <= 0.02
+    is_unit = abs(math.hypot(*numbers[3:]) - 1) <= ROTATION_TOLERANCE
+    return is_unit and all(abs(value) < NO_VALUE for value in numbers)
 
 
 def pose_matrix(position: Sequence[float] | Array, quaternion: Sequence[float] | Array) -> Array:

@@ -1,7 +1,6 @@
 """One `mde render`: anatomy and poses in, a sequence folder or a bag out."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from tqdm import tqdm
 
 from mde_core.anatomy.meshes import read_surface, write_surface
 from mde_core.errors import InputError
-from mde_core.files.folders import atomic_folder, require_empty
+from mde_core.files.folders import atomic_folder, new_folder, require_empty
 from mde_core.files.images import write_image
 from mde_core.io import sequence
 from mde_core.io.poses import Poses
@@ -74,10 +73,9 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
         )
     )
     # A bag that is cut short is whole up to there. The matrix products are too small for threads.
-    with nullcontext(out) if job.as_bag else atomic_folder(out) as folder, threadpool_limits(1):
+    with (new_folder if job.as_bag else atomic_folder)(out) as folder, threadpool_limits(1):
         if job.real:
             views = _saving_overlays(views, job.real, folder / sequence.OVERLAY)
-        folder.mkdir(parents=True, exist_ok=True)
         write_surface(folder / sequence.SURFACE, airway.surface)
         views = tqdm(views, total=len(poses), unit="view")
         if job.as_bag:

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from mde_core import DepthEstimator, MdeError, Tracking
 from mde_core.evaluation.metrics import score_frame
 from mde_core.io.inputs import open_input
-from mde_core.io.pose_feeds import PoseFeed, PoseFile, TimedPose
+from mde_core.io.pose_feeds import PoseFeed, TimedPose
 from mde_core.io.poses import Poses, read_poses, write_poses
 from mde_core.io.source import Reading
 from mde_core.motion.scaler import MotionScaler
@@ -168,14 +168,10 @@ def test_poses_that_come_late_and_seldom_still_set_the_scale(flight):
     assert scale_errors(scaled(frames, held), truths, 2)[20:].mean() < 0.1
 
 
-def test_a_wild_stamp_or_a_lost_row_costs_no_other_pose(tmp_path):
+def test_a_wild_stamp_costs_no_other_pose():
     times = [1.0, 1.1, 0.0, 1.3, 100.0, 1.5, 1.6]
     feed = PoseFeed((TimedPose(time, (time, 0, 0), STILL) for time in times), Mounting())
     assert [feed.at(time).pose[0, 3] for time in (1.2, 1.4, 1.6)] == pytest.approx([1.2, 1.4, 1.6])
-    (path := tmp_path / "poses.txt").write_text(
-        "0 0 0 0 0 0 0 1\n0.1" + " nan" * 7 + "\n0.2 2 0 0 0 0 0 1"
-    )
-    assert PoseFile(path, 3, None, False).feed(Mounting()).at(0.1).pose[0, 3] == pytest.approx(1)
 
 
 def test_poses_are_interpolated_delayed_and_carried_to_the_camera():
@@ -188,7 +184,7 @@ def test_poses_are_interpolated_delayed_and_carried_to_the_camera():
     expected = (0.01 * np.cos(np.radians(10)), 0.01 * np.sin(np.radians(10)), 0.002)
     np.testing.assert_allclose(track.at(1.15).pose[:3, 3], expected, atol=1e-9)
     assert (track.at(2.0).pose, track.at(3.5).pose) == (None, None)
-    assert track.at(3.3).pose is not None
+    assert track.at(3.06).pose is not None
     track.add(0.0, (1, 0, 0), STILL)
     assert track.at(1.15).pose is None
 

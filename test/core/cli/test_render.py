@@ -52,9 +52,11 @@ def test_real_frames_get_their_depth_and_an_overlay(tube, mde, tmp_path):
         assert 0.002 < drawn.mean() < 0.2
 
 
-def test_poses_in_millimetres_are_refused(tube, mde, tmp_path):
+def test_poses_in_millimetres_give_the_same_depth(tube, mde, tmp_path):
     write_heights(tmp_path, 10, 20)
-    assert "in metres (not mm)" in mde(*tube)
+    assert "outside the airway" in mde(*tube, "--pose-unit", "m")
+    assert mde(*tube) is None
+    assert read_depth(tmp_path / "out/depth/000001.png")[232, 326] == pytest.approx(0.03)
 
 
 def test_a_pose_outside_the_airway_gets_no_depth(tube, mde, tmp_path):

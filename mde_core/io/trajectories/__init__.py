@@ -1,0 +1,1 @@
+"""Pose logs as trackers and robots write them, and how their rows belong to frames."""

@@ -1,0 +1,55 @@
+"""Turns a log's matrices into positions and quaternions."""
+
+import numpy as np
+
+from mde_core.arrays import Array, normalized
+from mde_core.io.trajectories.log import LogError
+from mde_core.pose.tracking import MIRRORED, ROTATION_TOLERANCE
+
+
+def poses_of_matrices(values: Array, lines: Array) -> Array:
+    """Rows of 12 or 16 finite numbers, by rows or by columns, as `tx ty tz qx qy qz qw`."""
+    matrices = values.reshape(len(values), -1, 4)
+    if values.shape[1] == 16:
+        by_columns = matrices.transpose(0, 2, 1)
+        if _ends_well(by_columns).sum() > _ends_well(matrices).sum():
+            matrices = by_columns
+        _require(_ends_well(matrices), lines, "the matrix has no last row or column of 0 0 0 1")
+    elif not _is_orthonormal(matrices[:, :, :3]).any():
+        _require(
+            ~_is_orthonormal(values[:, :9].reshape(-1, 3, 3)),
+            lines,
+            "the rotation could be written by rows or by columns; say which with --pose-columns, "
+            "such as 'r11 r21 r31 r12 r22 r32 r13 r23 r33 tx ty tz' for columns",
+        )
+    rotations = matrices[:, :3, :3]
+    _require(_is_orthonormal(rotations), lines, "the matrix is scaled or sheared, so it is no pose")
+    _require(np.linalg.det(rotations) > 0, lines, MIRRORED)
+    return np.column_stack([matrices[:, :3, 3], _quaternions(rotations)])
+
+
+def _require(holds: Array, lines: Array, problem: str) -> None:
+    if not holds.all():
+        raise LogError(problem, int(lines[np.argmin(holds)]))
+
+
+def _ends_well(matrices: Array) -> Array:
+    return np.asarray(np.abs(matrices[:, 3] - (0, 0, 0, 1)).max(axis=1) < 1e-6)
+
+
+def _is_orthonormal(rotations: Array) -> Array:
+    errors = np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3))
+    return np.asarray(errors.max(axis=(1, 2)) < ROTATION_TOLERANCE)
+
+
+def _quaternions(rotations: Array) -> Array:
+    """Each row of the symmetric matrix 4 q q' is a multiple of q, and the largest is the surest."""
+    trace = np.trace(rotations, axis1=1, axis2=2)
+    skew = (rotations - rotations.transpose(0, 2, 1))[:, (2, 0, 1), (1, 2, 0)]
+    outer = np.empty((len(rotations), 4, 4))
+    outer[:, :3, :3] = rotations + rotations.transpose(0, 2, 1)
+    outer[:, :3, :3] += (1 - trace)[:, None, None] * np.eye(3)
+    outer[:, 3, :3] = outer[:, :3, 3] = skew
+    outer[:, 3, 3] = 1 + trace
+    surest = np.diagonal(outer, axis1=1, axis2=2).argmax(axis=1)
+    return normalized(outer[np.arange(len(outer)), surest])
