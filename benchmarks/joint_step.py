@@ -16,7 +16,7 @@ from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, D
 from mde_core.memory import reuse_freed_memory
 from mde_core.model.vit_dpt import VitDpt
 from mde_core.train import alignment
-from mde_core.train.batches import Batch
+from mde_core.train.batch import Batch
 from mde_core.train.depth_optimizer import depth_optimizer
 from mde_core.train.loop import Loop, Plan
 from mde_core.train.losses import silog

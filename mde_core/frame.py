@@ -37,7 +37,7 @@ class DepthFrame:
     ) -> "DepthFrame":
         if not card.uncertainty:
             return cls(rgb, view, outputs[0], card.farthest)
-        depth, shape, scale = outputs
+        depth, shape, scale, *_ = outputs
         return cls(rgb, view, depth, card.farthest, None, Scale(deviation=float(scale)), shape)
 
     @classmethod

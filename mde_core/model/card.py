@@ -11,17 +11,19 @@ from mde_core.view import ViewKind
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 CARD_KEY = "mde_card"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 PATCH = 14
 ANY_FOV = (1.0, 180.0)
 LONGEST_AIRWAY_RANGE = 0.5
 # A ViT ends in a sigmoid, which never reaches its range. This share of it means "no nearer".
 SATURATED = 0.98
+UNUSABLE = ("not_airway", "smeared", "on_wall")  # The kinds of picture that hold no depth.
 
 Architecture = Literal["compact", "vits", "vitb", "vitl"]
 Precision = Literal["fp32", "fp16", "int8"]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 AttentionBlocks = Annotated[int, msgspec.Meta(ge=0, le=24)]
+VitBlocks = Annotated[int, msgspec.Meta(ge=0, le=12)]
 InputSize = Annotated[int, msgspec.Meta(ge=2 * PATCH, le=2048)]
 
 
@@ -52,7 +54,9 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     scope: Optics | None = None  # If the model is tied to one scope.
     translator: TranslatorCard | None = None  # Runs in front of the network, in RG-UDA.
     attention_blocks: AttentionBlocks = 0  # In the compact network.
+    vit_blocks: VitBlocks = 0  # Of DINOv2-small, in the compact network.
     uncertainty: bool = False
+    recognition: bool = False  # Of instruments, and of pictures that hold no depth.
     precision: Precision = "fp32"
     provenance: Provenance
 
@@ -60,8 +64,9 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         check_input_size(self.architecture, self.input_size)
         if self.view != view_of(self.architecture):
             raise ValueError(f"{self.architecture} does not take the {self.view} view")
-        if self.architecture != "compact" and (self.uncertainty or self.attention_blocks):
-            raise ValueError("only the compact network has uncertainty and attention_blocks")
+        extras = ("uncertainty", "recognition", "attention_blocks", "vit_blocks")
+        if self.architecture != "compact" and any(getattr(self, name) for name in extras):
+            raise ValueError(f"only the compact network has {', '.join(extras)}")
         if (self.units == "metres") != (self.max_depth > 0):
             raise ValueError("max_depth must be positive for metres, and 0 for an encoder")
 
@@ -78,7 +83,12 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         """The network's, in order, with their shapes for one frame."""
         square = (1, self.input_size, self.input_size)
         deviations = {"shape_deviation": square, "scale_deviation": (1,)}
-        return {"depth": square} | (deviations if self.uncertainty else {})
+        probabilities = {"instrument": square} | dict.fromkeys(UNUSABLE, (1,))
+        return (
+            {"depth": square}
+            | (deviations if self.uncertainty else {})
+            | (probabilities if self.recognition else {})
+        )
 
     @property
     def room_scale(self) -> bool:

@@ -1,4 +1,7 @@
-"""The compact network: a residual U-Net that is told each pixel's viewing angle."""
+"""The compact network: a residual U-Net that is told each pixel's viewing angle.
+
+The first blocks of a pretrained ViT may stand at its waist, as in DPT-Hybrid (Ranftl et al., 2021).
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,9 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mde_core.model.backbone import CELL, Backbone
 from mde_core.model.context import Context
 from mde_core.model.deviation import DeviationHead
 from mde_core.model.network import DepthNetwork
+from mde_core.model.recognition import RecognitionHead
 from mde_core.units import MM
 
 WIDTHS = (32, 64, 104, 144)
@@ -49,15 +54,23 @@ class Merge(nn.Module):
 class CompactNet(DepthNetwork):
     latent_width = WIDTHS[-1]
 
-    def __init__(self, attention_blocks: int, uncertainty: bool) -> None:
+    def __init__(
+        self,
+        attention_blocks: int,
+        uncertainty: bool,
+        recognition: bool = False,
+        vit_blocks: int = 0,
+        size: int = 128,
+    ) -> None:
         super().__init__()
         entries = [_conv(8, WIDTHS[0], 6, 4), *map(_conv, WIDTHS, WIDTHS[1:], [3] * 3, [2] * 3)]
         self.encoder = nn.ModuleList(
             nn.Sequential(entry, nn.ReLU(inplace=True), Residual(width))
             for entry, width in zip(entries, WIDTHS, strict=True)
         )
-        summary = WIDTHS[-1]
-        self.summarise = nn.Sequential(nn.Linear(sum(WIDTHS), summary), nn.ReLU())
+        self.backbone = Backbone(WIDTHS[2], vit_blocks, size) if vit_blocks else None
+        summary, scene = WIDTHS[-1], sum(WIDTHS) + (Backbone.scene_width if vit_blocks else 0)
+        self.summarise = nn.Sequential(nn.Linear(scene, summary), nn.ReLU())
         self.broadcast = nn.Linear(summary, summary)
         self.decoder = nn.ModuleList(
             Merge(WIDTHS[level + 1], WIDTHS[level], summary) for level in (2, 1, 0)
@@ -68,26 +81,32 @@ class CompactNet(DepthNetwork):
         nn.init.zeros_(self.scale_head.weight)
         self.context = Context(WIDTHS[2], attention_blocks) if attention_blocks else None
         self.deviation_head = DeviationHead(WIDTHS[0], summary) if uncertainty else None
+        self.recognition_head = RecognitionHead(WIDTHS[0], scene) if recognition else None
 
     def encode(self, image: Tensor, rays: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
         features = torch.cat([_exposure_free(image, rays[:, 2:]), rays, _off_axis_squared(rays)], 1)
         features = features.contiguous(memory_format=torch.channels_last)
-        skips = []
-        for stage in self.encoder:
+        skips, pooled = [], []
+        for level, stage in enumerate(self.encoder):
             features = stage(features)
+            if level == 2 and self.backbone:
+                picture = image.float() * rays[:, 2, :, :, None]
+                features, seen = self.backbone(picture, features, _places(rays))
+                pooled.append(seen)
             skips.append(features)
-        summary = self.summarise(torch.cat([skip.mean(dim=(2, 3)) for skip in skips], dim=1))
-        return [maps[:decoded] for maps in (*skips, summary)], summary
+            pooled.append(features.mean(dim=(2, 3)))
+        scene = torch.cat(pooled, dim=1)
+        summary = self.summarise(scene)
+        return [maps[:decoded] for maps in (*skips, scene, summary)], summary
 
     def decode(self, features: list[Tensor], rays: Tensor) -> tuple[Tensor, ...]:
-        *skips, summary = features
+        *skips, scene, summary = features
         maps = skips.pop() + self.broadcast(summary)[:, :, None, None]
         scale = self.scale_head(summary).float()
         for level, merge in enumerate(self.decoder):
             maps = merge(maps, skips.pop(), summary)
             if level == 0 and self.context:
-                cells = rays[:, :, 8::16, 8::16]
-                maps, change = self.context(maps, torch.cat([cells, _off_axis_squared(cells)], 1))
+                maps, change = self.context(maps, _places(rays))
                 scale = scale + change.float()
         shape = functional.pixel_shuffle(self.shape_head(maps).float(), 2)
         # Added straight after the head, OpenVINO 2026.5 would put this in place of an fp16 bias.
@@ -95,11 +114,19 @@ class CompactNet(DepthNetwork):
         log_range = functional.interpolate(log_range, scale_factor=2.0, mode="bilinear")
         # Brightness follows the range along the ray, so that is learnt, and z derived from it.
         depth = (log_range.exp() * _off_axis_squared(rays).sqrt().cos().clamp(min=0.05))[:, 0]
-        return depth, *(self.deviation_head(maps, summary) if self.deviation_head else ())
+        deviations = self.deviation_head(maps, summary) if self.deviation_head else ()
+        recognised = self.recognition_head(maps, scene) if self.recognition_head else ()
+        return depth, *deviations, *recognised
 
     def encoder_parameters(self) -> Iterator[nn.Parameter]:
         yield from self.encoder.parameters()
+        yield from self.backbone.parameters() if self.backbone else ()
         yield from self.summarise.parameters()
+
+
+def _places(rays: Tensor) -> Tensor:
+    cells = rays[:, :, CELL // 2 :: CELL, CELL // 2 :: CELL]
+    return torch.cat([cells, _off_axis_squared(cells)], 1)
 
 
 def _off_axis_squared(rays: Tensor) -> Tensor:

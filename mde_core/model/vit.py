@@ -43,23 +43,26 @@ class Encoder(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, width: int, taps: tuple[int, ...], size: int) -> None:
+    def __init__(self, width: int, taps: tuple[int, ...], size: int, patch: int = PATCH) -> None:
         super().__init__()
-        self.taps, self.side = taps, size // PATCH
+        self.taps, self.side = taps, size // patch
         self.register_buffer("mean", torch.tensor(IMAGENET[0]))
         self.register_buffer("deviation", torch.tensor(IMAGENET[1]))
-        self.patches = nn.Conv2d(3, width, PATCH, PATCH)
+        self.patches = nn.Conv2d(3, width, patch, patch)
         self.class_token = nn.Parameter(torch.zeros(1, 1, width))
         self.positions = nn.Parameter(0.02 * torch.randn(1, 1 + self.side**2, width))
         self.blocks = nn.ModuleList(Block(width) for _ in range(taps[-1] + 1))
         self.norm = nn.LayerNorm(width, 1e-6)
 
-    def forward(self, image: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
-        """The tapped patch maps of the first `decoded` images, and every last class token."""
+    def forward(
+        self, image: Tensor, decoded: int, hint: Tensor | None = None
+    ) -> tuple[list[Tensor], Tensor]:
+        """The tapped patch maps of the first `decoded` images, and every last class token.
+
+        `hint` is a map that is added to the embedded patches.
+        """
         pixels = ((image.float() / 255 - self.mean) / self.deviation).permute(0, 3, 1, 2)
-        tokens = self.patches(pixels).flatten(2).transpose(1, 2)
-        class_token = self.class_token.expand(tokens.shape[0], -1, -1)
-        tokens = torch.cat([class_token, tokens], dim=1) + self.positions
+        tokens = as_tokens(self.patches(pixels), hint, self.class_token) + self.positions
         taps = []
         for index, block in enumerate(self.blocks[:-1]):
             tokens = block(tokens)
@@ -75,9 +78,14 @@ class Encoder(nn.Module):
         return [grid.permute(0, 3, 1, 2) for grid in maps], self.norm(torch.cat(latents))
 
 
-def resized_positions(positions: Tensor, size: int) -> Tensor:
+def as_tokens(patches: Tensor, hint: Tensor | None, class_token: Tensor) -> Tensor:
+    tokens = (patches if hint is None else patches + hint).flatten(2).transpose(1, 2)
+    return torch.cat([class_token.expand(tokens.shape[0], -1, -1), tokens], dim=1)
+
+
+def resized_positions(positions: Tensor, size: int, patch: int = PATCH) -> Tensor:
     """Position embeddings for another input size."""
     side, width = math.isqrt(positions.shape[1] - 1), positions.shape[2]
     grid = positions[:, 1:].reshape(1, side, side, width).permute(0, 3, 1, 2)
-    grid = functional.interpolate(grid, (size // PATCH,) * 2, mode="bicubic")
+    grid = functional.interpolate(grid, (size // patch,) * 2, mode="bicubic")
     return torch.cat([positions[:, :1], grid.flatten(2).transpose(1, 2)], dim=1)

@@ -22,7 +22,13 @@ TRANSLATOR_KEY = "mde_translator_1"  # The number is the format's version.
 
 def build_network(card: ModelCard) -> DepthNetwork:
     if card.architecture == "compact":
-        return CompactNet(card.attention_blocks, card.uncertainty)
+        return CompactNet(
+            card.attention_blocks,
+            card.uncertainty,
+            card.recognition,
+            card.vit_blocks,
+            card.input_size,
+        )
     return VitDpt(card.architecture, card.input_size, card.max_depth)
 
 

@@ -3,12 +3,11 @@
 import copy
 from typing import cast
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from mde_core.model.vit import Block, Encoder
+from mde_core.model.vit import Block, Encoder, as_tokens
 from mde_core.runtime.attention import Attention
 
 
@@ -50,13 +49,15 @@ class FoldedEncoder(nn.Module):
         self.class_token, self.positions = encoder.class_token, encoder.positions
         self.blocks = nn.ModuleList(FoldedBlock(cast(Block, block)) for block in encoder.blocks)
 
-    def forward(self, image: Tensor, decoded: int) -> tuple[list[Tensor], None]:
-        tokens = self.patches(image.float().permute(0, 3, 1, 2)).flatten(2).transpose(1, 2)
-        tokens = torch.cat([self.class_token, tokens], dim=1) + self.positions
+    def forward(
+        self, image: Tensor, decoded: int, hint: Tensor | None = None
+    ) -> tuple[list[Tensor], Tensor]:
+        patches = self.patches(image.float().permute(0, 3, 1, 2))
+        tokens = as_tokens(patches, hint, self.class_token) + self.positions
         maps = []
         for index, block in enumerate(self.blocks):
             tokens = block(tokens)
             if index in self._taps:
                 grid = self.norm(tokens[:, 1:]).reshape(1, self.side, self.side, -1)
                 maps.append(grid.permute(0, 3, 1, 2))
-        return maps, None
+        return maps, self.norm(tokens[:, 0])

@@ -14,6 +14,8 @@ class Clutter:
     mucus: float = 0.0
     bubbles: int = 0
     instrument: bool = False
+    tube: bool = False  # The scope is in an endotracheal tube, if there is room for one.
+    opening: bool = False  # Part of the wall is missing, as at the open ends of a phantom.
     scattering: float = 0.0  # The share of red light that comes back beside where it went in.
     defocus: float = 0.0  # The blur at 1 mm, as a share of the picture's width.
     focus: float = 15 * MM
@@ -28,14 +30,16 @@ class Clutter:
 
         return cls(
             shadows=rng.random() < 0.7,
-            blood=sometimes(0.2, 0.03, 0.35),
+            blood=sometimes(0.2, 0.15, 0.9) ** 2,
             mucus=sometimes(0.25, 0.03, 0.35),
             bubbles=round(sometimes(0.2, 2, 24)),
-            instrument=rng.random() < 0.18,
+            instrument=rng.random() < 0.2,
+            tube=rng.random() < 0.15,
+            opening=rng.random() < 0.05,
             scattering=sometimes(0.5, 0.1, 0.6),
             defocus=sometimes(0.3, 0.01, 0.07),
             focus=rng.uniform(7, 30) * MM,
             motion=sometimes(0.2, 0.015, 0.07),
-            smear=sometimes(0.1, 0.3, 0.9),
+            smear=sometimes(0.1, 0.2, 0.7),
             colour_cast=sometimes(0.4, 0.02, 0.15),
         )

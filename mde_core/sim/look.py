@@ -119,5 +119,5 @@ def _random_sensor(rng: np.random.Generator) -> Sensor:
         white_balance=_colour(np.exp(rng.normal(0, 0.15, 3))),
         blur=0.008 * rng.random() ** 3,
         noise=0.025 * rng.random() ** 2,
-        jpeg_quality=int(rng.integers(80, 99)),
+        jpeg_quality=int(99 - 50 * rng.random() ** 3),
     )

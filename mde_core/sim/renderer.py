@@ -9,12 +9,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
-from mde_core.arrays import Array
+from mde_core.arrays import Array, length, normalized
 from mde_core.io.poses import Poses
 from mde_core.sim.airway import Airway
 from mde_core.sim.blur import degraded
 from mde_core.sim.clutter import Clutter
-from mde_core.sim.instrument import Instrument
+from mde_core.sim.instrument import TUBE_RADII, Rod, Tube, random_tool
 from mde_core.sim.lighting import CENTIMETRE, bounce_rays, bounced_light, direct_light
 from mde_core.sim.look import Look
 from mde_core.sim.raycast import Hits, Raycaster
@@ -26,6 +26,7 @@ from mde_core.workers import cores, in_threads
 
 # A ray that meets nothing is shaded as if it ended this far away, in the dark.
 FAR = 10.0
+BACKDROP = 0.3  # The depth through an opening: beyond any model's range, and within a label's.
 MOST_RAYS = 5_000_000  # Under way at once. Each takes about 300 bytes.
 
 
@@ -35,6 +36,7 @@ class LabelledView:
     depth: Array  # Metres along z: NaN in the border, +Inf through an open end.
     tumour: Array
     look: Look
+    instrument: Array | None = None  # For a cluttered view, the pixels on a tool or the tube.
 
 
 class Renderer:
@@ -83,8 +85,11 @@ class Renderer:
         albedo, bumps = surface_detail(hits, world, distance / focal, look.tissue)
         if clutter.blood or clutter.mucus:
             albedo, bumps = stained(albedo, bumps, world, clutter, rng)
-        if clutter.instrument:
-            _insert(Instrument.random(rng), hits, rotation, albedo, bumps)
+        if clutter.opening:
+            _cut_open(hits, rng)
+        on_instrument = np.zeros(len(distance), bool)
+        for part in _instruments(clutter, hits, rotation, rng):
+            on_instrument |= _insert(part, hits, rotation, albedo, bumps)
         light = self._shade(hits, position, rotation, albedo, bumps, look)
         if clutter.bubbles:
             light = frothy(light, scope.rays.T, distance, clutter.bubbles, rng)
@@ -96,6 +101,7 @@ class Renderer:
             depth=scope.spread(hits.distance * scope.rays[:, 2], np.nan),
             tumour=scope.spread(hits.on_tumour, False),
             look=look,
+            instrument=None if clutter == Clutter() else scope.spread(on_instrument, False),
         )
 
     def _shade(
@@ -123,14 +129,38 @@ def _placements(poses: Poses) -> Iterator[tuple[Array, Array]]:
     return zip(poses.positions, rotations, strict=True)
 
 
-def _insert(tool: Instrument, hits: Hits, rotation: Array, albedo: Array, bumps: Array) -> None:
-    """Puts it in front of the wall, in place."""
+def _cut_open(hits: Hits, rng: np.random.Generator) -> None:
+    """Takes a ball out of the wall, around one of its farther points."""
+    distance = np.minimum(hits.distance, FAR)
+    candidates = rng.integers(len(distance), size=rng.choice([4, 200]))
+    site = candidates[distance[candidates].argmax()]
+    points = hits.rays * distance[:, None]
+    hole = length(points - points[site]) < distance[site] * rng.uniform(0.2, 0.5)
+    hits.distance[hole] = BACKDROP
+
+
+def _instruments(
+    clutter: Clutter, hits: Hits, rotation: Array, rng: np.random.Generator
+) -> Iterator[Rod | Tube]:
+    if clutter.instrument:
+        yield from random_tool(rng)
+    if clutter.tube:
+        # It lies along the lumen, and only a trachea or a main bronchus has room for it.
+        farthest = int(hits.distance.argmax())
+        heading = normalized(hits.rays[farthest] @ rotation)
+        if hits.distance.min() > 1.3 * TUBE_RADII[1] and heading[2] > 0.9:
+            yield Tube.random(heading, rng)
+
+
+def _insert(tool: Rod | Tube, hits: Hits, rotation: Array, albedo: Array, bumps: Array) -> Array:
+    """Puts it in front of the wall, in place, and returns which rays meet it."""
     rays = hits.rays @ rotation
     distance = tool.distance(rays)
     met = distance < hits.distance
     normal, albedo[:, met] = tool.surface(rays[met] * distance[met, None])
     hits.distance[met], hits.normal[met] = distance[met], normal @ rotation.T
     hits.on_tumour[met], bumps[:, met] = False, 0
+    return np.asarray(met)
 
 
 def _seen_from_camera(hits: Hits, rotation: Array) -> tuple[Array, Array]:

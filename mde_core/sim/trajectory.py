@@ -49,8 +49,11 @@ def scatter(
     stations, free = stations[free >= scope_radius], free[free >= scope_radius]
     if len(stations) == 0:
         raise InputError("no place in the airway is wide enough for a scope; give --poses")
-    # Every route passes the trachea, as every procedure does. Few scopes reach thin branches.
-    weights = np.minimum(free / (2 * scope_radius), 1)
+    # Every route passes the trachea, but a procedure spends most of its time beyond it.
+    _, cell, passes = np.unique(
+        np.floor(stations[:, 0] / (4 * MM)), axis=0, return_inverse=True, return_counts=True
+    )
+    weights = np.minimum(free / (1.3 * scope_radius), 1) / passes[cell.ravel()] ** 0.35
     # Procedures linger at a tumour.
     for tumour in airway.tumours:
         weights[length(stations[:, 1] - tumour.centre) < tumour.reach + 10 * MM] *= 1.5

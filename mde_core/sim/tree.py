@@ -10,19 +10,20 @@ from mde_core.anatomy.volume import isosurface, mask_surface
 from mde_core.arrays import Array, length, normalized
 from mde_core.units import MM
 
-THINNEST = 1.45 * MM
+THINNEST = 1.25 * MM
 POSTERIOR = np.array([0.0, 1.0, 0.0])
 
-# name: (parent, heading, length in mm, radius as a share of the trachea's)
+# name: (parent, heading, length in mm, radius as a share of the trachea's). The shares lie near
+# those of Horsfield et al. (1971), and each branch is wider at its mouth.
 CENTRAL_AIRWAYS = {
-    "right main": ("trachea", (-0.55, 0.05, -0.85), 24, 0.82),
-    "left main": ("trachea", (0.72, 0.12, -0.68), 50, 0.68),
-    "right upper": ("right main", (-0.95, 0.0, 0.2), 17, 0.53),
-    "intermedius": ("right main", (-0.35, 0.12, -0.93), 27, 0.63),
-    "right middle": ("intermedius", (-0.45, -0.7, -0.55), 18, 0.37),
-    "right lower": ("intermedius", (-0.35, 0.3, -0.9), 14, 0.5),
-    "left upper": ("left main", (0.92, -0.3, 0.1), 15, 0.55),
-    "left lower": ("left main", (0.42, 0.35, -0.85), 17, 0.52),
+    "right main": ("trachea", (-0.55, 0.05, -0.85), 24, 0.74),
+    "left main": ("trachea", (0.72, 0.12, -0.68), 50, 0.63),
+    "right upper": ("right main", (-0.95, 0.0, 0.2), 17, 0.47),
+    "intermedius": ("right main", (-0.35, 0.12, -0.93), 27, 0.56),
+    "right middle": ("intermedius", (-0.45, -0.7, -0.55), 18, 0.33),
+    "right lower": ("intermedius", (-0.35, 0.3, -0.9), 14, 0.44),
+    "left upper": ("left main", (0.92, -0.3, 0.1), 15, 0.49),
+    "left lower": ("left main", (0.42, 0.35, -0.85), 17, 0.47),
 }
 
 
@@ -73,12 +74,13 @@ def _grow(rng: np.random.Generator) -> Iterator[Branch]:
     named = {
         "trachea": Branch(np.zeros(3), down, rng.uniform(90, 120) * MM, radius, radius, flatness)
     }
+    calibre = np.exp(rng.normal(0, 0.06))  # A wide trachea need not mean wide bronchi.
     for name, (parent, heading, span, share) in CENTRAL_AIRWAYS.items():
         named[name] = named[parent].child(
             heading + rng.normal(0, 0.1, 3),
             span * MM * rng.uniform(0.8, 1.2),
-            radius * share * rng.uniform(0.88, 1.12),
-            flatness * rng.uniform(0.3, 1) * (share > 0.6),
+            radius * share * calibre * rng.uniform(0.88, 1.12),
+            flatness * rng.uniform(0.3, 1) * (share > 0.5),
         )
     yield from named.values()
     parents = {parent for parent, *_ in CENTRAL_AIRWAYS.values()}

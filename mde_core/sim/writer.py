@@ -34,6 +34,9 @@ def write_sequence(
         write_image(image, view.rgb, view.look.sensor.jpeg_quality)
         sequence.write_depth(sequence.label_path(image), view.depth)
         write_image(sequence.label_path(image, sequence.BOUNDARY), _tumour_rim(view))
+        if view.instrument is not None:
+            path = sequence.label_path(image, sequence.INSTRUMENT)
+            write_image(path, view.instrument * np.uint8(255))
 
 
 def write_bag(folder: Path, camera: Camera, poses: Poses, views: Iterable[LabelledView]) -> None:

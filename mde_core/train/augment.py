@@ -1,52 +1,68 @@
-"""Changes to one record of `Samples`, in place, that keep it consistent with a real camera."""
+"""Changes to a batch that keep each sample consistent with a real camera."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
 from mde_core.arrays import Array
+from mde_core.train.batch import Batch
+from mde_core.train.draws import Draws
+from mde_core.train.processing import processed
 
-Augmentation = Callable[[Array, np.random.Generator], None]
+Augmentation = Callable[[Batch, Draws], Batch]
 
 
-def mirror(record: Array, rng: np.random.Generator) -> None:
+def mirrored(batch: Batch, draws: Draws) -> Batch:
     """One of the square's eight symmetries. Angles still grow to the right and downward."""
-    # OpenCV moves pixels faster than NumPy, but knows neither float16 nor bool.
-    planes = record["image"], record["depth"].view(np.uint16), record["valid"].view(np.uint8)
-    angles = record["angles"]
-    if rng.random() < 0.5:
-        angles[:] = angles[::-1].copy()
-        for plane in planes:
-            plane[:] = cv2.transpose(plane)
-    for axis, flip_code in ((0, 1), (1, 0)):
-        if rng.random() < 0.5:
-            angles[axis] = -angles[axis, ::-1]
-            for plane in planes:
-                plane[:] = cv2.flip(plane, flip_code)
+    transposed, *flipped = (draws.chance(0.5) for _ in range(3))
+
+    def moved(planes: Tensor) -> Tensor:
+        planes = torch.where(transposed, planes.mT, planes)
+        planes = torch.where(flipped[0], planes.flip(3), planes)
+        return torch.where(flipped[1], planes.flip(2), planes)
+
+    rays = moved(batch.rays)
+    angles = torch.where(transposed, rays[:, :2].flip(1), rays[:, :2])
+    angles = torch.where(torch.cat(flipped, dim=1), -angles, angles)
+    return replace(
+        batch,
+        image=moved(batch.image.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).contiguous(),
+        rays=torch.cat([angles, rays[:, 2:]], dim=1),
+        depth=moved(batch.depth[:, None])[:, 0],
+        instrument=None if batch.instrument is None else moved(batch.instrument[:, None])[:, 0],
+    )
 
 
-def across_scopes(record: Array, rng: np.random.Generator) -> None:
-    """For a model that must serve scopes and phantoms of any colour."""
-    mirror(record, rng)
-    record["image"][:] = _recoloured(record["image"], rng)
-    if rng.random() < 0.1:
-        # As a mask file hides on-screen text.
-        side = len(record["valid"])
-        (x, y), (width, height) = rng.integers(0, side, 2), rng.integers(2, side // 3, 2)
-        record["valid"][y : y + height, x : x + width] = False
+def partly_hidden(batch: Batch, draws: Draws) -> Batch:
+    """As a mask file hides on-screen text, or an inset covers a corner."""
+    side = batch.rays.shape[-1]
+    steps = torch.linspace(0, 1, side, device=batch.rays.device)
+    spans = (steps - draws.uniform(count=2)).abs() < draws.uniform(0.01, 0.2, 2)
+    hidden = spans[:, :1] & spans[:, 1:].mT & draws.chance(0.15)
+    return replace(batch, rays=torch.cat([batch.rays[:, :2], batch.valid * ~hidden], dim=1))
 
 
-def as_in_paper(record: Array, rng: np.random.Generator) -> None:
-    """Quarter turns and flips, and each of six faults one time in ten."""
-    mirror(record, rng)
-    image = record["image"]
-    for fault in (_blur, _median_blur, _defocus, _fog, _gamma, _contrast):
-        if rng.random() < 0.1:
-            image[:] = cv2.copyTo(fault(image, rng.random()), record["valid"].view(np.uint8))
+def with_paper_faults(batch: Batch, draws: Draws) -> Batch:
+    """Each of six faults, one time in ten."""
+    faults = _blur, _median_blur, _defocus, _fog, _gamma, _contrast
+    chances = draws.uniform(count=len(faults)).flatten(1).tolist()
+    images = batch.image.cpu().numpy().copy()
+    for image, own in zip(images, chances, strict=True):
+        for fault, chance in zip(faults, own, strict=True):
+            if chance < 0.1:
+                image[:] = fault(image, chance / 0.1)
+    inside = batch.valid.permute(0, 2, 3, 1) > 0
+    return replace(batch, image=torch.from_numpy(images).to(inside.device) * inside)
 
 
-AUGMENTATIONS: dict[str, Augmentation] = {"scopes": across_scopes, "paper": as_in_paper}
+AUGMENTATIONS: dict[str, list[Augmentation]] = {
+    "scopes": [mirrored, partly_hidden, processed],
+    "paper": [mirrored, with_paper_faults],
+}
 
 
 def _pixels(image: Array, at_518: float) -> float:
@@ -82,21 +98,3 @@ def _contrast(image: Array, strength: float) -> Array:
 
 def _curved(image: Array, curve: Callable[[Array], Array]) -> Array:
     return cv2.LUT(image, np.rint(255 * curve(np.arange(256) / 255).clip(0, 1)).astype(np.uint8))
-
-
-def _recoloured(image: Array, rng: np.random.Generator) -> Array:
-    saturation = 0.0 if rng.random() < 0.03 else rng.uniform(0.6, 1.3)
-    mixing = saturation * np.eye(3) + (1 - saturation) / 3
-    if rng.random() < 0.15:
-        # Phantoms come in any colour.
-        mixing = mixing[rng.permutation(3)]
-    gains = np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.06, (3, 1)))
-    gamma = np.exp(rng.normal(0, 0.1))
-    image = _curved(cv2.transform(image, mixing * gains), lambda level: level**gamma)
-    if rng.random() < 0.35:
-        # From softer than the render to as crisp as a large frame scaled down.
-        sharpening = rng.uniform(-1, 1)
-        image = cv2.addWeighted(
-            image, 1 + sharpening, cv2.GaussianBlur(image, (3, 3), 0), -sharpening, 0
-        )
-    return image

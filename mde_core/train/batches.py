@@ -1,6 +1,6 @@
 """Batches as a function of the step alone, so that a resumed run repeats an unbroken one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -10,27 +10,15 @@ from torch import Tensor
 
 from mde_core.arrays import Array
 from mde_core.train.augment import Augmentation
+from mde_core.train.batch import Batch, as_rows
+from mde_core.train.draws import Draws
 from mde_core.train.samples import Samples
 from mde_core.workers import in_threads
 
 BATCHES_AHEAD = 4
+RESIDENT_SHARE = 0.4  # Samples that fit in this share of a GPU's free memory are kept there.
 
-
-@dataclass(frozen=True)
-class Batch:
-    image: Tensor
-    rays: Tensor
-    depth: Tensor
-    number: int = 0  # Seeds whatever else is drawn for this batch.
-
-    @classmethod
-    def of(cls, records: Array, device: torch.device, number: int = 0) -> "Batch":
-        image, depth, valid, angles = (
-            torch.from_numpy(np.ascontiguousarray(records[field])).to(device)
-            for field in ("image", "depth", "valid", "angles")
-        )
-        planes = torch.broadcast_tensors(angles[:, :1], angles[:, 1, :, None], valid.float())
-        return cls(image, torch.stack(planes, dim=1), depth.float(), number)
+Reader = Callable[[Array], Tensor]
 
 
 @dataclass(frozen=True)
@@ -38,7 +26,7 @@ class Streams:
     """Endless shuffled samples from each domain: the synthetic one, then the real one if used."""
 
     domains: list[Samples]
-    augment: Augmentation
+    augmentations: list[Sequence[Augmentation]]  # For each domain.
     seed: int
 
     @property
@@ -47,19 +35,37 @@ class Streams:
 
     def batches(self, places: Iterable[range], device: torch.device) -> Iterator[list[Batch]]:
         """One batch from each domain for each range of places in the streams, drawn ahead."""
-        threads = BATCHES_AHEAD if device.type == "cuda" else 1
-        return in_threads(partial(self._draw, device=device), places, threads, BATCHES_AHEAD)
+        readers = [_reader(samples, device) for samples in self.domains]
+        return in_threads(partial(self._draw, readers), places, 1, BATCHES_AHEAD)
 
-    def _draw(self, places: range, device: torch.device) -> list[Batch]:
+    def _draw(self, readers: list[Reader], places: range) -> list[Batch]:
         batches = []
         for domain, samples in enumerate(self.domains):
             count = len(samples)
             indices = [_order(self.seed, domain, n // count, count)[n % count] for n in places]
-            records = samples.records(np.array(indices))
-            for place, record in zip(places, records, strict=True):
-                self.augment(record, np.random.default_rng([self.seed, 1, domain, place]))
-            batches.append(Batch.of(records, device, places.start))
+            rows = readers[domain](np.array(indices))
+            batch = Batch.from_rows(rows, samples.record, places.start)
+            draws = Draws(self.seed, domain, places, rows.device)
+            for augment in self.augmentations[domain]:
+                batch = augment(batch, draws)
+            batches.append(batch)
         return batches
+
+
+def _reader(samples: Samples, device: torch.device) -> Reader:
+    def from_disk(indices: Array) -> Tensor:
+        return as_rows(samples.records(indices)).to(device)
+
+    shape = len(samples), samples.record.itemsize
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+    if shape[0] * shape[1] >= RESIDENT_SHARE * free:
+        return from_disk
+    # A GPU trains a small network faster than Python can hand it samples.
+    resident = torch.empty(shape, dtype=torch.uint8, device=device)
+    parts = np.array_split(np.arange(len(samples)), 1 + resident.numel() // 2**26)
+    for part, rows in zip(parts, in_threads(from_disk, parts, 4, 4), strict=True):
+        resident[part] = rows
+    return lambda indices: resident[indices]
 
 
 @lru_cache(maxsize=4)

@@ -11,11 +11,15 @@ from mde_core.train.objective import Objective
 from mde_core.train.optimizer import Curve, Optimizer
 from mde_core.train.recipe import Recipe
 
+PRETRAINED = ("backbone.encoder.", "backbone.hint.")
+
 
 def depth_optimizer(objective: Objective, recipe: Recipe) -> Optimizer:
     schedule, network = recipe.schedule, objective.network
     rate, decay, power = schedule.learning_rate, schedule.weight_decay, schedule.decay_power
     weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
+    # At the others' rate, pretrained blocks would forget what real pictures look like.
+    pretrained = [weights.pop(name) for name in [*weights] if name.startswith(PRETRAINED)]
     parts: list[torch.optim.Optimizer]
     if schedule.optimizer == "muon":
         hidden = [weights.pop(n) for n in [*weights] if _is_hidden(n, weights[n])]
@@ -23,12 +27,17 @@ def depth_optimizer(objective: Objective, recipe: Recipe) -> Optimizer:
         parts = [Muon(hidden, rate, decay), others]
     else:
         encoder = dict.fromkeys(network.encoder_parameters())
+        for weight in pretrained:
+            del encoder[weight]
         head = [weight for weight in weights.values() if weight not in encoder]
         groups: list[dict[str, Any]] = [
             {"params": [*encoder]},
             {"params": head, "lr": rate * schedule.head_rate},
         ]
         parts = [AdamW(groups, rate, weight_decay=decay, fused=True)]
+    if pretrained:
+        slow = rate * schedule.backbone_rate
+        parts.append(AdamW(pretrained, slow, (0.9, 0.99), weight_decay=decay, fused=True))
 
     def curve(done: float) -> float:
         if power is not None:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from mde_core.evaluation.metrics import NEAREST
 from mde_core.model.deviation import DeviationHead
-from mde_core.train.batches import Batch
+from mde_core.train.batch import Batch
 from mde_core.train.samples import Samples
 
 WITHIN_TWO = 0.9545
@@ -47,7 +47,7 @@ def _errors(
     outputs: tuple[Tensor, ...], truth: Tensor, max_depth: float
 ) -> tuple[tuple[Tensor, Tensor, Tensor], ...]:
     """For shape and then scale: the error in log depth, its deviation, and where it is known."""
-    depth, shape, scale = outputs
+    depth, shape, scale, *_ = outputs
     depth, shape, truth = (each[:, ::STEP, ::STEP] for each in (depth.detach(), shape, truth))
     known = (truth > NEAREST) & (truth <= max_depth)
     error = (depth / truth).log().where(known, 0)

@@ -1,4 +1,4 @@
-"""Carries a depth label into the model's view."""
+"""Carries labels into the model's view."""
 
 from functools import lru_cache
 
@@ -23,6 +23,10 @@ def resample_label(depth: Array, view: ModelView) -> Array:
     linear = cv2.remap(known, table, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     label = np.where(sample_mask(smooth, table), linear, nearest)
     return np.where(label > 0, label, np.nan)
+
+
+def resample_region(region: Array, view: ModelView) -> Array:
+    return sample_mask(region, _table(view))
 
 
 @lru_cache(maxsize=32)

@@ -12,7 +12,8 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from mde_core.errors import InputError, ModelError
-from mde_core.train.batches import Batch, Streams
+from mde_core.train.batch import Batch
+from mde_core.train.batches import Streams
 from mde_core.train.machines import autocast
 from mde_core.train.monitor import Monitor, Review
 from mde_core.train.optimizer import Optimizer

@@ -3,8 +3,11 @@
 `depth` and `truth` are N x H x W metres, and `truth` is NaN where unknown.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mde_core.evaluation.metrics import NEAREST, SILOG_LAMBDA
 from mde_core.train.recipe import Loss
@@ -63,3 +66,19 @@ def _slope_error(error: Tensor, known: Tensor) -> Tensor:
     down, across = known[:, 1:] * known[:, :-1], known[:, :, 1:] * known[:, :, :-1]
     vertical = _frame_means(error.diff(dim=1).abs() * down, down)
     return vertical + _frame_means(error.diff(dim=2).abs() * across, across)
+
+
+def instrument_loss(probability: Tensor, label: Tensor) -> Tensor:
+    """Cross entropy, and one minus the batch's soft IoU, where `label` is not negative."""
+    known, on = label >= 0, label > 0
+    entropy = -(torch.where(on, probability, 1 - probability) + 1e-6).log() * known
+    shared, either = (probability * on).sum(), (torch.where(on, 1, probability) * known).sum()
+    return entropy.mean() + 0.1 * (1 - (shared + 1) / (either + 1))
+
+
+def screening_loss(probabilities: Sequence[Tensor], unusable: Tensor) -> Tensor:
+    """Cross entropy over the kinds of picture. Smoothing keeps the scores from saturating."""
+    kinds = torch.stack([1 - sum(probabilities), *probabilities], dim=1)
+    return 0.1 * functional.cross_entropy(
+        kinds.clamp(min=1e-6).log(), unusable, label_smoothing=0.004
+    )

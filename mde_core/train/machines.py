@@ -17,6 +17,7 @@ PATIENCE = timedelta(hours=12)
 @contextmanager
 def accelerated() -> Iterator[Accelerator]:
     on_gpu = torch.cuda.is_available()
+    torch.backends.cudnn.benchmark = True  # Every batch has the same shape.
     group = InitProcessGroupKwargs(backend=None, timeout=PATIENCE)
     accelerator = Accelerator(cpu=not on_gpu, kwargs_handlers=[group])
     yield accelerator

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from mde_core.model.network import DepthNetwork
 from mde_core.train import alignment
-from mde_core.train.batches import Batch
+from mde_core.train.batch import Batch
 from mde_core.train.deviation import deviation_loss
-from mde_core.train.losses import depth_loss
+from mde_core.train.losses import depth_loss, instrument_loss, screening_loss
 from mde_core.train.recipe import Adaptation, Loss
 
 
@@ -55,6 +55,12 @@ class Objective(nn.Module):
         terms = {"supervised": self._depth_loss(outputs[0], batch)}
         if len(outputs) > 1:
             terms["uncertainty"] = deviation_loss(outputs, batch.depth, self._max_depth)
+        if batch.unusable is not None:
+            instrument, *kinds = outputs[3:]
+            terms["screening"] = screening_loss(kinds, batch.unusable)
+            # With no labels, all is unknown: the term must still be there for other processes.
+            labels = -torch.ones_like(instrument) if batch.instrument is None else batch.instrument
+            terms["instrument"] = instrument_loss(instrument, labels)
         return terms
 
     def _depth_loss(self, depth: Tensor, batch: Batch) -> Tensor:

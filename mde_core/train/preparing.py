@@ -13,7 +13,7 @@ from mde_core.io import sequence
 from mde_core.io.clip import Clip
 from mde_core.optics import Optics, lens_difference
 from mde_core.runtime.backend import Backend
-from mde_core.train.labels import resample_label
+from mde_core.train.labels import resample_label, resample_region
 from mde_core.train.records import RecordFile
 from mde_core.view import ViewKind
 from mde_core.view_finder import ViewFinder
@@ -22,6 +22,7 @@ from mde_core.workers import in_processes
 # The cuts depend on the clip alone, so that every machine prepares the same samples.
 SHORTEST_STRETCH, MOST_STRETCHES = 250, 64
 WORTH_PROCESSES = 500  # Frames.
+REGIONS = sequence.MASK, sequence.BOUNDARY, sequence.INSTRUMENT
 
 
 @dataclass
@@ -80,8 +81,8 @@ class Preparation:
         for index, path in enumerate(clip.images):
             try:
                 rgb, depth = clip.read(index)
-                for region in (sequence.MASK, sequence.BOUNDARY) if clip.labels else ():
-                    clip.region(index, region, rgb.shape[:2])
+                kinds = REGIONS if clip.labels else ()
+                regions = {kind: clip.region(index, kind, rgb.shape[:2]) for kind in kinds}
             except MdeError as error:
                 found.problems.append(str(error))
                 continue
@@ -93,7 +94,10 @@ class Preparation:
                 continue
             label = np.nan if depth is None else resample_label(depth, view)
             row, angles = stretch.first_row + index, (view.rays[0, middle], view.rays[1, :, middle])
-            self.records.write(row, view.from_frame(rgb), label, view.from_frame.valid, angles)
+            tool = regions.get(sequence.INSTRUMENT)
+            tool_label = -1 if tool is None else resample_region(tool, view)
+            image, valid = view.from_frame(rgb), view.from_frame.valid
+            self.records.write(row, image, label, valid, angles, tool_label)
             if has_picture and (depth is None or np.isfinite(label).any()):
                 found.views[row] = view.degrees, view.optics
         return found

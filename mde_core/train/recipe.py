@@ -8,7 +8,13 @@ import msgspec
 
 from mde_core.errors import InputError
 from mde_core.files.text import parse_yaml_strings, read_yaml_strings
-from mde_core.model.card import Architecture, AttentionBlocks, InputSize, check_input_size
+from mde_core.model.card import (
+    Architecture,
+    AttentionBlocks,
+    InputSize,
+    VitBlocks,
+    check_input_size,
+)
 from mde_core.sim.simulation import Count, Simulation
 
 # The upper bound also rules out NaN and infinity.
@@ -51,6 +57,9 @@ class Model(Section, frozen=True):
     architecture: Architecture = "compact"
     input_size: InputSize = 128
     attention_blocks: AttentionBlocks = 4  # For compact. One to start from keeps what it has.
+    backbone: str | None = None  # For compact: an imported ViT-S, whose first blocks it takes in.
+    vit_blocks: VitBlocks = 6
+    recognition: bool = False  # For compact: learn instruments, and pictures that hold no depth.
     max_depth_mm: Annotated[float, msgspec.Meta(ge=10, le=400)] = 100.0
     learnt_from: str = "labelled sequences"
     start_from: str | None = None  # A .safetensors model to fine-tune.
@@ -58,6 +67,10 @@ class Model(Section, frozen=True):
 
     def __post_init__(self) -> None:
         check_input_size(self.architecture, self.input_size)
+        if (self.backbone or self.recognition) and self.architecture != "compact":
+            raise ValueError("backbone and recognition are for the compact network")
+        if self.backbone and self.start_from:
+            raise ValueError("give backbone or start_from, not both")
 
 
 class Schedule(Section, frozen=True):
@@ -68,6 +81,7 @@ class Schedule(Section, frozen=True):
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: Rate = 3e-3
     head_rate: Rate = 1.0
+    backbone_rate: Rate = 0.03  # The pretrained blocks' share of the learning rate.
     weight_decay: Rate = 0.05
     decay_power: Rate | None = None
     precision: Precision = "fp32"

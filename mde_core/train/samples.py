@@ -11,6 +11,7 @@ import numpy as np
 from mde_core.arrays import Array
 from mde_core.files.folders import appearing_whole
 from mde_core.io.clip import Clip
+from mde_core.io.sequence import INSTRUMENT
 from mde_core.train.preparing import Preparation, Summary
 from mde_core.train.records import RecordFile
 from mde_core.train.teacher import load_teacher
@@ -35,6 +36,7 @@ class Samples:
         if not cache.exists():
             _build(cache, clips, size, kind, teacher)
         self._records = RecordFile(cache / RECORDS)
+        self.record = self._records.record
         self.summaries = msgspec.json.decode((cache / SUMMARIES).read_bytes(), type=list[Summary])
         self._usable = np.array([row for clip in self.summaries for row in clip.usable], int)
         if any(clip.problems for clip in self.summaries):
@@ -55,8 +57,9 @@ def _build(cache: Path, clips: list[Clip], size: int, kind: ViewKind, teacher: P
     backend = load_teacher(teacher) if teacher else None
     count = sum(len(clip.images) for clip in clips)
     labelled = bool(teacher) or any(clip.labels for clip in clips)
+    instruments = any((clip.folder / INSTRUMENT).is_dir() for clip in clips if clip.labels)
     with appearing_whole(cache) as folder:
-        records = RecordFile.create(folder / RECORDS, count, size, labelled)
+        records = RecordFile.create(folder / RECORDS, count, size, labelled, instruments)
         summaries = Preparation(records, size, kind, backend)(clips)
         (folder / SUMMARIES).write_bytes(msgspec.json.encode(summaries, enc_hook=float))
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from mde_core.errors import ModelError
+from mde_core.model.backbone import CELL, from_dinov2
 from mde_core.model.card import ANY_FOV, ModelCard, Provenance, view_of
 from mde_core.model.network import DepthNetwork
 from mde_core.model.vit import resized_positions
@@ -31,17 +32,30 @@ def starting_network(
     tensors, parent = _read_parent(recipe) if recipe.model.start_from else ({}, None)
     card = _draft(recipe, parent, resumed)
     network = build_network(card)
-    if parent is None:
-        return network, card, None
+    fresh = network.state_dict()
+    if card.vit_blocks and not resumed:
+        tensors = _with_backbone(recipe, tensors, card.input_size)
+    if resumed and card.architecture == "compact":
+        tensors = {}  # The state has them all, and the bundled model may have changed since.
     if (positions := tensors.get("encoder.positions")) is not None:
         tensors["encoder.positions"] = resized_positions(positions, card.input_size)
-    fresh = network.state_dict()
-    if recipe.trains_head and (parent.room_scale or parent.units != "metres"):
+    if parent and recipe.trains_head and (parent.room_scale or parent.units != "metres"):
         # As in the paper, only the encoder carries over from another kind of scene.
         tensors |= {name: tensor for name, tensor in fresh.items() if name.startswith("head.")}
     # A compact parent may lack attention and uncertainty, which start without changing its depth.
     network.load_state_dict({name: tensors.get(name, fresh[name]) for name in fresh})
     return network, card, parent
+
+
+def _with_backbone(recipe: Recipe, tensors: dict[str, Tensor], size: int) -> dict[str, Tensor]:
+    if not recipe.model.backbone:
+        name = "backbone.encoder.positions"
+        return tensors | {name: resized_positions(tensors[name], size, CELL)}
+    path = Path(recipe.model.backbone).expanduser()
+    tensors, card = read_model(path)
+    if card.architecture != "vits":
+        raise ModelError(f"{path} is a {card.architecture}; model.backbone takes a vits")
+    return {f"backbone.{name}": tensor for name, tensor in from_dinov2(tensors, size).items()}
 
 
 def _read_parent(recipe: Recipe) -> tuple[dict[str, Tensor], ModelCard]:
@@ -72,17 +86,19 @@ def _read_parent(recipe: Recipe) -> tuple[dict[str, Tensor], ModelCard]:
 def _draft(recipe: Recipe, parent: ModelCard | None, resumed: Collection[str]) -> ModelCard:
     model, compact = recipe.model, recipe.model.architecture == "compact"
     max_depth, blocks, uncertainty = model.max_depth_mm * MM, model.attention_blocks, compact
-    if parent and not recipe.trains_head:
-        max_depth, blocks, uncertainty = (
-            parent.max_depth,
-            parent.attention_blocks,
-            parent.uncertainty,
-        )
-    elif parent:
+    vit_blocks, recognition = model.vit_blocks if model.backbone else 0, model.recognition
+    if parent:
+        vit_blocks, recognition = parent.vit_blocks, recognition or parent.recognition
         blocks = max(blocks, parent.attention_blocks)
+    if vit_blocks:
+        blocks = 0  # The ViT takes their place.
+    if parent and not recipe.trains_head:
+        max_depth, blocks = parent.max_depth, parent.attention_blocks
+        uncertainty, recognition = parent.uncertainty, parent.recognition
     if resumed:
-        blocks = sum(bool(re.fullmatch(r"context\.blocks\.\d+\.qkv\.bias", n)) for n in resumed)
+        blocks, vit_blocks = (_blocks_in(part, resumed) for part in ("context", "backbone.encoder"))
         uncertainty = "deviation_head.widening" in resumed
+        recognition = "recognition_head.kind.bias" in resumed
     return ModelCard(
         name=model.name,
         architecture=model.architecture,
@@ -90,9 +106,15 @@ def _draft(recipe: Recipe, parent: ModelCard | None, resumed: Collection[str]) -
         view=view_of(model.architecture),
         max_depth=max_depth,
         attention_blocks=blocks if compact else 0,
+        vit_blocks=vit_blocks,
         uncertainty=uncertainty and compact,
+        recognition=recognition,
         provenance=Provenance(model.learnt_from, False, 0),
     )
+
+
+def _blocks_in(part: str, names: Collection[str]) -> int:
+    return sum(bool(re.fullmatch(rf"{part}\.blocks\.\d+\.qkv\.bias", name)) for name in names)
 
 
 def finished_card(
@@ -106,10 +128,17 @@ def finished_card(
     if draft.view == "equidistant":
         narrowest, widest = served_degrees(data.train)
         served = float(math.floor(narrowest)), float(min(math.ceil(widest), 171))
-    if parent and steps == 0:
-        learnt_from, scope, served = parent.provenance.learnt_from, parent.scope, parent.fov_deg
     if parent:
-        simulated &= parent.provenance.simulation_only
-        steps += parent.provenance.steps
+        origin = parent.provenance
+        if steps == 0:
+            learnt_from, scope, served = origin.learnt_from, parent.scope, parent.fov_deg
+        elif learnt_from not in origin.learnt_from:
+            # The parent's warning and credits hold for all that is made from it.
+            warning = "simulation only: " if origin.simulation_only and not simulated else ""
+            learnt_from += f"; before that, as {parent.name}, {warning}{origin.learnt_from}"
+        else:
+            learnt_from = origin.learnt_from
+        simulated &= origin.simulation_only
+        steps += origin.steps
     provenance = Provenance(learnt_from, simulated, steps)
     return replace(draft, fov_deg=served, scope=scope, provenance=provenance)

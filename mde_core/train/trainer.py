@@ -20,6 +20,7 @@ from mde_core.train.objective import Objective
 from mde_core.train.recipe import Recipe, Schedule
 from mde_core.train.run import Run
 from mde_core.train.start import finished_card, starting_network
+from mde_core.train.unusable import with_unusable
 from mde_core.train.validation import validate
 
 
@@ -61,7 +62,10 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
             return result
 
         domains = [data.train, data.real] if recipe.adaptation.active else [data.train]
-        streams = Streams(domains, AUGMENTATIONS[recipe.schedule.augmentation], recipe.seed)
+        usual = AUGMENTATIONS[recipe.schedule.augmentation]
+        # The head would drift if the trunk went on learning without it.
+        synthetic = [with_unusable, *usual] if card.recognition and recipe.trains_head else usual
+        streams = Streams(domains, [synthetic, usual], recipe.seed)
         loop = Loop(accelerator, objective, depth_optimizer(objective, recipe), plan)
         loop.fit(run, streams, review)
         if not accelerator.is_main_process:

@@ -13,7 +13,7 @@ from mde_core.files.images import write_image
 from mde_core.model.card import ModelCard
 from mde_core.outputs.preview import colourise
 from mde_core.runtime.torch_backend import TorchBackend
-from mde_core.train.batches import Batch
+from mde_core.train.batch import Batch
 from mde_core.train.data import Data
 from mde_core.train.monitor import Review
 from mde_core.train.samples import Samples

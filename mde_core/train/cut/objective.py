@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from mde_core.model.generator import Generator, conv_norm, to_signed
 from mde_core.train.alignment import frozen_call
-from mde_core.train.batches import Batch
+from mde_core.train.batch import Batch
 
 PATCHES = 256
 TEMPERATURE = 0.07

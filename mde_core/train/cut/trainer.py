@@ -12,8 +12,9 @@ from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import save_translator
 from mde_core.train import checks
-from mde_core.train.augment import mirror
-from mde_core.train.batches import Batch, Streams
+from mde_core.train.augment import mirrored
+from mde_core.train.batch import Batch
+from mde_core.train.batches import Streams
 from mde_core.train.cut.objective import CutObjective
 from mde_core.train.loop import Loop, Plan
 from mde_core.train.machines import accelerated, place
@@ -57,7 +58,7 @@ def train_translator(recipe: CutRecipe, folder: Path) -> Path | None:
             write_image(path, sheet)
             return Review({}, {}, f"see {path}")
 
-        streams = Streams([renders, real], mirror, recipe.seed)
+        streams = Streams([renders, real], [[mirrored]] * 2, recipe.seed)
         Loop(accelerator, objective, optimizer, plan).fit(run, streams, review)
         if not accelerator.is_main_process:
             return None

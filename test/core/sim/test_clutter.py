@@ -9,7 +9,7 @@ from mde_core.arrays import length, normalized
 from mde_core.io.poses import Poses
 from mde_core.sim.airway import Airway, Tumour
 from mde_core.sim.clutter import Clutter
-from mde_core.sim.instrument import Instrument
+from mde_core.sim.instrument import Tube, random_tool
 from mde_core.sim.look import Lamps, Look, Sensor
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
@@ -65,18 +65,42 @@ def test_a_shadow_falls_on_the_side_away_from_the_lamp(render):
 @pytest.mark.parametrize("seed", range(10))
 def test_an_instrument_is_met_on_its_surface(seed):
     rng = np.random.default_rng(seed)
-    tool, rays = Instrument.random(rng), normalized(rng.normal((0, 0, 1), 0.4, (4000, 3)))
-    distance = tool.distance(rays)
+    rays = normalized(rng.normal((0, 0, 1), 0.4, (40000, 3)))
+    for rod in random_tool(rng):
+        distance = rod.distance(rays)
+        points = (rays * distance[:, None])[np.isfinite(distance)]
+        normal = rod.surface(points)[0]
+        on_axis = points - rod.radius * normal - rod.start
+        assert len(points) > 20
+        assert length(np.cross(on_axis, rod.heading)).max() < 1e-6
+        assert ((normal * points).sum(axis=1) <= 1e-9).all()
+        assert np.abs(on_axis @ rod.heading - rod.reach / 2).max() <= rod.reach / 2 + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tube_is_met_from_inside_and_is_open_ahead(seed):
+    rng = np.random.default_rng(seed)
+    tube = Tube.random(normalized(np.array([0.1, 0, 1])), rng)
+    rays = normalized(rng.normal((0, 0, 1), 0.4, (4000, 3)))
+    distance = tube.distance(rays)
     points = (rays * distance[:, None])[np.isfinite(distance)]
-    normal = tool.surface(points)[0]
-    on_axis = points - tool.radius * normal - tool.mouth
-    assert len(points) > 20
-    assert length(np.cross(on_axis, tool.heading)).max() < 1e-6
-    assert ((normal * points).sum(axis=1) <= 1e-9).all()
-    assert (points @ tool.heading).max() <= tool.reach + tool.radius
+    np.testing.assert_allclose(
+        length(np.cross(points - tube.axis, tube.heading)), tube.radius, 1e-4
+    )
+    assert ((tube.surface(points)[0] * points).sum(axis=1) < 0).all()
+    assert tube.distance(tube.heading[None]) == np.inf
 
 
-def test_an_instrument_has_its_own_depth(render):
+def test_an_instrument_has_its_own_depth_and_label(render):
     clean, view = render(Clutter()), render(Clutter(instrument=True))
-    assert 0.01 < (view.depth < clean.depth).mean() < 0.4
+    assert 0.01 < view.instrument.mean() < 0.4
+    np.testing.assert_array_equal(view.instrument, view.depth < clean.depth)
     assert not (view.depth > clean.depth).any()
+    assert clean.instrument is None
+
+
+def test_an_opening_is_dark_and_beyond_range(render):
+    view = render(Clutter(opening=True))
+    beyond = view.depth > 0.1
+    assert beyond.any()
+    assert np.median(view.rgb[beyond]) < 0.2 * np.median(view.rgb[view.depth < 0.1])

@@ -14,7 +14,7 @@ from mde_core.io.sequence import label_path, read_depth, write_depth
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.train import preparing
 from mde_core.train.augment import AUGMENTATIONS
-from mde_core.train.batches import Batch
+from mde_core.train.batch import Batch
 from mde_core.train.data import prepare_data
 from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run

@@ -1,0 +1,82 @@
+"""Turns some samples into pictures that hold no depth, for the recognition head to learn from."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mde_core.train.batch import Batch
+from mde_core.train.draws import Draws
+from mde_core.train.elsewhere import drawn_scenes, photographs
+from mde_core.train.processing import blurred
+
+SHARES = 0.06, 0.04, 0.015  # Of the samples, in the order of `UNUSABLE`.
+
+
+def with_unusable(batch: Batch, draws: Draws) -> Batch:
+    picture, valid = batch.picture(), batch.valid
+    foreign = _foreign(picture, draws)
+    softer = blurred(foreign, torch.ones_like(valid), draws.sometimes(0.6, 0, 0.03) + 0.002)
+    # Airways get a photograph's grain too, or any real texture would pass for another scene.
+    grain = (foreign - blurred(foreign, valid, draws.uniform(0.01, 0.03))).mean(1, keepdim=True)
+    picture = picture * (1 + draws.sometimes(0.3, 0, 1) * grain.clamp(-0.15, 0.15))
+    kinds = [softer, _smeared(picture, valid, draws), _on_wall(picture, valid, draws)]
+    lot, unusable = draws.uniform(), torch.zeros_like(valid[:, :, :1, :1], dtype=torch.long)
+    for number, (share, kind) in enumerate(zip(SHARES, kinds, strict=True), 1):
+        chosen, lot = (lot >= 0) & (lot < share), lot - share
+        picture, unusable = torch.where(chosen, kind, picture), unusable + number * chosen
+    clear, instrument = unusable[:, 0] == 0, batch.instrument
+    return replace(
+        batch.with_picture(picture),
+        depth=batch.depth.where(clear, math.nan),
+        instrument=None if instrument is None else instrument.where(clear, -1),
+        unusable=unusable.flatten(),
+    )
+
+
+def _foreign(like: Tensor, draws: Draws) -> Tensor:
+    sources = [bank[draws.index(len(bank))] for bank in _banks(like.device)]
+    scene = torch.where(draws.chance(0.55), *sources) / 255
+    zoom = draws.uniform(0.3, 1)
+    picture = _cropped(scene, like, zoom, draws.uniform(-1, 1, 2) * (1 - zoom), draws)
+    # Under a scope's lamps, skin and drapes can take on an airway's colours.
+    tint = like.mean(dim=(2, 3), keepdim=True) / (picture.mean(dim=(2, 3), keepdim=True) + 0.05)
+    return picture * tint ** draws.sometimes(0.35, 0.3, 1)
+
+
+def _smeared(picture: Tensor, valid: Tensor, draws: Draws) -> Tensor:
+    """Mucus, blood or fog over most or all of the lens."""
+    behind = blurred(picture, valid, 0.022 * (draws.uniform() * math.log(5)).exp())
+    own = (picture * valid).sum((2, 3), keepdim=True) / valid.sum((2, 3), keepdim=True).clamp(min=1)
+    redness = draws.uniform(0.1, 1.1) ** own.new_tensor([0, 1, 1.1])[:, None, None]
+    veil = torch.where(draws.chance(0.5), own * 1.15, draws.uniform(0.45, 0.95) * redness)
+    patches = draws.field(picture.shape[-1])
+    thickness = (draws.uniform(0, 0.7) * (1 + draws.uniform(0, 0.4) * patches)).clamp(0, 0.9)
+    film = torch.where(draws.chance(0.25), (1.6 + 0.9 * patches).clamp(0.4, 1), 1)
+    return picture + film * (behind + thickness * (veil - behind) - picture)
+
+
+def _on_wall(picture: Tensor, valid: Tensor, draws: Draws) -> Tensor:
+    """A small patch of wall, out of focus, that fills the picture."""
+    bearing = draws.uniform(0, 2 * math.pi)
+    centre = 0.7 * torch.cat([bearing.cos(), bearing.sin()], dim=1)
+    soft = blurred(picture, valid, draws.uniform(0.006, 0.02))
+    patch = _cropped(soft, picture, draws.uniform(0.04, 0.14), centre, draws)
+    return patch * draws.uniform(0.35, 0.9) / (patch[:, :1].mean((2, 3), keepdim=True) + 0.03)
+
+
+def _cropped(source: Tensor, like: Tensor, zoom: Tensor, centre: Tensor, draws: Draws) -> Tensor:
+    turn = draws.uniform(0, 2 * math.pi) * draws.chance(0.6)
+    cos, sin = zoom * turn.cos(), zoom * turn.sin()
+    affine = torch.cat([cos, -sin, centre[:, :1], sin, cos, centre[:, 1:]], 1).reshape(-1, 2, 3)
+    grid = functional.affine_grid(affine, list(like.shape), align_corners=False)
+    return functional.grid_sample(source, grid, padding_mode="reflection", align_corners=False)
+
+
+@lru_cache(maxsize=1)
+def _banks(device: torch.device) -> list[Tensor]:
+    banks = photographs(), drawn_scenes()
+    return [torch.from_numpy(bank).permute(0, 3, 1, 2).contiguous().to(device) for bank in banks]
