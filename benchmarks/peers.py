@@ -17,8 +17,6 @@ from mde_core.runtime.views import sampled_frames
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import numpy as np
-import onnxruntime
-import openvino
 import torch
 from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
 
@@ -108,6 +106,9 @@ def gpu_peers(stock: Stock) -> Iterator[tuple[str, Callable]]:
 
 
 def cpu_peers(stock: Stock, size: int) -> Iterator[tuple[str, Callable]]:
+    import onnxruntime
+    import openvino
+
     yield "transformers", in_torch(stock, "cpu")
     example = torch.zeros(1, size, size, 3, dtype=torch.uint8)
     with tempfile.TemporaryDirectory() as scratch:

@@ -14,7 +14,9 @@ from mde_core.cli.main import main
 # For the helpers beside this file. Humble's pytest has no setting for it.
 sys.path.insert(0, str(Path(__file__).parent))
 HAS_DEV = all(map(find_spec, ("torch", "transformers", "embreex", "small_gicp", "cuda")))
-collect_ignore_glob = [] if HAS_DEV else ["core/*", "gpu/*"]
+collect_ignore_glob = [] if HAS_DEV else ["core/*"]
+if not all(map(find_spec, ("torch", "cuda"))):
+    collect_ignore_glob.append("gpu/*")
 
 # Before any test starts ROS: no packet leaves the machine, and no other run of tests is heard.
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
@@ -26,7 +28,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 def pytest_report_header():
-    return None if HAS_DEV else "without the dev extra, the tests of core and gpu are left out"
+    return None if HAS_DEV else "without the dev extra, the tests of core are left out"
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +38,8 @@ def _own_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def fake_gpu(monkeypatch):
-    pytest.importorskip("cuda.bindings")
+    for module in ("cuda.bindings", "openvino", "tensorrt_rtx"):
+        pytest.importorskip(module)
     from fake_gpu import FakeGpu
 
     yield FakeGpu(monkeypatch)

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
-import pytest
 from cuda.bindings import driver
 
+from mde_core.model.card import UNUSABLE
 from mde_core.runtime.gpu import builder, cuda, device, library, tensorrt_backend
 from mde_core.runtime.openvino_backend import compiled
 
@@ -31,8 +31,7 @@ shutil.copy(*sys.argv[1:3])
 
 class FakeGpu:
     def __init__(self, monkeypatch):
-        pytest.importorskip("tensorrt_rtx")
-        self.name, self.status = "Fake GPU", 0
+        self.name, self.status, self.capability = "Fake GPU", 0, (8, 6)
         self.distort = lambda depth: depth
         self.calls, self.held = Counter(), {}
         self._queued, self._capture, self._contexts = [], None, Counter()
@@ -119,7 +118,11 @@ class BareDriver:
     def __init__(self, gpu):
         self._gpu = gpu
         self.cuInit = lambda flags: gpu.status
-        self.cuDeviceGet = self.cuDeviceGetAttribute = lambda *_: 0
+        self.cuDeviceGet = lambda *_: 0
+
+    def cuDeviceGetAttribute(self, result, attribute, index):
+        result._obj.value = self._gpu.capability[attribute - 75]
+        return 0
 
     def cuDeviceGetName(self, buffer, length, index):
         buffer.value = self._gpu.name.encode()
@@ -144,7 +147,9 @@ class FakeEngine:
 
     def get_tensor_shape(self, name):
         if name not in ("image", "rays"):
-            return self.get_tensor_shape("image")[: 1 if name == "scale_deviation" else 3]
+            return self.get_tensor_shape("image")[
+                : 1 if name in ("scale_deviation", *UNUSABLE) else 3
+            ]
         return [side.dim_value for side in self._types[name].shape.dim]
 
     def get_tensor_dtype(self, name):

@@ -8,14 +8,19 @@ from mde_core.errors import MdeError
 from mde_core.extras import how_to_complete_base, how_to_install
 from mde_core.runtime.gpu import device, library
 
-RUN_OPENVINO = """
-from mde_core import DepthEstimator, FieldOfView
+RUN_BUNDLED = """
+from mde_core import DepthEstimator, Framing, FieldOfView
+from mde_core.runtime.choice import describe
 from mde_core.runtime.pattern import tube_pattern
-frame = DepthEstimator.load(backend="openvino")(tube_pattern(320, 240), FieldOfView(100))
+estimator = DepthEstimator.load(backend="{backend}", framing=Framing(screening=False))
+frame = estimator(tube_pattern(320, 240), FieldOfView(100))
 assert 0.001 < frame.depth[60, 80] < 0.1, "the bundled model's depth is wrong"
-import openvino
-print(openvino.__version__.partition("-")[0])
 """
+RUN_OPENVINO = RUN_BUNDLED.format(backend="openvino") + (
+    'import openvino; print(openvino.__version__.partition("-")[0])'
+)
+RUN_DEFAULT = RUN_BUNDLED.format(backend="auto") + "print(describe(estimator.backend))"
+BUILD_PATIENCE = 900  # Seconds. The first run may build an engine.
 LOAD_TENSORRT = "from mde_core.runtime.gpu.library import release; print(release())"
 LOAD_TORCH = "import torch; print(torch.__version__, int(torch.cuda.is_available()))"
 
@@ -27,6 +32,8 @@ def examine() -> Iterator[Finding]:
     if not missing("torch"):
         yield _torch(gpu.verdict == "ok")
     yield _openvino()
+    if gpu.verdict == "ok":  # With no GPU, the default is OpenVINO.
+        yield _default()
 
 
 def _gpu() -> Finding:
@@ -52,7 +59,7 @@ def _tensorrt(has_gpu: bool) -> Finding:
     except MdeError as error:
         fix = "install TensorRT 10.3 or newer, for the CUDA version that nvidia-smi shows"
         return Finding("FAULT" if has_gpu else "note", "TensorRT", str(error), fix)
-    use = "the default backend; try it with mde benchmark" if has_gpu else "with no GPU to run on"
+    use = "for the GPU" if has_gpu else "with no GPU to run on"
     return Finding("ok", "TensorRT", f"{release}, {use}")
 
 
@@ -72,3 +79,12 @@ def _openvino() -> Finding:
         return Finding("ok", "OpenVINO", f"{answer_of('-c', RUN_OPENVINO)} ran the bundled model")
     except MdeError as error:
         return Finding("FAULT", "OpenVINO", str(error), how_to_complete_base())
+
+
+def _default() -> Finding:
+    try:
+        backend = answer_of("-c", RUN_DEFAULT, patience=BUILD_PATIENCE)
+    except MdeError as error:
+        fix = "mde benchmark shows the whole error; backend:=openvino runs on the CPU"
+        return Finding("FAULT", "Default backend", str(error), fix)
+    return Finding("ok", "Default backend", f"{backend}, ran the bundled model")

@@ -1,10 +1,10 @@
-"""Chooses the backend from what is installed, before anything is tried. There is no second try."""
+"""Chooses the backend from what can run here. Once a model is loading, there is no second try."""
 
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from mde_core.errors import ModelError
+from mde_core.errors import MdeError, ModelError
 from mde_core.extras import needs_extra
 from mde_core.runtime.backend import CPU, Backend
 from mde_core.runtime.engine_file import Engine
@@ -18,9 +18,11 @@ def load_backend(
 ) -> Backend:
     progress = progress or Throttled()
     if backend == "auto":
-        backend = _fastest(None if is_bundled(model) else model_file(model).suffix.lower())
+        backend = _fastest(
+            None if is_bundled(model) else model_file(model).suffix.lower(), progress
+        )
         if device.load_driver():  # Only with a GPU is there a choice to speak of.
-            progress(f"the fastest backend that is installed is {backend}")
+            progress(f"the fastest backend that runs here is {backend}")
     path = model_file(model, backend)
     if backend == "tensorrt":
         return _tensorrt(path, progress)
@@ -37,24 +39,33 @@ def describe(backend: Backend) -> str:
     return f"{backend.name}, in {backend.card.precision} on {backend.device}{hint}"
 
 
-def _fastest(suffix: str | None) -> str:
+def _fastest(suffix: str | None, progress: Progress) -> str:
     """For a file of this kind, or for the bundled model, which comes in two."""
-    if suffix == ".engine" or _tensorrt_has_gpu():
+    if suffix == ".engine" or _tensorrt_has_gpu(progress):
         return "tensorrt"
     if suffix == ".safetensors" or (suffix is None and _torch_has_gpu()):
         return "torch"
     return "openvino"
 
 
-def _tensorrt_has_gpu() -> bool:
-    return bool(device.load_driver() and library.is_usable() and device.find_gpu())
+def _tensorrt_has_gpu(progress: Progress) -> bool:
+    if not (device.load_driver() and library.is_usable() and (gpu := device.find_gpu())):
+        return False
+    try:
+        with needs_extra("tensorrt"):
+            from mde_core.runtime.gpu.tensorrt_backend import require_runnable
+        require_runnable(gpu)
+    except MdeError as error:
+        progress(f"passing over TensorRT: {error}")
+        return False
+    return True
 
 
 def _torch_has_gpu() -> bool:
     # Importing torch takes seconds, so the cheap questions come first.
     if device.load_driver() is None or not find_spec("torch"):
         return False
-    return bool(import_module("torch").version.cuda and device.find_gpu())
+    return bool(device.find_gpu() and import_module("torch").cuda.is_available())
 
 
 def _tensorrt(path: Path, progress: Progress) -> Backend:
@@ -80,4 +91,4 @@ def _torch(path: Path, progress: Progress) -> Backend:
     from mde_core.runtime.gpu.torch_cuda_backend import TorchCudaBackend
 
     progress("compiling the model for the GPU")
-    return TorchCudaBackend(network, card)
+    return TorchCudaBackend(network, card, progress)

@@ -2,6 +2,9 @@
 
 import base64
 import os
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from mde_core.arrays import Array
@@ -18,6 +21,7 @@ import openvino
 # Some processors default to bfloat16, which would change the millimetres. Pinned threads would
 # fight the camera driver for their cores.
 SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+SLOW = 0.2  # Seconds.
 
 
 class OpenVinoBackend:
@@ -39,12 +43,34 @@ def compiled(model: openvino.Model | bytes) -> Network:
     model = core.read_model(model) if isinstance(model, bytes) else model
     request = core.compile_model(model, "CPU", SETTINGS).create_infer_request()
     inputs = len(model.inputs)  # A ViT takes no rays.
+    lock, is_slow = threading.Lock(), True
 
     def run(image: Array, rays: Array) -> Outputs:
-        results = request.infer([image[None], rays[None]][:inputs], share_inputs=True)
-        return tuple(each[0] for each in results.to_tuple())
+        nonlocal is_slow
+        feed = [image[None], rays[None]][:inputs]
+        with lock:
+            started = time.monotonic()
+            if is_slow:
+                _infer_interruptibly(request, feed)
+            else:
+                request.infer(feed, share_inputs=True, share_outputs=True)
+            is_slow = time.monotonic() - started > SLOW
+            return tuple(tensor.data[0].copy() for tensor in request.output_tensors)
 
     return run
+
+
+def _infer_interruptibly(request: openvino.InferRequest, feed: list[Array]) -> None:
+    """Python hears Ctrl-C only between calls. The hop to another thread costs a little time."""
+    request.start_async(feed)
+    try:
+        while not request.wait_for(round(1000 * SLOW)):
+            pass
+    except BaseException:
+        request.cancel()
+        with suppress(RuntimeError):  # It says that it was cancelled.
+            request.wait()
+        raise
 
 
 def read_onnx(path: Path) -> tuple[openvino.Model, ModelCard, Reference | None]:

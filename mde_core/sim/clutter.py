@@ -29,7 +29,7 @@ class Clutter:
             return rng.uniform(low, high) * (rng.random() < chance)
 
         return cls(
-            shadows=rng.random() < 0.7,
+            shadows=rng.random() < 0.5,
             blood=sometimes(0.2, 0.15, 0.9) ** 2,
             mucus=sometimes(0.25, 0.03, 0.35),
             bubbles=round(sometimes(0.2, 2, 24)),

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from mde_core.anatomy.meshes import read_surface
 from mde_core.camera import FieldOfView
 from mde_core.errors import InputError
-from mde_core.files.folders import appearing_whole, atomic_path, require_empty
+from mde_core.files.folders import appearing_whole, atomic_path, locked, require_empty
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Look
 from mde_core.sim.medial_axis import find_routes
@@ -24,25 +24,30 @@ from mde_core.sim.writer import write_sequence
 from mde_core.units import MM
 from mde_core.workers import in_processes
 
+RECORD = "simulation.json"
+
 
 def render_dataset(simulation: Simulation, folder: Path) -> None:
     """Render the patients that `folder` still lacks, on all cores."""
-    record = folder / "simulation.json"
-    if not record.exists():
+    if not _missing(simulation, folder):
+        return  # Several runs may read a finished set at once.
+    with locked(folder):
+        missing = _missing(simulation, folder)
+        # A wrong path must leave no record behind.
+        anatomy, scope = _anatomy(simulation), _scope(simulation)
+        with atomic_path(folder / RECORD) as unfinished:
+            unfinished.write_bytes(msgspec.json.encode(simulation))
+        done = in_processes(partial(_render_patient, simulation, anatomy, scope, folder), missing)
+        for _ in tqdm(done, f"render {folder.name}", len(missing), unit="patient"):
+            pass
+
+
+def _missing(simulation: Simulation, folder: Path) -> list[int]:
+    if not (folder / RECORD).exists():
         require_empty(folder)
-    elif _recorded(record) != simulation:
+    elif _recorded(folder / RECORD) != simulation:
         raise InputError(f"{folder} was rendered with other settings; remove it or name another")
-    missing = [n for n in range(simulation.patients) if not (folder / f"{n:04d}").exists()]
-    if not missing:
-        return
-    # A wrong path must leave no record behind.
-    render = partial(_render_patient, simulation, _anatomy(simulation), _scope(simulation), folder)
-    with atomic_path(record) as unfinished:
-        unfinished.write_bytes(msgspec.json.encode(simulation))
-    for _ in tqdm(
-        in_processes(render, missing), f"render {folder.name}", len(missing), unit="patient"
-    ):
-        pass
+    return [n for n in range(simulation.patients) if not (folder / f"{n:04d}").exists()]
 
 
 def _recorded(record: Path) -> Simulation:

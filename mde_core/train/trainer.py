@@ -31,7 +31,7 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
     network, draft, parent = starting_network(recipe, run.saved_names())
     front = recipe.model.translator
     translator = load_translator(Path(front).expanduser()) if front else None
-    with accelerated() as accelerator:
+    with accelerated() as accelerator, run.lock(accelerator.is_main_process):
         # Batch normalisation needs two samples.
         _plan(recipe.schedule, 1).pass_size(accelerator.num_processes, at_least=2)
         with accelerator.main_process_first():

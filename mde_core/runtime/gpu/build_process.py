@@ -11,6 +11,7 @@ from typing import Any
 from mde_core.errors import ModelError
 from mde_core.files.folders import atomic_path
 from mde_core.program import report_errors
+from mde_core.runtime.gpu.device import find_gpu
 from mde_core.runtime.gpu.library import load_tensorrt
 
 # TensorRT logs to stdout, and its words belong with the errors.
@@ -50,6 +51,10 @@ def build(graph: Path, plan: Path, timings: Path) -> None:
     config = builder.create_builder_config()
     # By default, fp32 layers would be run with the 10 bits of half precision.
     config.clear_flag(trt.BuilderFlag.TF32)
+    if hasattr(trt, "ComputeCapability") and find_gpu():
+        # By default, TensorRT for RTX builds for Ampere and later, and not for Turing.
+        config.num_compute_capabilities = 1
+        config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
     config.progress_monitor = monitor = Monitor()
     cache = _attach_timing_cache(config, timings.read_bytes() if timings.is_file() else b"")
     built = builder.build_serialized_network(network, config)

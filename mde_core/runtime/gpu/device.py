@@ -42,3 +42,8 @@ def find_gpu() -> str | None:
             "CUDA_VISIBLE_DEVICES= to run on the CPU"
         )
     return f"{name.value.decode()} (sm_{major.value}{minor.value})"
+
+
+def capability(gpu: str) -> str:
+    """The compute capability in a name from `find_gpu`, such as `86`."""
+    return gpu.rpartition("sm_")[2].removesuffix(")")

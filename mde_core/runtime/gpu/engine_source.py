@@ -8,7 +8,6 @@ from mde_core.errors import ModelError
 from mde_core.extras import needs_extra
 from mde_core.model.card import ModelCard, Precision
 from mde_core.runtime.half import halved
-from mde_core.runtime.openvino_backend import OpenVinoBackend, read_onnx
 from mde_core.runtime.reference import Reference
 
 
@@ -25,6 +24,8 @@ def engine_source(model: Path, precision: Precision) -> tuple[bytes, ModelCard, 
 
 
 def _read(model: Path) -> tuple[onnx.ModelProto, ModelCard, Reference]:
+    from mde_core.runtime.openvino_backend import OpenVinoBackend, read_onnx
+
     _, card, stored = read_onnx(model)
     return onnx.load(model), card, stored or Reference.of(OpenVinoBackend(model))
 

@@ -10,7 +10,7 @@ from mde_core.arrays import Array
 from mde_core.errors import ModelError
 from mde_core.runtime.engine_file import Build, Engine
 from mde_core.runtime.gpu import cuda
-from mde_core.runtime.gpu.device import find_gpu
+from mde_core.runtime.gpu.device import capability, find_gpu
 from mde_core.runtime.gpu.library import load_tensorrt, release
 from mde_core.runtime.gpu.replay import Replay
 from mde_core.runtime.network import Outputs
@@ -44,6 +44,15 @@ class TensorRtBackend:
 
     def __call__(self, image: Array, rays: Array) -> Outputs:
         return tuple(each[0] for each in self._replay((image, rays)[: self._inputs]))
+
+
+def require_runnable(gpu: str) -> None:
+    """Raises unless the installed TensorRT starts with this driver, and has code for this GPU."""
+    _runtime()
+    # Only TensorRT for RTX lists them.
+    targets = getattr(load_tensorrt(), "ComputeCapability", None)
+    if targets and not hasattr(targets, f"SM{capability(gpu)}"):
+        raise ModelError(f"{release()} does not support {gpu}; install the standard TensorRT")
 
 
 @cache

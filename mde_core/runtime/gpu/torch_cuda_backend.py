@@ -1,6 +1,7 @@
-"""torch on a GPU: half precision, compiled, and replayed as one CUDA graph."""
+"""torch on a GPU: half precision, compiled if it can be, and replayed as one CUDA graph."""
 
 import threading
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from mde_core.model.card import ModelCard
 from mde_core.runtime.folding import folded
 from mde_core.runtime.gpu.device import find_gpu
 from mde_core.runtime.network import Outputs
+from mde_core.runtime.progress import Progress
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
 
@@ -35,19 +37,36 @@ class HalfPrecision(nn.Module):
             return tuple(each.float() for each in self.network(image, rays))
 
 
+def compiled_if_possible(
+    network: nn.Module, inputs: list[Tensor], progress: Progress
+) -> Callable[..., tuple[Tensor, ...]]:
+    """Triton needs a C compiler and a recent GPU, and a robot may have neither."""
+    try:
+        compiled = torch.compile(network, fullgraph=True, dynamic=False)
+        compiled(*inputs)
+    except RuntimeError as error:
+        progress(f"running the model uncompiled: {_reason(error)}")
+        return network
+    return compiled
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]
+
+
 class TorchCudaBackend:
     name = "torch"
 
-    def __init__(self, network: nn.Module, card: ModelCard) -> None:
+    def __init__(self, network: nn.Module, card: ModelCard, progress: Progress) -> None:
         reference = Reference.of(TorchBackend(network, card))
         self.card, self.device = card.at("fp16"), str(find_gpu())
         self.reference: Reference | None = reference
         self._inputs = 2 if card.takes_rays else 1
         self._lock = threading.Lock()
         try:
-            self._capture(HalfPrecision(network).cuda(), reference)
+            self._capture(HalfPrecision(network).cuda(), reference, progress)
         except RuntimeError as error:
-            reason = " ".join(str(error).split())[:300]
+            reason = _reason(error)
             raise ModelError(f"torch failed on {self.device}: {reason}; {ADVICE}") from error
         reference.check(self, "the model in half precision", ADVICE)
 
@@ -60,12 +79,12 @@ class TorchCudaBackend:
             return tuple(pinned.numpy().copy()[0] for pinned in self._host[2:])
 
     @torch.no_grad()
-    def _capture(self, network: nn.Module, examples: Reference) -> None:
+    def _capture(self, network: nn.Module, examples: Reference, progress: Progress) -> None:
         inputs, outputs = examples.example(self.card)
         self._host = [torch.tensor(array).pin_memory() for array in (inputs | outputs).values()]
         # The graph holds bare addresses, so these must live as long as it does.
         self._on_gpu = [pinned.cuda() for pinned in self._host[:2]]
-        self._network = torch.compile(network, fullgraph=True, dynamic=False)
+        self._network = compiled_if_possible(network, self._on_gpu, progress)
         self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):

@@ -11,9 +11,16 @@ import torch
 from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
+from mde_core.errors import ModelError
 from mde_core.runtime import choice
 from mde_core.runtime.engine_file import Engine
-from mde_core.runtime.gpu import builder, engine_cache, library, torch_cuda_backend
+from mde_core.runtime.gpu import (
+    builder,
+    engine_cache,
+    library,
+    tensorrt_backend,
+    torch_cuda_backend,
+)
 from mde_core.runtime.gpu.engine_cache import cache_folder
 from mde_core.runtime.model_files import BUNDLED_MODEL
 
@@ -50,10 +57,26 @@ def test_a_vit_runs_from_safetensors(fake_gpu, vit_file):
     np.testing.assert_allclose(fast(FRAME[0]).depth, exact(FRAME[0]).depth, rtol=0.02)
 
 
-def test_auto_without_tensorrt_says_that_the_gpu_is_unused(fake_gpu, monkeypatch):
-    monkeypatch.setattr(library, "installed_name", lambda: None)
-    monkeypatch.setattr(torch.version, "cuda", None)
-    assert "openvino, in fp32 on the CPU (not on the GPU" in DepthEstimator.load().describe()
+@pytest.mark.parametrize("fault", ["absent", "does not support", "does not start"])
+def test_auto_passes_over_what_cannot_run_and_says_that_the_gpu_is_unused(
+    fake_gpu, monkeypatch, fault
+):
+    def fail():
+        raise ModelError(fault)
+
+    if fault == "absent":
+        monkeypatch.setattr(library, "installed_name", lambda: None)
+    elif fault == "does not start":
+        monkeypatch.setattr(tensorrt_backend, "_runtime", fail)
+    else:
+        fake_gpu.capability = 6, 1
+    # A CUDA build of torch, with a driver that is too old for it.
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    said = []
+    described = DepthEstimator.load(progress=said.append).describe()
+    assert "openvino, in fp32 on the CPU (not on the GPU" in described
+    assert (fault in said[0]) == (fault != "absent")
 
 
 @pytest.mark.parametrize("backend", ["auto", "torch"])
@@ -62,7 +85,7 @@ def test_a_failure_of_torch_on_the_gpu_is_no_reason_to_use_the_cpu(fake_gpu, mon
         raise RuntimeError("out of memory")
 
     monkeypatch.setattr(library, "installed_name", lambda: None)
-    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch_cuda_backend.HalfPrecision, "cuda", fail)
     with pytest.raises(MdeError, match=r"torch failed on Fake GPU.*out of memory"):
         DepthEstimator.load(backend=backend)
