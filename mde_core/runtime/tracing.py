@@ -12,7 +12,8 @@ from mde_core.model.card import ModelCard
 OPSET = 17
 
 
-def traced(network: nn.Module, card: ModelCard) -> onnx.ModelProto:
+def traced(network: nn.Module, card: ModelCard, fold: bool = True) -> onnx.ModelProto:
+    """Unless constants are folded, the weights keep their names and their values."""
     size = card.input_size
     inputs = (torch.zeros(1, size, size, 3, dtype=torch.uint8), torch.ones(1, 3, size, size))
     graph = io.BytesIO()
@@ -26,6 +27,7 @@ def traced(network: nn.Module, card: ModelCard) -> onnx.ModelProto:
             input_names=["image", "rays"],
             output_names=list(card.outputs),
             opset_version=OPSET,
+            do_constant_folding=fold,
             dynamo=False,
         )
     return onnx.load_from_string(graph.getvalue())
