@@ -144,7 +144,9 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         warning = "learnt from simulation only" if origin.simulation_only else "learnt from"
         scale = " (room-scale: not for airways)" if self.room_scale else ""
         unsure = "" if self.uncertainty else ". It gives no uncertainty"
-        return f"model {self.name}{scale}, {warning}: {origin.learnt_from}{unsure}"
+        narrowest, widest = self.fov_deg
+        lenses = "" if self.fov_deg == ANY_FOV else f", for {narrowest:g} to {widest:g} degrees"
+        return f"model {self.name}{scale}{lenses}, {warning}: {origin.learnt_from}{unsure}"
 
 
 class _Versioned(msgspec.Struct):

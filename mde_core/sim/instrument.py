@@ -126,7 +126,7 @@ def _plastic(rng: np.random.Generator) -> Array:
     return (rng.choice(COLOURS) * np.exp(tint)).clip(0, 0.95)
 
 
-def _first_root(square: Array | float, half_linear: Array, constant: float) -> Array:
+def _first_root(square: Array | float, half_linear: Array, constant: Array | float) -> Array:
     """The smaller t with square t^2 - 2 half_linear t + constant = 0, if it is positive."""
     with np.errstate(invalid="ignore", divide="ignore"):
         root = constant / (half_linear + np.sqrt(half_linear**2 - square * constant))

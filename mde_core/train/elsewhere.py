@@ -85,7 +85,7 @@ def _hand(picture: Array, rng: np.random.Generator) -> None:
 def _face(picture: Array, rng: np.random.Generator) -> None:
     (x, y), size = rng.uniform(0.3, 0.7, 2) * SIDE, rng.uniform(60, 220)
     skin, dark = SKIN * rng.uniform(0.35, 1), np.full(3, rng.uniform(10, 70))
-    parts = [(0, -0.15, 1.1, 1.2, dark), (0, 0, 1, 1.3, skin), (0, 0.15, 0.2, 0.1, 0.7 * skin)]
+    parts = [(0.0, -0.15, 1.1, 1.2, dark), (0, 0, 1, 1.3, skin), (0, 0.15, 0.2, 0.1, 0.7 * skin)]
     parts.append((0, 0.35, 0.4, rng.uniform(0.05, 0.2), skin * (0.8, 0.45, 0.5)))
     for side in (-0.22, 0.22):
         parts += [(side, -0.12, 0.2, 0.09, 0.5 * skin + 110), (side, -0.12, 0.09, 0.09, dark)]

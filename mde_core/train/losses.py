@@ -78,7 +78,8 @@ def instrument_loss(probability: Tensor, label: Tensor) -> Tensor:
 
 def screening_loss(probabilities: Sequence[Tensor], unusable: Tensor) -> Tensor:
     """Cross entropy over the kinds of picture. Smoothing keeps the scores from saturating."""
-    kinds = torch.stack([1 - sum(probabilities), *probabilities], dim=1)
+    kinds = torch.stack(list(probabilities), dim=1)
+    kinds = torch.cat([1 - kinds.sum(dim=1, keepdim=True), kinds], dim=1)
     return 0.1 * functional.cross_entropy(
         kinds.clamp(min=1e-6).log(), unusable, label_smoothing=0.004
     )

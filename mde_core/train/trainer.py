@@ -1,11 +1,13 @@
 """Trains a depth network from a recipe."""
 
 import math
+import sys
 from pathlib import Path
 
 import torch
 from msgspec.structs import replace
 
+from mde_core.model.card import ModelCard
 from mde_core.model.generator import Translated
 from mde_core.model.weights import load_translator, save_network
 from mde_core.train.augment import AUGMENTATIONS
@@ -40,6 +42,8 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
             data = prepare_data(recipe, run)
         plan = _plan(recipe.schedule, len(data.train))
         card = finished_card(recipe, draft, data, parent, plan.steps)
+        if parent and accelerator.is_main_process:
+            _say_if_narrowed(parent, card)
         objective = Objective(network, card.max_depth, recipe.loss, recipe.adaptation)
         place(objective, accelerator)
 
@@ -73,6 +77,16 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
         save(run.result)
         run.drop_cache()
         return run.result
+
+
+def _say_if_narrowed(parent: ModelCard, card: ModelCard) -> None:
+    (low, high), (new_low, new_high) = parent.fov_deg, card.fov_deg
+    if new_low > low or new_high < high:
+        print(
+            f"the new model will serve lenses of {new_low:g} to {new_high:g} degrees, as its "
+            f"labelled views do; {parent.name} served {low:g} to {high:g}",
+            file=sys.stderr,
+        )
 
 
 def _plan(schedule: Schedule, frames: int) -> Plan:

@@ -38,8 +38,8 @@ def with_unusable(batch: Batch, draws: Draws) -> Batch:
 
 
 def _foreign(like: Tensor, draws: Draws) -> Tensor:
-    sources = [bank[draws.index(len(bank))] for bank in _banks(like.device)]
-    scene = torch.where(draws.chance(0.55), *sources) / 255
+    photograph, drawn = (bank[draws.index(len(bank))] for bank in _banks(like.device))
+    scene = torch.where(draws.chance(0.55), photograph, drawn) / 255
     zoom = draws.uniform(0.3, 1)
     picture = _cropped(scene, like, zoom, draws.uniform(-1, 1, 2) * (1 - zoom), draws)
     # Under a scope's lamps, skin and drapes can take on an airway's colours.

@@ -16,6 +16,7 @@ from mde_core.train import preparing
 from mde_core.train.augment import AUGMENTATIONS
 from mde_core.train.batch import Batch
 from mde_core.train.data import prepare_data
+from mde_core.train.draws import Draws
 from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run
 from mde_core.train.samples import Samples
@@ -81,13 +82,15 @@ def test_labels_are_never_blended_across_edges_or_holes(tmp_path, kind, size):
 
 
 @pytest.mark.parametrize("name", AUGMENTATIONS)
-def test_augmented_depth_still_lies_on_a_plane_through_its_rays(tmp_path, rng, name):
+def test_augmented_depth_still_lies_on_a_plane_through_its_rays(tmp_path, name):
     samples, normals = samples_of(tmp_path, tilted_plane), set()
-    for _ in range(64):
-        records = samples.examples()
-        AUGMENTATIONS[name](records[0], rng)
-        batch = Batch.of(records, torch.device("cpu"))
-        image, rays, depth = batch.image[0].numpy(), batch.rays[0].numpy(), batch.depth[0].numpy()
+    records, cpu = samples.records(np.zeros(64, int)), torch.device("cpu")
+    batch, draws = Batch.of(records, cpu), Draws(0, 0, range(64), cpu)
+    for augment in AUGMENTATIONS[name]:
+        batch = augment(batch, draws)
+    for image, rays, depth in zip(
+        batch.image.numpy(), batch.rays.numpy(), batch.depth.numpy(), strict=True
+    ):
         assert (np.diff(rays[0], axis=1) > 0).all()
         assert (np.diff(rays[1], axis=0) > 0).all()
         known, angle = np.isfinite(depth), np.hypot(rays[0], rays[1]) + 1e-9

@@ -1,0 +1,99 @@
+"""The pretrained backbone, the recognition head, and the samples that teach it."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from mde_core.model.backbone import from_dinov2
+from mde_core.model.weights import read_model
+from mde_core.train import trainer
+from mde_core.train.augment import AUGMENTATIONS, mirrored
+from mde_core.train.batch import Batch
+from mde_core.train.draws import Draws
+from mde_core.train.losses import instrument_loss, screening_loss
+from mde_core.train.recipe import read_recipe
+from mde_core.train.unusable import SHARES, with_unusable
+
+CPU = torch.device("cpu")
+
+
+def batch_of(count, side=32):
+    """A bright tool in one corner, nearer than the wall."""
+    tool = torch.zeros(count, side, side, dtype=torch.int8)
+    tool[:, :5, :9] = 1
+    image = (60 + 100 * tool.byte())[..., None].repeat(1, 1, 1, 3)
+    return Batch(image, torch.ones(count, 3, side, side), 0.02 - 0.01 * tool, instrument=tool)
+
+
+def test_the_instrument_label_turns_with_its_picture():
+    batch = mirrored(batch_of(64), Draws(0, 0, range(64), CPU))
+    assert len(batch.instrument.unique(dim=0)) == 8
+    assert torch.equal(batch.instrument > 0, batch.image[..., 0] > 100)
+    assert torch.equal(batch.instrument > 0, batch.depth < 0.015)
+
+
+def test_unusable_pictures_teach_no_depth():
+    batch = with_unusable(batch_of(1000), Draws(0, 0, range(1000), CPU))
+    np.testing.assert_allclose(batch.unusable.bincount()[1:] / 1000, SHARES, atol=0.02)
+    unusable = batch.unusable > 0
+    assert batch.depth[unusable].isnan().all()
+    assert (batch.instrument[unusable] == -1).all()
+    assert batch.depth[~unusable].isfinite().all()
+
+
+def test_a_sample_does_not_depend_on_how_the_batch_is_split():
+    def images(places):
+        batch, draws = batch_of(len(places)), Draws(3, 0, places, CPU)
+        for augment in (with_unusable, *AUGMENTATIONS["scopes"]):
+            batch = augment(batch, draws)
+        return batch.image.int()
+
+    parts = torch.cat([images(range(10, 17)), images(range(17, 50))])
+    assert (images(range(10, 50)) - parts).abs().max() <= 1
+
+
+def test_the_losses_are_least_for_the_right_answer_and_skip_what_is_unknown():
+    label = torch.tensor([1, 0, -1])
+    right, wrong = torch.tensor([1.0, 0, 0.3]), torch.tensor([0.2, 0.6, 0.3])
+    assert instrument_loss(right, label).abs() < 1e-5 < 0.5 < instrument_loss(wrong, label)
+    smeared = [torch.tensor([share]) for share in (0.001, 0.997, 0.001)]
+    losses = [screening_loss(smeared, torch.tensor([kind])) for kind in range(4)]
+    assert np.argmin(losses) == 2
+
+
+def test_larger_patches_embed_a_picture_as_the_original_ones_embed_it_scaled_down():
+    torch.manual_seed(0)
+    weight, patch = torch.randn(5, 3, 14, 14), torch.rand(1, 3, 16, 16)
+    tensors = {"encoder.patches.weight": weight, "encoder.positions": torch.zeros(1, 17, 5)}
+    adapted = from_dinov2(tensors, 128)
+    expected = functional.conv2d(functional.interpolate(patch, 14, mode="bilinear"), weight)
+    torch.testing.assert_close(
+        functional.conv2d(patch, adapted["encoder.patches.weight"]), expected
+    )
+    assert adapted["encoder.positions"].shape == (1, 65, 5)
+
+
+def test_a_backbone_learns_slowly_and_a_child_keeps_its_parents_heads_and_credits(
+    smoke, vit_file, tmp_path, capsys
+):
+    def run(name, model, train):
+        (tmp_path / "recipe.yaml").write_text(
+            f"model: {{name: {name}, input_size: 64, {model}}}\ntrain: [{train}]\n"
+            "validation: [{folder: data/smoke/validation}]\nschedule: {steps: 2, batch_size: 4}"
+        )
+        return trainer.train(read_recipe(tmp_path / "recipe.yaml"), tmp_path / name)
+
+    simulate = "{patients: 1, scopes: 1, views: 8, size: 64, clutter: true, fov_deg: 120}"
+    views = f"{{folder: {tmp_path}/views, simulate: {simulate}}}"
+    model = f"backbone: {vit_file()}, vit_blocks: 2, recognition: true, learnt_from: Atlas (CC BY)"
+    tensors, card = read_model(parent := run("parent", model, views))
+    assert (card.vit_blocks, card.attention_blocks, card.recognition) == (2, 0, True)
+    name = "encoder.blocks.1.fc1.weight"
+    moved = (tensors[f"backbone.{name}"] - read_model(vit_file())[0][name]).abs().max()
+    assert 0 < moved < 3e-4
+
+    child = read_model(run("child", f"start_from: {parent}", "{folder: data/smoke/train}"))[1]
+    assert (child.vit_blocks, child.attention_blocks, child.recognition) == (2, 0, True)
+    assert "simulation only: Atlas (CC BY)" in child.describe()
+    assert "for {:g} to {:g} degrees".format(*child.fov_deg) in child.describe()
+    assert "the new model will serve lenses of" in capsys.readouterr().err
