@@ -132,6 +132,3 @@ def write_depth(path: Path, depth: Array) -> None:
     """Store metres. What the format cannot hold becomes unknown, never a nearer wall."""
     counts = np.rint(depth / DEPTH_UNIT)
     write_image(path, np.where((counts > 0) & (counts <= 65535), counts, 0).astype(np.uint16))
-
-
-INSTRUMENT = "instrument"  # TEMP
