@@ -5,47 +5,71 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from mde_core.anatomy.volume import read_mask_surface
+from mde_core.anatomy.masks import read_mask
+from mde_core.anatomy.plausibility import check_extent, check_mask, check_wall
+from mde_core.anatomy.volume import mask_surface
 from mde_core.errors import InputError
 from mde_core.units import MM
 
 MESH_SUFFIXES = (".stl", ".ply", ".obj")
 MASK_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
+ACCEPTED = b"comment mde_ros wall, in LPS millimetres\n"
 
 
-def read_surface(path: Path, label: int | None = None) -> trimesh.Trimesh:
-    """The airway wall of a mask or mesh file, in LPS metres."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    if path.name.lower().endswith(MASK_SUFFIXES):
-        surface = read_mask_surface(path, label)
-    elif path.name.lower().endswith(MESH_SUFFIXES):
-        surface = _read_mesh(path)
-    else:
-        known = ", ".join(MASK_SUFFIXES + MESH_SUFFIXES)
-        raise InputError(f"{path}: unknown kind of anatomy; save it as one of {known}")
-    across = surface.extents.max() / MM
-    if not 2 <= across <= 5000:
-        raise InputError(
-            f"{path}: read as millimetres it is {across:.3g} mm across, which no airway is; "
-            "save it in millimetres"
-        )
-    return surface
+def read_surface(
+    path: Path, label: int | str | None = None, any_shape: bool = False
+) -> trimesh.Trimesh:
+    """The airway wall of a mask or mesh file, in LPS metres.
+
+    `label` is the lumen's value or segment name. With `any_shape`, it need not look like an airway.
+    """
+    try:
+        if not path.is_file():
+            raise InputError("no such file")
+        if path.name.lower().endswith(MASK_SUFFIXES):
+            return _mask_wall(path, label, any_shape)
+        if path.name.lower().endswith(MESH_SUFFIXES):
+            return _mesh_wall(path, any_shape)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    known = ", ".join(MASK_SUFFIXES + MESH_SUFFIXES)
+    raise InputError(f"{path}: unknown kind of anatomy; save it as one of {known}")
 
 
-def _read_mesh(path: Path) -> trimesh.Trimesh:
+def _mask_wall(path: Path, label: int | str | None, any_shape: bool) -> trimesh.Trimesh:
+    mask = read_mask(path, label)
+    if not any_shape:
+        check_mask(mask)
+    check_extent(float((np.abs(mask.index_to_world) @ mask.lumen.shape).max()))
+    try:
+        wall = mask_surface(mask.lumen, mask.index_to_world, mask.origin)
+    except ValueError as error:
+        raise InputError("the segmentation is too thin to hold a lumen") from error
+    if not any_shape:
+        check_wall(wall, mask)
+    return wall
+
+
+def _mesh_wall(path: Path, any_shape: bool) -> trimesh.Trimesh:
     try:
         mesh = trimesh.load_mesh(path, skip_materials=True)
     except Exception as error:  # trimesh's parsers raise every kind of error.
-        raise InputError(f"{path}: not a readable mesh: {error}") from error
+        raise InputError(f"not a readable mesh: {error}") from error
     if len(mesh.faces) == 0:
-        raise InputError(f"{path}: the file holds no triangles")
+        raise InputError("the file holds no triangles")
     with path.open("rb") as file:
-        # 3D Slicer names its coordinate system in the header.
-        to_lps = (-1, -1, 1) if b"SPACE=RAS" in file.read(512) else (1, 1, 1)
+        header = file.read(512)
+    # 3D Slicer names its coordinate system in the header.
+    to_lps = (-1, -1, 1) if b"SPACE=RAS" in header else (1, 1, 1)
     mesh.merge_vertices(merge_tex=True, merge_norm=True)
-    return trimesh.Trimesh(mesh.vertices * np.array(to_lps) * MM, mesh.faces, process=False)
+    wall = trimesh.Trimesh(mesh.vertices * np.array(to_lps) * MM, mesh.faces, process=False)
+    check_extent(wall.extents.max())
+    if not (any_shape or ACCEPTED in header):
+        check_wall(wall)
+    return wall
 
 
 def write_surface(path: Path, surface: trimesh.Trimesh) -> None:
-    trimesh.Trimesh(surface.vertices / MM, surface.faces, process=False).export(path)
+    """A PLY file that is read again without a check of its shape."""
+    mesh = trimesh.Trimesh(surface.vertices / MM, surface.faces, process=False)
+    path.write_bytes(mesh.export(file_type="ply").replace(b"element ", ACCEPTED + b"element ", 1))

@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", type=Path, required=True, metavar="DIR", help="the sequence folder to make")
     add("--bag", action="store_true", help="make DIR a ROS 2 bag instead")
-    add("--label", type=int, help="the lumen's value, in a mask with several")
+    add("--label", help="the lumen's value or segment name, in a mask with several")
+    add("--any-shape", action="store_true", help="take a phantom that does not look like an airway")
     add("--vary", action="store_true", help="make a new patient of it: size, rings and lesions")
     options.add_calibration(parser)
     add("--like", type=Path, metavar="DIR", help="take lens and border from mde extract's frames")
@@ -83,6 +84,7 @@ def run(args: argparse.Namespace) -> None:
         scope=scope,
         anatomy=args.anatomy,
         label=args.label,
+        any_shape=args.any_shape,
         vary=args.vary,
         poses=read_poses(args.poses, options=log_options) if args.poses else None,
         frames=args.frames or DEFAULT_FRAMES,

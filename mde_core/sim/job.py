@@ -29,7 +29,8 @@ from mde_core.sim.writer import write_bag, write_sequence
 class RenderJob:
     scope: Scope
     anatomy: Path | None = None
-    label: int | None = None
+    label: str | None = None
+    any_shape: bool = False
     vary: bool = False
     poses: Poses | None = None
     frames: int = 200
@@ -88,7 +89,7 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
 def _airway(job: RenderJob, rng: np.random.Generator) -> Airway:
     if job.anatomy is None:
         return procedural_airway(rng)
-    airway = Airway(read_surface(job.anatomy, job.label))
+    airway = Airway(read_surface(job.anatomy, job.label, job.any_shape))
     return varied(airway, rng) if job.vary else airway
 
 

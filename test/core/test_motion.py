@@ -13,6 +13,7 @@ from mde_core.io.pose_feeds import PoseFeed, TimedPose
 from mde_core.io.poses import Poses, read_poses, write_poses
 from mde_core.io.source import Reading
 from mde_core.motion.scaler import MotionScaler
+from mde_core.pose.clock import Clock
 from mde_core.pose.track import Mounting, PoseTrack
 from mde_core.pose.tracking import pose_matrix
 
@@ -169,9 +170,74 @@ def test_poses_that_come_late_and_seldom_still_set_the_scale(flight):
 
 
 def test_a_wild_stamp_costs_no_other_pose():
-    times = [1.0, 1.1, 0.0, 1.3, 100.0, 1.5, 1.6]
+    times = [1.0, 1.1, 0.0, 1.3, 100.0, 100.1, 1.5, 1.6]
     feed = PoseFeed((TimedPose(time, (time, 0, 0), STILL) for time in times), Mounting())
     assert [feed.at(time).pose[0, 3] for time in (1.2, 1.4, 1.6)] == pytest.approx([1.2, 1.4, 1.6])
+
+
+@pytest.mark.parametrize("late", [1, 2, 3])
+def test_swapped_frames_keep_the_scale(flight, late):
+    frames, _, poses = flight
+    poses = resized(poses, 2)
+    order = [*range(25), 25 + late, *range(25, 25 + late), *range(26 + late, 35)]
+    found = scaled([frames[index] for index in order], poses[order], np.array(order) / 30)
+    clean = scaled(frames[:35], poses[:35])
+    assert {frame.scale.source for frame in found[20:]} == {"pose"}
+    for index, frame in list(zip(order, found, strict=True))[20:]:
+        assert frame.scale.factor == pytest.approx(clean[index].scale.factor, rel=0.06)
+
+
+@pytest.mark.parametrize("stamp", [-5.0, 1e9])
+def test_one_wild_stamp_keeps_the_scale(flight, stamp):
+    frames, _, poses = flight
+    times, poses = np.arange(30) / 30, list(resized(poses, 2)[:30])
+    times[25], poses[25] = stamp, None
+    sources = [frame.scale.source for frame in scaled(frames[:30], poses, times)]
+    assert sources[24:] == ["pose", "model", *["pose"] * 4]
+
+
+@pytest.mark.parametrize(
+    ("stamps", "restarts"),
+    [
+        ([1, 1.1, 1.3, 1.2, 1.4], []),
+        ([1, 2, 4, 3, 5], []),
+        ([1, 1.1, 1e9, 1.2, 1.3], []),
+        ([1, 1, 1], []),
+        ([1, 1.1, 1.2, 1, 1.1, 1.2, 1], [3, 6]),
+        ([1, 2, 2.9, 3, 2.5, 2.6], [4]),
+        ([1, 2, 2.2, 2.01, 2.02, 2.03, 2.04, 2.05], [6]),
+    ],
+)
+def test_only_a_loop_restarts_the_clock(stamps, restarts):
+    clock = Clock()
+    assert [index for index, stamp in enumerate(stamps) if clock.restarts(stamp)] == restarts
+
+
+def test_one_array_may_be_filled_with_each_pose_in_turn(flight):
+    frames, _, poses = flight
+    scaler, reused = MotionScaler(), np.eye(4)
+    for index, frame in enumerate(frames[:20]):
+        reused[:] = poses[index]
+        last = scaler(frame, Tracking(index / 30, reused))
+    assert last.scale == scaled(frames[:20], poses[:20])[-1].scale
+    assert last.scale.source == "pose"
+
+
+def test_a_mirrored_pose_is_refused():
+    with pytest.raises(MdeError, match="mirrored"):
+        Tracking(0, np.diag([1.0, -1, 1, 1]))
+
+
+@pytest.mark.parametrize("rate", [10, 40, 200])
+def test_an_old_pose_is_never_taken_for_the_present_one(rate):
+    track = PoseTrack(Mounting())
+    track.add(0, (0, 0, 0), STILL)
+    assert (track.at(0.015).pose[0, 3], track.at(0.03).pose) == (0, None)
+    for seconds in np.arange(1, rate + 1) / rate:
+        track.add(seconds, (0.015 * seconds, 0, 0), STILL)
+    for seconds in (1.01, 1.05, 1.099):
+        assert track.at(seconds).pose[0, 3] == pytest.approx(0.015 * seconds)
+    assert track.at(1.11).pose is None
 
 
 def test_poses_are_interpolated_delayed_and_carried_to_the_camera():

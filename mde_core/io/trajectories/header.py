@@ -62,11 +62,12 @@ def parse_columns(names: list[str]) -> list[Column]:
     columns = [_column(index, name[:200]) for index, name in enumerate(names)]
     # In `x y z w x y z`, the three that stand beside the w are the quaternion's.
     roles = "".join(column.role if len(column.role) == 1 else "-" for column in columns)
-    if roles.count("w") == 1 and "xyzwxyz" not in roles and (run := re.search("wxyz|xyzw", roles)):
-        for index in range(*run.span()):
-            columns[index] = Column(index, f"q{roles[index]}", columns[index].owner)
-    elif roles.count("w") == 1 and roles.count("x") == 1:
-        columns[roles.index("w")] = Column(roles.index("w"), "qw")
+    if roles.count("w") != 1 or "xyzwxyz" in roles:
+        return columns
+    is_alone = any(column.role == "qx" for column in columns)
+    run = re.search("w" if is_alone else "wxyz|xyzw", roles)
+    for index in range(*run.span()) if run else ():
+        columns[index] = Column(index, f"q{roles[index]}", columns[index].owner)
     return columns
 
 

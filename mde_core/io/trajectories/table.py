@@ -137,7 +137,7 @@ def _header_layout(preamble: list[str], cells: list[str], tool: str | None) -> L
 
 
 def _plain_layout(cells: list[str]) -> Layout:
-    width = len(cells)
+    width = len(cells) if len(cells) == 10 else sum(map(bool, cells))
     if width in (8, 13, 17):
         return Layout(width, tuple(range(1, width)), time=0)
     if width in (12, 16):

@@ -56,7 +56,7 @@ def test_poses_in_millimetres_give_the_same_depth(tube, mde, tmp_path):
     write_heights(tmp_path, 10, 20)
     assert "outside the airway" in mde(*tube, "--pose-unit", "m")
     assert mde(*tube) is None
-    assert read_depth(tmp_path / "out/depth/000001.png")[232, 326] == pytest.approx(0.03)
+    assert read_depth(tmp_path / "out/depth/000001.png")[116, 163] == pytest.approx(0.03)
 
 
 def test_a_pose_outside_the_airway_gets_no_depth(tube, mde, tmp_path):
