@@ -34,6 +34,7 @@ LONGEST_PREAMBLE, LONGEST_LINE = 1000, 20_000  # In lines, and in characters.
 Row = tuple[int, list[str]]  # A line's number, and its cells.
 
 _LOST = re.compile(r"missing|invalid|disabled|lost|too.?few|bad|^out.?of|^not|^false", re.I)
+_COUNTER = re.compile(r"frame|image|sample|seq|index|^(id|n|no)?$", re.I)
 _STATED_UNIT = re.compile(r"\bunits?\s*[:=,;\t]\s*(\w+)", re.I)
 
 
@@ -45,8 +46,9 @@ def read_table(lines: Iterable[str], options: PoseLogOptions) -> Log:
     if max(len(cells) for _, cells in sample) == 4:
         rows = _joined_matrices(chain(sample, rows))
         sample = list(islice(rows, 100))
-    # A dropout may be a short row, so the width is that of the first row with a pose.
-    typical = next((cells for _, cells in sample if sum(map(_is_finite, cells)) >= 7), first[1])
+    # A dropout may be a short row, so the layout goes by a usual row that holds a pose.
+    whole = [cells for _, cells in sample if sum(map(_is_finite, cells)) >= 7] or [first[1]]
+    typical = sorted(whole, key=lambda cells: sum(map(bool, cells)))[len(whole) // 2]
     try:
         layout = _layout(preamble, typical, options)
     except LogError as error:
@@ -101,7 +103,7 @@ def _joined_matrices(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 def _names(line: str) -> list[str]:
-    line = re.sub(r"\s+(?=[\[(])", "", line.strip().lstrip("#%/ "))
+    line = re.sub(r"\s+(?=[\[(])", "", line.lstrip("#%/ ").rstrip())
     line = re.sub(r"^(columns|format|fields)\s*:", "", line, flags=re.I)
     return split_cells(re.sub(r"\s+# .*", "", line))
 
@@ -125,7 +127,13 @@ def _header_layout(preamble: list[str], cells: list[str], tool: str | None) -> L
             for index, word in enumerate(below[: len(names)]):
                 if unit := unit_named(word.strip("[]()")):
                     names[index] += f"[{unit}]"
-            return layout_of(names, parse_columns(names), tool)
+            if len(names) > len(cells) and not names[0] and cells[0]:  # As in `#<tab>time`.
+                del names[0]
+            layout = layout_of(names, parse_columns(names), tool)
+            # TUM's first column is the time in any language, unless it is said to count.
+            is_tum = layout.width == 8 and layout.time is None and 0 not in layout.values
+            has_time = is_tum and is_value(cells[0]) and not _COUNTER.search(names[0])
+            return replace(layout, time=0) if has_time else layout
         below = names if without_comment(line).strip() else []
     if preamble and len(cells) < 12 and len(names := _names(preamble[-1])) == len(cells):
         # Unknown names in another order would read without error, as other poses.

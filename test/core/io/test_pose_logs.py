@@ -90,6 +90,7 @@ ROS = ",".join(
         ("", TUM.replace(" ", "\t", 1)),
         ("Time,Tx,Ty,Tz,Q0,Qx,Qy,Qz", W_FIRST),
         ("# t x y z qw qx qy qz", W_FIRST.replace(",", " ")),
+        ("#\tZeit\tx\ty\tz\tqw\tqx\tqy\tqz", W_FIRST.replace("{t}", "{ms}").replace(",", "\t")),
         ("t,x,y,z,q0,q1,q2,q3", W_FIRST),
         ("t,px,py,pz,w,x,y,z", W_FIRST),
         ("t,x,y,z,w,qx,qy,qz", W_FIRST),
