@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,21 +12,24 @@ from pathlib import Path
 import msgspec
 
 from mde_core.cli import options
-from mde_core.cli.reporting import report_input, report_problems, stopping_cleanly
-from mde_core.content.framing import Framing
+from mde_core.cli.reporting import report_input, report_problems
 from mde_core.errors import InputError, ThresholdError
 from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.contenders import Contender, Model, Recorded
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.run import evaluate, short_names
 from mde_core.evaluation.summary import Summary, figure, summarise
-from mde_core.evaluation.thresholds import Threshold
-from mde_core.files.folders import atomic_path
+from mde_core.evaluation.thresholds import Threshold, with_defaults
+from mde_core.files.folders import atomic_path, locked
+from mde_core.files.results import not_ours, read_record
+from mde_core.files.text import printable
+from mde_core.io.discovery import find_left_out
 from mde_core.io.inputs import open_inputs
 from mde_core.runtime.model_files import BUNDLED_NAME
 
 EXAMPLE = "mde evaluate bags/ --model bundled --model scope.onnx --out report"
 FILES = ("metrics.json", "frames.csv", "report.html")
+LEFT_OUT_SHOWN = 20
 BRIEF_SCORES = {"d1": ".3f", "absrel": ".3f", "rmse_mm": ".2f", "answered": ".1%"}
 BRIEF_PLACING = {"position_error_mm": ".2f", "angle_error_deg": ".1f"}
 BRIEF_BEHAVIOUR = {"coverage": ".1%", "flicker": ".2%"}
@@ -76,33 +80,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    with locked(args.out):
+        _evaluate(args)
+
+
+def _evaluate(args: argparse.Namespace) -> None:
     from mde_core.evaluation.report.page import render_page
 
     paths = [args.out / name for name in FILES]
-    if not args.overwrite and (earlier := [path for path in paths if path.exists()]):
+    earlier = [path for path in paths if os.path.lexists(path)]
+    if earlier and read_record(paths[0], "models", "inputs") is None:
+        raise not_ours(earlier[0], "evaluate")
+    if earlier and not args.overwrite:
         raise InputError(f"{earlier[0]} exists; add --overwrite or choose another --out")
     reading = replace(options.reading(args), recorded=args.recorded or bool(args.depth_topic))
     sources = open_inputs(args.inputs, reading)
     contenders = _contenders(args, reading.recorded)
     for source in sources:
         report_input(source)
+    left_out = _left_out(args)
 
-    with stopping_cleanly(), ExitStack() as stack:
-        metrics, table, page = (stack.enter_context(atomic_path(path)) for path in paths)
+    with ExitStack() as stack:
+        # The metrics get their name first, since they mark the other two as ours.
+        page, table, metrics = (stack.enter_context(atomic_path(path)) for path in paths[::-1])
         with table.open("w", newline="", encoding="utf-8") as file:
             results = evaluate(sources, contenders, FrameTable(file), args.surface)
         summary = summarise(results, reading.tolerance)
-        failures = (
-            limit.failure(model) for model in summary["models"] for limit in args.min + args.max
-        )
-        summary["failures"] = list(filter(None, failures))
+        summary["left_out"] = left_out
+        summary["failures"] = [
+            failure
+            for model in summary["models"]
+            for limit in with_defaults(args.min + args.max, model)
+            if (failure := limit.failure(model))
+        ]
         metrics.write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
         page.write_text(render_page(results, summary), encoding="utf-8")
     for source in sources:
         report_problems(source)
-    print(*_in_brief(summary), f"The report: {paths[-1]}", sep="\n")
+    print(*_in_brief(summary), printable(f"The report: {paths[-1]}"), sep="\n")
     if summary["failures"]:
         raise ThresholdError("; ".join(summary["failures"]))
+
+
+def _left_out(args: argparse.Namespace) -> list[str]:
+    """Print what belongs to no input, and return it by its names within the folders given."""
+    paths = [path for path in find_left_out(args.inputs) if path.absolute() != args.out.absolute()]
+    for path in paths[:LEFT_OUT_SHOWN]:
+        print(printable(f"left out: {path}"), file=sys.stderr)
+    if (rest := len(paths) - LEFT_OUT_SHOWN) > 0:
+        print(f"left out: {rest} more, which {FILES[0]} lists", file=sys.stderr)
+    roots = (next(filter(path.is_relative_to, args.inputs)) for path in paths)
+    return [printable(str(path.relative_to(root))) for path, root in zip(paths, roots, strict=True)]
 
 
 def _threshold(is_maximum: bool) -> Callable[[str], Threshold]:
@@ -116,7 +144,7 @@ def _threshold(is_maximum: bool) -> Callable[[str], Threshold]:
 
 
 def _contenders(args: argparse.Namespace, recorded: bool) -> list[Contender]:
-    framing = Framing.parse(args.crop, args.mask_file, args.screening)
+    framing = options.framing(args)
     files = list(dict.fromkeys(args.model or [Path(BUNDLED_NAME)] * (not recorded)))
     contenders: list[Contender] = [
         Model(name, DepthEstimator.load(file, args.backend, framing))

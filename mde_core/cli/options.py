@@ -6,7 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, get_args
 
+from mde_core.cli.pose_options import add_pose_log, pose_log_options
+from mde_core.content.framing import Framing
 from mde_core.errors import InputError
+from mde_core.io.depth_unit import UNIT_FILE, DepthUnit
 from mde_core.io.source import DEFAULT_TOLERANCE, Reading
 from mde_core.model.card import Precision
 from mde_core.pose.track import Mounting
@@ -84,6 +87,19 @@ def add_topics(parser: argparse.ArgumentParser, truth: bool = False) -> None:
             metavar="MS",
             help="how far the stamps of a frame and its truth may differ (default: %(default)g)",
         )
+        parser.add_argument(
+            "--depth-unit",
+            type=_depth_unit,
+            metavar="UNIT",
+            help=f"of the true depth, as 0.1mm or 100mm/65535 (or in a folder's {UNIT_FILE})",
+        )
+
+
+def _depth_unit(text: str) -> DepthUnit:
+    try:
+        return DepthUnit.parse(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def add_poses(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +107,7 @@ def add_poses(parser: argparse.ArgumentParser) -> None:
     add(
         "--poses",
         dest="tracked",
-        metavar="TUM_OR_TOPIC",
+        metavar="LOG_OR_TOPIC",
         help="the camera's poses, which then set the depth's scale",
     )
     add(
@@ -107,14 +123,17 @@ def add_poses(parser: argparse.ArgumentParser) -> None:
         metavar="MS",
         help="how much later than the poses the frames are stamped",
     )
+    add_pose_log(parser)
 
 
 def reading(args: argparse.Namespace) -> Reading:
     """From the options of `add_calibration`, `add_topics` and `add_poses`."""
     topics = {name: value for name, value in vars(args).items() if name.endswith("_topic")}
-    wanted = Reading(args.camera, args.fov, **topics)
+    wanted = Reading(args.camera, args.fov, pose_log=pose_log_options(args), **topics)
     if "tolerance" in args:
-        wanted = replace(wanted, truth=True, tolerance=args.tolerance / 1e3)
+        wanted = replace(
+            wanted, truth=True, tolerance=args.tolerance / 1e3, depth_unit=args.depth_unit
+        )
     if "tracked" in args:
         if not args.tracked and (args.hand_eye or args.video_delay):
             raise InputError("--hand-eye and --video-delay need --poses")
@@ -172,3 +191,14 @@ def add_screening(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         help="also take pictures that do not look like an airway",
     )
+    parser.add_argument(
+        "--no-calibration-check",
+        dest="check_calibration",
+        action="store_false",
+        help="also take a calibration that seems not to fit the picture, as with unusual optics",
+    )
+
+
+def framing(args: argparse.Namespace) -> Framing:
+    """From the options of `add_framing` and `add_screening`."""
+    return Framing.parse(args.crop, args.mask_file, args.screening, args.check_calibration)

@@ -1,6 +1,5 @@
 """What commands say while they run, and how they stop."""
 
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,17 +16,7 @@ def report_input(source: Input) -> None:
 
 def report_problems(source: Input) -> None:
     for problem in source.problems():
-        print(f"warning: {source.path}: {problem}", file=sys.stderr)
-
-
-@contextmanager
-def stopping_cleanly() -> Iterator[None]:
-    """SIGTERM acts as Ctrl-C does, so that open files get their endings."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
+        print(printable(f"warning: {source.path}: {problem}"), file=sys.stderr)
 
 
 @contextmanager

@@ -10,8 +10,10 @@ from mde_core.errors import InputError
 from mde_core.evaluation.contenders import Attempt
 from mde_core.extras import needs_extra
 from mde_core.io import sequence
-from mde_core.io.poses import read_poses
+from mde_core.io.pose_feeds import PoseLog
 from mde_core.io.source import Input, InputFrame
+from mde_core.io.trajectories.options import PoseLogOptions
+from mde_core.pose.track import Mounting
 from mde_core.pose.tracking import is_pose, pose_matrix
 
 Errors = tuple[float, float, float, float]  # Position and angle, and the same with the true depth.
@@ -23,20 +25,20 @@ class Placing:
         with needs_extra("localization"):
             from mde_core.evaluation.localization import read_target
         own = source.path / sequence.POSES
-        self._rows = read_poses(own) if own.is_file() and not source.is_bag else None
-        if self._rows and len(self._rows) != source.count:
-            raise InputError(f"{own} has {len(self._rows)} poses for {source.count} frames")
-        if not self._rows and "pose" not in source.topics:
+        self._log = None
+        if own.is_file() and not source.is_bag:
+            self._log = PoseLog(own, source.timeline(), Mounting(), PoseLogOptions())
+        elif "pose" not in source.topics:
             raise InputError(
                 f"{source.path}: --surface needs the true poses, in poses.txt or on a bag's topic"
             )
         self._surface = read_target(surface if surface.is_file() else source.path / surface)
         self._is_checked = False
 
-    def __call__(self, index: int, item: InputFrame, attempts: list[Attempt]) -> list[Errors]:
+    def __call__(self, item: InputFrame, attempts: list[Attempt]) -> list[Errors]:
         cameras = (item.calibration, *(attempt.camera for attempt in attempts))
         camera = next((each for each in cameras if isinstance(each, Camera)), None)
-        if (pose := self._true_pose(index, item)) is None or camera is None:
+        if (pose := self._true_pose(item)) is None or camera is None:
             return [UNPLACED] * len(attempts)
         if not self._is_checked:
             self._surface.check(pose)
@@ -44,15 +46,17 @@ class Placing:
 
         def errors(depth: Array | None) -> tuple[float, float]:
             return (
-                UNPLACED[:2] if depth is None else self._surface.errors(depth, camera, pose, index)
+                UNPLACED[:2]
+                if depth is None
+                else self._surface.errors(depth, camera, pose, item.number)
             )
 
         floor = errors(item.truth.depth if item.truth else None)
         return [(*errors(attempt.depth), *floor) for attempt in attempts]
 
-    def _true_pose(self, index: int, item: InputFrame) -> Array | None:
-        if self._rows:
-            return pose_matrix(self._rows.positions[index], self._rows.quaternions[index])
+    def _true_pose(self, item: InputFrame) -> Array | None:
+        if self._log:
+            return self._log.tracking(item.number).pose
         is_valid = item.pose and is_pose(np.array([*item.pose.position, *item.pose.quaternion]))
         return (
             pose_matrix(item.pose.position, item.pose.quaternion)

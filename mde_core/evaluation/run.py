@@ -28,7 +28,7 @@ def evaluate(
         attempts = [contender.start(source)(first) for contender in contenders]
         score_attempts(source, first, attempts)
         if surface:
-            Placing(source, surface)(0, first, attempts)
+            Placing(source, surface)(first, attempts)
     results = Results([Record(each.name, each.description) for each in contenders])
     total = sum(source.count for source in sources)
     with tqdm(total=total or None, unit="frame", smoothing=0.05) as bar:

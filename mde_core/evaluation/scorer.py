@@ -15,6 +15,7 @@ from mde_core.evaluation.placing import UNPLACED, Placing
 from mde_core.evaluation.results import Results, Sequence, row_of
 from mde_core.evaluation.steadiness import Flicker, coverage
 from mde_core.files.text import printable
+from mde_core.io.depth_unit import DepthSurvey
 from mde_core.io.source import Input, InputFrame, Truth
 
 DOUBTFUL_FRAMES = 300  # With truth on so many frames and no wall in range, its unit is wrong.
@@ -28,16 +29,13 @@ class Scorer:
         self._sequence, self._results, self._table = sequence, results, table
         self._flickers = [Flicker() for _ in results.records]
         self._placing, self._has_walls = placing, False
+        self._survey = DepthSurvey()
         self.registers = placing is not None
 
     def add(self, item: InputFrame, attempts: list[Attempt]) -> None:
         sequence, results = self._sequence, self._results
         all_scores = score_attempts(sequence.source, item, attempts)
-        placed = (
-            self._placing(sequence.frames, item, attempts)
-            if self._placing
-            else [UNPLACED] * len(attempts)
-        )
+        placed = self._placing(item, attempts) if self._placing else [UNPLACED] * len(attempts)
         snapshot = cache(partial(_snapshot, len(results.names), item, attempts))
         for record, flicker, attempt, scores, errors in zip(
             results.records, self._flickers, attempts, all_scores, placed, strict=True
@@ -60,14 +58,23 @@ class Scorer:
         if item.truth:
             sequence.paired += 1
             self._has_walls = self._has_walls or bool(is_scored(item.truth.depth).any())
+            if sequence.source.unchecked_unit:
+                self._survey.add(item.truth.depth)
             if sequence.paired == DOUBTFUL_FRAMES:
-                self.check_truth()
+                self._require_walls()
 
     def check_truth(self) -> None:
+        """Refuse a sequence whose truth, taken as a whole, cannot be in the unit it is read in."""
+        self._require_walls()
+        if (source := self._sequence.source).unchecked_unit:
+            self._survey.check(source.path, source.unchecked_unit)
+
+    def _require_walls(self) -> None:
         source = self._sequence.source
         if source.truth_count and not self._has_walls:
             causes = source.problems() or [
-                "which unit is it in? A bag's 32FC1 must be metres, and its 16UC1 millimetres"
+                "which unit is it in? A bag's 32FC1 is read as metres and its 16UC1 as "
+                "millimetres, unless --depth-unit says otherwise"
             ]
             raise InputError(
                 f"{source.path}: no true depth lies between 1 and 100 mm; {'; '.join(causes)}"

@@ -1,5 +1,6 @@
 """The content of `metrics.json` (docs/evaluation.md). NaN stands for null."""
 
+from collections import Counter
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +15,7 @@ from mde_core.evaluation.results import PLACING, REGIONS, SCORES, Record, Result
 from mde_core.files.text import printable
 
 FORMAT_VERSION = 1
+UNREADABLE = "the frame is lost, damaged or malformed"
 SHARES = ("d1", "d2", "d3", "answered")
 STRETCH, STRETCHES = 30, 3  # The most frames in a stretch, and how many of the worst are listed.
 Summary = dict[str, Any]
@@ -39,6 +41,8 @@ def _model(record: Record, results: Results) -> Summary:
     numbers = results.sequence_numbers()
     everything = slice(None)
     regions = {name: _scores(record, f"{name}.", everything, numbers) for name in REGIONS}
+    unreadable = sum(sequence.source.unreadable for sequence in results.sequences)
+    rejections = record.rejections + Counter({UNREADABLE: unreadable})
     beyond, false = (
         int(np.nansum(record.column(name), dtype=float))
         for name in ("beyond_range_pixels", "false_surface_pixels")
@@ -53,9 +57,9 @@ def _model(record: Record, results: Results) -> Summary:
         "false_surface_pixels": false,
         "false_surface_share": false / beyond if beyond else np.nan,
         **{name: mean(record.column(name)) for name in HONESTY},
-        "rejected_frames": record.rejections.total(),
-        "rejected_share": record.rejections.total() / len(numbers),
-        "rejections": dict(record.rejections.most_common()),
+        "rejected_frames": rejections.total(),
+        "rejected_share": rejections.total() / (len(numbers) + unreadable),
+        "rejections": dict(rejections.most_common()),
         "pose_scaled_share": record.pose_scaled / len(numbers),
         "latency_ms": _percentile(record.column("latency_ms"), 50),
         "latency_p95_ms": _percentile(record.column("latency_ms"), 95),
@@ -132,6 +136,10 @@ def _input(sequence: Sequence) -> Summary:
         "name": sequence.name,
         "frames": sequence.frames,
         "unreadable_frames": source.unreadable,
+        "left_out": [
+            {"frame": printable(run.name), "count": run.count, "reason": printable(run.reason)}
+            for run in source.left_out
+        ],
         "paired_frames": sequence.paired,
         "unpaired_frames": sequence.frames - sequence.paired,
         "unpaired_truth": source.truth_count - sequence.paired,

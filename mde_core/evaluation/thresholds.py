@@ -20,6 +20,7 @@ FIGURES = (
     "latency_p95_ms",
     *HONESTY,
 )
+MOST_REJECTED, LEAST_ANSWERED = 0.05, 0.8
 NAMES = {*SCORES, *FIGURES, *(f"{region}.{score}" for region in REGIONS for score in SCORES)}
 
 
@@ -28,6 +29,7 @@ class Threshold:
     name: str
     limit: float
     is_maximum: bool
+    is_default: bool = False
 
     @classmethod
     def parse(cls, text: str, is_maximum: bool) -> "Threshold":
@@ -50,4 +52,20 @@ class Threshold:
         if math.isnan(value):
             return f"{model['model']} has no {self.name} on these inputs"
         side = "above" if self.is_maximum else "below"
-        return f"{model['model']} has {self.name} {value:.4g}, which is {side} {self.limit:g}"
+        option = f"--{'max' if self.is_maximum else 'min'} {self.name}=VALUE"
+        note = f" (the default limit; {option} changes it)" * self.is_default
+        return f"{model['model']} has {self.name} {value:.4g}, which is {side} {self.limit:g}{note}"
+
+
+def with_defaults(given: list[Threshold], model: dict[str, Any]) -> list[Threshold]:
+    """Add limits on what is left unanswered, since the errors cover only what is answered."""
+    if not given:
+        return []
+    named = {each.name for each in given}
+    # A user who allows more rejected frames allows for their pixels too.
+    rejected = model["rejected_share"] if "rejected_share" in named else 0.0
+    defaults = [Threshold("rejected_share", MOST_REJECTED, is_maximum=True, is_default=True)]
+    if model["scored_frames"]:
+        floor = LEAST_ANSWERED * (1 - rejected)
+        defaults.append(Threshold("answered", floor, is_maximum=False, is_default=True))
+    return given + [each for each in defaults if each.name not in named]

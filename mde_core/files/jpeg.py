@@ -11,6 +11,7 @@ MAGIC = b"\xff\xd8"
 END, SCAN, RESTART_INTERVAL = b"\xff\xd9", b"\xff\xda", b"\xff\xdd\x00\x04"
 HEADER_QUIRKS = re.compile("unknown JFIF revision|Invalid SOS parameters|Unknown Adobe color")
 EXTRA_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
+DAMAGE = "Corrupt JPEG data: "
 ALIGNMENT = 8  # USB cameras round each restart interval up to a whole word of memory.
 
 
@@ -26,8 +27,17 @@ def decode_jpeg(data: bytes | memoryview, colorspace: str = "RGB") -> Array:
                 raise
         return simplejpeg.decode_jpeg(data, colorspace, strict=False)
     except ValueError as error:
-        cause = str(error).removeprefix("Corrupt JPEG data: ")
+        cause = str(error).removeprefix(DAMAGE)
         raise InputError(f"the JPEG is damaged ({cause})") from error
+
+
+def is_damaged(data: bytes) -> bool:
+    """Whether the decoder loses its place in the pixels. It decodes at its smallest size."""
+    try:
+        simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, strict=True)
+    except ValueError as error:
+        return str(error).startswith(DAMAGE) and not _is_harmless(str(error), data)
+    return False
 
 
 def stated_shape(data: bytes | memoryview) -> tuple[int, int, int]:

@@ -1,5 +1,7 @@
 """A clip: the files of one sequence, from a sequence folder or from a split file."""
 
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +11,12 @@ import cv2
 from mde_core.arrays import Array
 from mde_core.camera import Camera
 from mde_core.errors import InputError
-from mde_core.files.images import list_images, read_rgb
+from mde_core.files.bit_depth import BitDepth
+from mde_core.files.images import read_colour
 from mde_core.io import sequence
+from mde_core.io.frame_files import list_frames
+
+FRAMES_FOR_BIT_DEPTH = 8
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Clip:
 
     @classmethod
     def from_folder(cls, folder: Path, labelled: bool) -> "Clip":
-        images = list_images(folder / sequence.IMAGES)
+        images = list_frames(sequence.part(folder, sequence.IMAGES))
         if not images:
             raise InputError(f"{folder / sequence.IMAGES} holds no images")
         labels = list(map(sequence.Labels(folder).find, images)) if labelled else None
@@ -33,7 +39,9 @@ class Clip:
 
     def read(self, index: int) -> tuple[Array, Array | None]:
         """A frame, and its depth if the clip has labels."""
-        rgb = read_rgb(self.images[index])
+        rgb = read_colour(self.images[index])
+        if rgb.itemsize > 1:
+            rgb = copy(self._bit_depth).to_8_bit(rgb)
         if self.labels is None:
             return rgb, None
         label = self.labels[index]
@@ -50,6 +58,15 @@ class Clip:
 
     def region(self, index: int, kind: str, shape: tuple[int, ...]) -> Array | None:
         return self._finder.region(self.images[index], kind, shape)
+
+    @cached_property
+    def _bit_depth(self) -> BitDepth:
+        """It comes from a fixed sample, so that a frame reads the same in any order."""
+        bit_depth = BitDepth()
+        for image in self.images[:: -(-len(self.images) // FRAMES_FOR_BIT_DEPTH)]:
+            with suppress(InputError):
+                bit_depth.to_8_bit(read_colour(image))
+        return bit_depth
 
     @cached_property
     def _finder(self) -> sequence.Labels:

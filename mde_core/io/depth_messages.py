@@ -8,6 +8,7 @@ import numpy as np
 from mde_core.arrays import Array
 from mde_core.errors import InputError
 from mde_core.files.images import decode_pixels
+from mde_core.io.depth_unit import DepthUnit
 from mde_core.io.messages import stored_pixels
 from mde_core.io.rvl import decode_rvl
 from mde_core.units import MM
@@ -24,11 +25,16 @@ def holds_depth(encoding: str) -> bool:
     return encoding.lower().startswith(("32fc1", "16uc1")) or "compresseddepth" in encoding.lower()
 
 
-def decode_depth(message: Any) -> Array:
-    """float32 metres, NaN where unknown. Floats are metres and integers millimetres (REP 118)."""
+def decode_depth(message: Any, unit: DepthUnit | None = None) -> Array:
+    """float32 metres, NaN where unknown.
+
+    With no `unit`, floats are metres and integers millimetres (REP 118).
+    """
     stored = _decode_compressed(message) if hasattr(message, "format") else _decode_raw(message)
     if stored.ndim != 2 or stored.dtype.str[1:] not in RAW_TYPES.values():
         raise InputError("depth must have one channel, of 32-bit floats or 16-bit integers")
+    if unit:
+        return unit.to_metres(stored)
     depth = stored.astype(np.float32)
     if stored.dtype.kind == "u":
         depth /= np.float32(1 / MM)

@@ -1,18 +1,16 @@
 """Opens any kind of INPUT: images, a sequence, a C3VD folder, a video or a bag."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from mde_core.errors import InputError
 from mde_core.files.images import IMAGE_SUFFIXES
 from mde_core.io.bag.files import BagFiles
 from mde_core.io.discovery import Recording, find_all, find_one, path_of
+from mde_core.io.frame_files import is_stack
 from mde_core.io.image_source import open_folder, open_images
-from mde_core.io.source import Input, InputFrame, Loader, Reading
-from mde_core.io.video import VideoReader
+from mde_core.io.source import Input, Reading
+from mde_core.io.video_source import open_stack, open_video
 
 
 def open_input(path: Path, reading: Reading | None = None) -> Input:
@@ -35,7 +33,7 @@ def _open(path: Recording, reading: Reading) -> Input:
         raise InputError(f"{reading.poses}: no such pose file")
     source = _open_frames(path, replace(reading, poses=None) if file else reading)
     if file:
-        source.track_with(file, reading.mounting)
+        source.track_with(file, reading)
     return source
 
 
@@ -49,20 +47,10 @@ def _open_frames(path: Recording, reading: Reading) -> Input:
         raise InputError(f"{path} is not a bag, so it holds no recorded depth")
     if path.is_dir():
         return open_folder(path, reading)
+    if is_stack(path):
+        return open_stack(path, reading)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return open_images(path, [path], reading)
     if path.suffix.lower() == ".bag":
         raise InputError(f"{path} is a ROS 1 bag; make a ROS 2 bag of it with rosbags-convert")
-    return _open_video(path, reading)
-
-
-def _open_video(path: Path, reading: Reading) -> Input:
-    video = VideoReader(path)
-    calibration = reading.calibration(pixel_aspect=video.pixel_aspect)
-
-    def loaders() -> Iterator[Loader]:
-        for index, (seconds, rgb) in enumerate(video):
-            yield partial(InputFrame, f"{index:06d}", rgb, calibration, seconds)
-
-    span = 0.0, video.count / video.frame_rate or math.inf
-    return Input(path, video.count, loaders, calibration is not None, video.frame_rate, span=span)
+    return open_video(path, reading)

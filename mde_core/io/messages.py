@@ -10,7 +10,6 @@ from mde_core.camera import Camera
 from mde_core.errors import CalibrationError, InputError
 from mde_core.files.bit_depth import BitDepth
 from mde_core.files.images import as_region, decode_colour, decode_pixels
-from mde_core.io.rectified import rectified_camera
 from mde_core.io.source import Pose
 
 # OpenCV names a Bayer pattern by its second row, ROS by its first.
@@ -129,7 +128,7 @@ def decode_camera_info(message: Any, rectified: bool = False) -> Camera:
         message.width, message.height, message.k, message.distortion_model, message.d
     )
     if rectified:
-        camera = rectified_camera(camera, message.p)
+        camera = camera.rectified(message.p)
     roi = message.roi
     if roi.width and roi.height:
         if roi.x_offset + roi.width > camera.width or roi.y_offset + roi.height > camera.height:

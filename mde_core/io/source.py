@@ -1,16 +1,19 @@
 """A source of frames, whatever kind of INPUT it is read from."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mde_core.arrays import Array
-from mde_core.camera import Calibration, FieldOfView
-from mde_core.errors import InputError, MdeError
-from mde_core.io.pose_feeds import PoseFile
-from mde_core.io.rectified import read_calibration
+from mde_core.camera import Calibration, Camera, FieldOfView
+from mde_core.errors import InputError
+from mde_core.files.bit_depth import BitDepth
+from mde_core.io.depth_unit import DepthUnit
+from mde_core.io.pose_feeds import PoseLog
+from mde_core.io.trajectories.matching import Timeline
+from mde_core.io.trajectories.options import PoseLogOptions
 from mde_core.pose.track import Mounting
 from mde_core.pose.tracking import Tracking
 from mde_core.units import NANOSECONDS
@@ -18,6 +21,7 @@ from mde_core.units import NANOSECONDS
 DEFAULT_TOLERANCE = 0.010
 DEFAULT_FRAME_ID = "endoscope_optical_frame"
 FRAMES_AHEAD = 3
+LOST, RUNS_SHOWN = "lost from the recording", 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Reading:
         None  # For scale: a file, the name of one in the input's folder, or a topic.
     )
     mounting: Mounting = field(default_factory=Mounting)
+    pose_log: PoseLogOptions = field(default_factory=PoseLogOptions)
+    depth_unit: DepthUnit | None = None  # Of the true depth.
 
     def pose_file(self, folder: Path) -> Path | None:
         candidates = (Path(self.poses), folder / self.poses) if self.poses else ()
@@ -50,7 +56,7 @@ class Reading:
         if self.fov_deg is not None:
             return FieldOfView(self.fov_deg, pixel_aspect)
         file = self.camera_file or own
-        return read_calibration(file, rectified) if file else None
+        return Camera.from_yaml(file, rectified) if file else None
 
 
 @dataclass(frozen=True)
@@ -93,15 +99,31 @@ class InputFrame:
     recorded: Array | None = None
     recorded_after: float | None = None  # Seconds from the frame's logging to that depth's.
     tracking: Tracking | None = None  # If the scale is to come from poses.
+    number: int = 0  # Its place in the input, which frames that are left out count towards.
 
 
-Loader = Callable[[], InputFrame]
+@dataclass(frozen=True)
+class LeftOut:
+    """A run of frames that are lost or cannot be read, and so get no depth."""
+
+    number: int  # This and the name are the first frame's.
+    name: str
+    reason: str
+    count: int = 1
+
+
+# A loader may give 16-bit pixels, which `Input` reduces in the frames' order.
+Loader = Callable[[], InputFrame | LeftOut]
+
+
+def frame_name(number: int) -> str:
+    return f"{number:06d}"
 
 
 @dataclass
 class Input:
     path: Path
-    count: int  # A video's container may misstate it, or give 0.
+    count: int  # With the frames that are left out.
     _loaders: Callable[[], Iterator[Loader]]
     calibrated: bool
     frame_rate: float | None = None  # Images have none.
@@ -109,51 +131,66 @@ class Input:
     topics: dict[str, str] = field(default_factory=dict)  # By role.
     warnings: Callable[[], list[str]] = list
     is_bag: bool = False
-    span: tuple[float, float] | None = None  # Of its frames' times or stamps, at the widest.
-    unreadable: int = 0  # A bag's frames that the last pass left out.
-    _first_fault: str = ""
-    _poses: tuple[PoseFile, Mounting] | None = None
+    times: Callable[[], Array | None] = lambda: None  # Seconds, by number. Images may have none.
+    is_stamped: bool = False  # Whether those are an outside clock's, and not from the first frame.
+    lost: Sequence[int] = ()  # The numbers of the frames that a video has no trace of.
+    unchecked_unit: str | None = None  # The truth's, if nobody has stated it or judged it yet.
+    left_out: list[LeftOut] = field(default_factory=list)  # By the last pass.
+    _poses: PoseLog | None = None
 
-    def track_with(self, file: Path, mounting: Mounting) -> None:
-        self._poses = PoseFile(file, self.count, self.span, self.is_bag), mounting
+    @property
+    def unreadable(self) -> int:
+        """How many frames the last pass left out."""
+        return sum(run.count for run in self.left_out)
+
+    def timeline(self) -> Timeline:
+        return Timeline(self.count, self.times(), self.lost, self.is_stamped)
+
+    def track_with(self, file: Path, reading: Reading) -> None:
+        self._poses = PoseLog(file, self.timeline(), reading.mounting, reading.pose_log)
 
     def __iter__(self) -> Iterator[InputFrame]:
-        """Frames in order. The next few are read and decoded while the caller works on this one."""
-        self.unreadable, good = 0, 0
-        for frame in self._tracked(self._decoded()):
-            if isinstance(frame, InputFrame):
-                good += 1
-                yield frame
-            elif self.is_bag:  # As the node does, it goes on with the next frame.
-                self._first_fault = self._first_fault if self.unreadable else str(frame)
-                self.unreadable += 1
-            else:
-                raise frame
-        if not good:
-            causes = "; ".join(filter(None, [self._first_fault, *self.warnings()]))
-            raise InputError(f"{self.path}: no frame can be read: {causes}")
+        """Frames in order. The next few are read and decoded while the caller works on this one.
+
+        As the node does, it goes on after a frame that cannot be read.
+        """
+        self.left_out, bit_depth, expected = [], BitDepth(), 0
+        for frame in self._decoded():
+            self._leave_out(LeftOut(expected, frame_name(expected), LOST, frame.number - expected))
+            expected = frame.number + 1
+            if isinstance(frame, LeftOut):
+                self._leave_out(frame)
+                continue
+            tracking = self._poses.tracking(frame.number) if self._poses else frame.tracking
+            yield replace(frame, rgb=bit_depth.to_8_bit(frame.rgb), tracking=tracking)
+        self._leave_out(LeftOut(expected, frame_name(expected), LOST, self.count - expected))
+        if self.unreadable >= self.count:
+            causes = [run.reason for run in self.left_out[:1] if run.reason != LOST]
+            causes = [*causes, *self.warnings()] or ["it may be damaged"]
+            raise InputError(f"{self.path}: no frame can be read: {'; '.join(causes)}")
 
     def problems(self) -> list[str]:
         """What went wrong in the reading so far."""
-        unreadable = f"{self.unreadable} unreadable frames are left out ({self._first_fault})"
-        return self.warnings() + [unreadable] * bool(self.unreadable)
+        runs = [
+            f"{run.name}{f' and the next {run.count - 1}' * (run.count > 1)}: {run.reason}"
+            for run in self.left_out[:RUNS_SHOWN]
+        ] + ["..."] * (len(self.left_out) > RUNS_SHOWN)
+        summary = f"{self.unreadable} unreadable frames are left out ({'; '.join(runs)})"
+        return self.warnings() + [summary] * bool(runs)
 
-    def _tracked(self, frames: Iterator[InputFrame | MdeError]) -> Iterator[InputFrame | MdeError]:
-        if self._poses is None:
-            yield from frames
+    def _leave_out(self, run: LeftOut) -> None:
+        if run.count < 1:
             return
-        file, mounting = self._poses
-        feed = file.feed(mounting)
-        for index, frame in enumerate(frames):
-            if isinstance(frame, InputFrame):
-                own = frame.header.stamp / NANOSECONDS if frame.header else frame.seconds
-                frame = replace(frame, tracking=feed.at(file.time_of(index, own)))
-            yield frame
+        last = self.left_out[-1] if self.left_out else None
+        if last and last.reason == run.reason and last.number + last.count == run.number:
+            self.left_out[-1] = replace(last, count=last.count + run.count)
+        else:
+            self.left_out.append(run)
 
-    def _decoded(self) -> Iterator[InputFrame | MdeError]:
+    def _decoded(self) -> Iterator[InputFrame | LeftOut]:
         loaders = self._loaders()
         with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(2) as decoders:
-            ahead: deque[Future[InputFrame | MdeError | None]] = deque()
+            ahead: deque[Future[InputFrame | LeftOut | None]] = deque()
             while True:
                 while len(ahead) < FRAMES_AHEAD:
                     ahead.append(decoders.submit(_load, reader.submit(next, loaders, None)))
@@ -162,9 +199,6 @@ class Input:
                 yield frame
 
 
-def _load(upcoming: Future[Loader | None]) -> InputFrame | MdeError | None:
+def _load(upcoming: Future[Loader | None]) -> InputFrame | LeftOut | None:
     loader = upcoming.result()
-    try:
-        return loader() if loader else None
-    except MdeError as error:
-        return error
+    return loader() if loader else None

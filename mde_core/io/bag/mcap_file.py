@@ -10,6 +10,7 @@ import weakref
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, NamedTuple
@@ -80,7 +81,7 @@ class McapFile:
         for channel, topic in self._topics.items():
             self.counts[topic] += by_channel.get(channel, 0)
 
-    def messages(self, topic: Topic) -> Iterator[Stored]:
+    def messages(self, topic: Topic) -> Iterator[Stored | None]:
         wanted = {channel for channel, each in self._topics.items() if each == topic}
         found = 0
         for record, held in self._holders():
@@ -89,6 +90,8 @@ class McapFile:
                 mine = [each for channel in wanted for each in contents.get(channel, ())]
                 found += len(mine)
                 yield from mine if len(wanted) == 1 else sorted(mine, key=lambda each: each[0])
+                listed = sum(held.get(channel, 0) for channel in wanted) if held else 0
+                yield from repeat(None, min(listed - len(mine), self.counts[topic]))
         if found < (stated := self.counts[topic]):
             self._on_damage(f"is damaged: {stated - found} messages on {topic.name} are lost")
 

@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 
 from mde_core.io.bag.reader import Message
 from mde_core.io.stamps import is_out_of_line
+from mde_core.pose.clock import MOST_LATE
 
 WINDOW = 3  # Messages that are looked at together, so that two which swapped places still pair.
 
@@ -17,7 +18,11 @@ class Step:
 
     frame: Message
     before: int | None
-    after: int | None
+    following: tuple[int, ...]
+
+    @property
+    def after(self) -> int | None:
+        return self.following[0] if self.following else None
 
     @property
     def restarts(self) -> bool:
@@ -29,10 +34,11 @@ class Step:
 
 
 def steps(frames: Iterator[Message]) -> Iterator[Step]:
-    before = None
-    for frame, upcoming in pairwise(chain(frames, [None])):
-        assert frame is not None
-        yield Step(frame, before, upcoming.stamp if upcoming else None)
+    before, ahead = None, deque(islice(frames, MOST_LATE))
+    while ahead:
+        frame = ahead.popleft()
+        ahead.extend(islice(frames, 1))
+        yield Step(frame, before, tuple(each.stamp for each in ahead))
         before = frame.stamp
 
 

@@ -29,6 +29,7 @@ class Message:
     logged: int
     stamp: int
     data: bytes | memoryview
+    number: int = 0  # On its topic. Damaged messages count too.
 
     def read(self) -> Any:
         return cdr.deserialise(self.data, self.type)
@@ -48,9 +49,11 @@ class Bag:
             self.counts.update(part.counts)
 
     def messages(self, topic: Topic) -> Iterator[Message]:
+        first = 0
         for part in self._parts:
-            if part.counts.get(topic):
-                yield from part.messages(topic)
+            if count := part.counts.get(topic):
+                yield from part.messages(topic, first)
+                first += count
 
     def warn(self, warning: str) -> None:
         if warning not in self._warnings and len(self._warnings) < MOST_WARNINGS:
@@ -79,8 +82,11 @@ class _Part:
     def worth(self) -> tuple[int, int]:
         return sum(self.counts.values()), -len(self.damage)
 
-    def messages(self, topic: Topic) -> Iterator[Message]:
-        for logged, data in _opened(self).messages(topic):
+    def messages(self, topic: Topic, first: int) -> Iterator[Message]:
+        for number, stored in enumerate(_opened(self).messages(topic), first):
+            if stored is None:
+                continue
+            logged, data = stored
             try:
                 if data[:4] == zstandard.FRAME_HEADER:
                     data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
@@ -88,7 +94,7 @@ class _Part:
             except (zstandard.ZstdError, struct.error, IndexError, TypeError):
                 self.on_damage(f"has damaged messages on {topic.name}, which are skipped")
                 continue
-            yield Message(topic.type, logged, seconds * NANOSECONDS + nanoseconds, data)
+            yield Message(topic.type, logged, seconds * NANOSECONDS + nanoseconds, data, number)
 
     def on_damage(self, problem: str) -> None:
         if problem not in self.damage and len(self.damage) < MOST_WARNINGS:

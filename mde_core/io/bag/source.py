@@ -9,26 +9,38 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mde_core.arrays import Array
 from mde_core.camera import Calibration, Camera
 from mde_core.errors import CalibrationError, InputError, MdeError
 from mde_core.io.bag.files import BagFiles
-from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, Step, steps
+from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, steps
 from mde_core.io.bag.reader import Bag, Message
 from mde_core.io.bag.storage import Topic
 from mde_core.io.bag.topics import Roles, choose_topics, info_beside
 from mde_core.io.depth_messages import decode_depth
+from mde_core.io.depth_unit import stated_unit, unit_file
 from mde_core.io.messages import (
     decode_camera_info,
-    decode_image,
     decode_pose,
     decode_region,
+    decode_stored_image,
     is_calibrated,
 )
 from mde_core.io.pose_feeds import PoseFeed, TimedPose
 from mde_core.io.rectified import is_rectified
-from mde_core.io.source import Header, Input, InputFrame, Loader, Reading, Truth
+from mde_core.io.source import (
+    Header,
+    Input,
+    InputFrame,
+    LeftOut,
+    Loader,
+    Reading,
+    Truth,
+    frame_name,
+)
 from mde_core.io.video import DEFAULT_FRAME_RATE
 from mde_core.optics import same_grid
+from mde_core.pose.clock import Clock, is_wild
 from mde_core.pose.tracking import Tracking
 from mde_core.units import NANOSECONDS
 
@@ -54,7 +66,9 @@ def open_bag(files: BagFiles, reading: Reading) -> Input:
         topics={role: topic[0] for role, topic in asdict(roles).items() if topic},
         warnings=bag.warnings,
         is_bag=True,
-        span=(frames.first_stamp() / NANOSECONDS, np.inf),
+        times=frames.stamps,
+        is_stamped=True,
+        unchecked_unit=None if frames.unit else "metres in floats, and millimetres in integers",
     )
 
 
@@ -64,6 +78,7 @@ class _BagFrames:
         lead = roles.image or roles.truth or roles.recorded
         assert lead is not None
         self.lead = lead
+        self.unit = stated_unit(unit_file(bag.path), reading.depth_unit) if roles.truth else None
         self._is_rectified = is_rectified(lead.name)
         self._given = reading.calibration(rectified=self._is_rectified and bool(roles.image))
         camera = self._first_camera(roles.info, self._is_rectified)
@@ -71,8 +86,11 @@ class _BagFrames:
         if camera and roles.image:
             self._check_geometry(roles.image, camera)
 
-    def first_stamp(self) -> int:
-        return next((frame.stamp for frame in self._bag.messages(self.lead)), 0)
+    def stamps(self) -> Array | None:
+        """Return each frame's stamp in seconds, by its number."""
+        known = [(each.number, each.stamp / NANOSECONDS) for each in self._bag.messages(self.lead)]
+        numbers = np.arange(self._bag.counts[self.lead])
+        return np.interp(numbers, *np.transpose(known)) if known else None
 
     def rate(self) -> float:
         periods = np.diff([frame.stamp for frame in islice(self._bag.messages(self.lead), 9)])
@@ -90,25 +108,27 @@ class _BagFrames:
         }
         infos = Latest(self._infos(self._roles.info))
         feed = PoseFeed(self._tracked_poses(), self._reading.mounting)
-        seconds, clock = 0.0, None
-        for index, step in enumerate(steps(self._bag.messages(self.lead))):
-            frame = step.frame
-            if not step.is_out_of_line:
-                elapsed, clock = 0 if clock is None else frame.stamp - clock, frame.stamp
-                seconds += (
-                    elapsed / NANOSECONDS if elapsed > 0 else bool(index) / DEFAULT_FRAME_RATE
-                )
+        seconds, epochs, last_sound = 0.0, Clock(), None
+        for step in steps(self._bag.messages(self.lead)):
+            frame, stamp = step.frame, step.frame.stamp / NANOSECONDS
+            before = None if last_sound is None else last_sound / NANOSECONDS
+            wild = is_wild(before, stamp, (each / NANOSECONDS for each in step.following))
+            restarts = not wild and epochs.restarts(stamp)
+            if not wild:
+                elapsed = 0 if last_sound is None else (frame.stamp - last_sound) / NANOSECONDS
+                stands_still = restarts or frame.stamp == last_sound
+                seconds += 1 / DEFAULT_FRAME_RATE if stands_still else elapsed
+                last_sound = frame.stamp
             paired = {
                 role: partners[role].take(step) if role in partners else frame for role in topics
             }
             self._check_pairing(partners, is_last=step.after is None)
-            if step.restarts and not step.is_out_of_line:
+            if restarts:
                 feed.restart(frame.logged / NANOSECONDS)
             tracking = None
             if self._roles.tracking:
-                stamp = frame.stamp / NANOSECONDS
-                tracking = Tracking(stamp, None) if step.is_out_of_line else feed.at(stamp)
-            yield partial(self._load, index, seconds, step, infos.at(frame), paired, tracking)
+                tracking = Tracking(stamp, None) if wild else feed.at(stamp)
+            yield partial(self._load, frame, seconds, restarts, infos.at(frame), paired, tracking)
 
     def _tracked_poses(self) -> Iterator[TimedPose]:
         for message in self._bag.messages(self._roles.tracking) if self._roles.tracking else ():
@@ -123,13 +143,13 @@ class _BagFrames:
 
     def _load(
         self,
-        index: int,
+        frame: Message,
         seconds: float,
-        step: Step,
+        restarts: bool,
         info: Message | None,
         paired: dict[str, Message | None],
         tracking: Tracking | None,
-    ) -> InputFrame:
+    ) -> InputFrame | LeftOut:
         def decoded(role: str, decode: Callable[[Any], Decoded]) -> Decoded | None:
             message = paired.get(role)
             try:
@@ -140,29 +160,33 @@ class _BagFrames:
                 )
                 return None
 
-        frame, message = step.frame, step.frame.read()
-        # Depth that was recorded with no images is scored over blank ones.
-        rgb = (
-            decode_image(message)
-            if self._roles.image
-            else np.zeros((*decode_depth(message).shape, 3), np.uint8)
-        )
+        try:
+            message, calibration = frame.read(), self._calibration(info)
+            # Depth that was recorded with no images is scored over blank ones.
+            rgb = (
+                decode_stored_image(message)
+                if self._roles.image
+                else np.zeros((*decode_depth(message).shape, 3), np.uint8)
+            )
+        except MdeError as error:
+            return LeftOut(frame.number, frame_name(frame.number), str(error))
         truth = None
-        if (depth := decoded("truth", decode_depth)) is not None:
+        if (depth := decoded("truth", partial(decode_depth, unit=self.unit))) is not None:
             truth = Truth(depth, decoded("mask", decode_region), decoded("boundary", decode_region))
         answer = paired.get("recorded")
         return InputFrame(
-            f"{index:06d}",
+            frame_name(frame.number),
             rgb,
-            self._calibration(info),
+            calibration,
             seconds,
             Header(frame.stamp, frame.logged, message.header.frame_id),
-            step.restarts,
+            restarts,
             truth,
             decoded("pose", decode_pose),
             decoded("recorded", decode_depth),
             (answer.logged - frame.logged) / NANOSECONDS if answer and self._roles.image else None,
             tracking,
+            frame.number,
         )
 
     def _calibration(self, info: Message | None) -> Calibration | None:

@@ -26,5 +26,8 @@ class Topic(NamedTuple):
 class Storage(Protocol):
     counts: dict[Topic, int]
 
-    def messages(self, topic: Topic) -> Iterator[Stored]:
-        """In the order of writing. Several of these may be under way at once, in one thread."""
+    def messages(self, topic: Topic) -> Iterator[Stored | None]:
+        """In the order of writing, with None for a lost message whose place is known.
+
+        Several of these may be under way at once, in one thread.
+        """

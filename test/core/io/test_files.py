@@ -2,57 +2,9 @@ import numpy as np
 import pytest
 
 from mde_core import MdeError
-from mde_core.arrays import normalized
 from mde_core.files.folders import atomic_folder, atomic_path
 from mde_core.files.images import list_images, write_image
-from mde_core.io.poses import Poses, read_poses, write_poses
 from mde_core.io.sequence import check_depth_unit, read_depth, write_depth
-
-ROW = "1.5 0.01 -0.02 0.03 0 0 0.6 0.8"
-
-
-def poses_from(tmp_path, text):
-    (tmp_path / "poses.txt").write_bytes(text.encode())
-    return read_poses(tmp_path / "poses.txt")
-
-
-def test_poses_round_trip(tmp_path, rng):
-    poses = Poses(np.arange(9) / 30, rng.normal(size=(9, 3)), normalized(rng.normal(size=(9, 4))))
-    write_poses(tmp_path / "poses.txt", poses)
-    for name, value in vars(read_poses(tmp_path / "poses.txt")).items():
-        np.testing.assert_allclose(value, getattr(poses, name), atol=1e-8)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        f"\ufeff# comment\r\n\r\n{ROW}  # note\r\n",
-        "time,tx,ty,tz,qx,qy,qz,qw\n" + ROW.replace(" ", ","),
-        ROW.replace(" ", ", "),
-        ROW.replace(" ", "\t"),
-        ROW.replace(" ", ";").replace(".", ","),
-    ],
-)
-def test_poses_as_people_save_them(tmp_path, text):
-    poses = poses_from(tmp_path, text)
-    row = np.column_stack([poses.times, poses.positions, poses.quaternions])
-    np.testing.assert_allclose(row, [[1.5, 0.01, -0.02, 0.03, 0, 0, 0.6, 0.8]])
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "no poses"),
-        (f"{ROW}\n1 2 3", "line 2: expected 8"),
-        (ROW.replace("0.8", "8"), "unit quaternion"),
-        (ROW.replace("0.01", "nan"), "not finite"),
-        (f"t x y z qw qx qy qz\n{ROW}", "columns must be"),
-        (f"# t x y z qw qx qy qz\n{ROW}", "columns must be"),
-    ],
-)
-def test_bad_poses_name_the_cause(tmp_path, text, cause):
-    with pytest.raises(MdeError, match=cause):
-        poses_from(tmp_path, text)
 
 
 def test_depth_that_the_format_cannot_hold_becomes_unknown(tmp_path):

@@ -120,7 +120,7 @@ def test_a_broken_frame_is_counted_and_keeps_its_number(opened):
     frames = [bags.compressed(stamp_at(n), data) for n, data in enumerate([whole, cut, whole])]
     source = opened([(IMAGES, frame) for frame in frames])
     assert [frame.name for frame in source] == ["000000", "000002"]
-    assert source.problems() == ["1 unreadable frames are left out (the JPEG is cut short)"]
+    assert source.problems() == ["1 unreadable frames are left out (000002: the JPEG is cut short)"]
 
 
 def test_a_wild_stamp_leaves_the_other_frames_times(opened):
