@@ -187,7 +187,8 @@ def test_one_image_is_enough(evaluate, folder):
 @pytest.mark.parametrize(
     ("limits", "status"),
     [
-        ("--max absrel=0.11 --min D1=1", 0),
+        ("--max absrel=0.11 --min D1=1 --max rejected_share=0.1", 0),
+        ("--max absrel=0.11", 3),
         ("--max absrel=0.09", 3),
         ("--min coverage=0.999", 3),
         ("--max boundary.rmse_mm=99", 3),
@@ -229,3 +230,51 @@ def test_text_beside_the_picture_stays_out_of_the_report(evaluate, tmp_path):
         write_image(tmp_path / f"{index}.png", rgb)
     evaluate(tmp_path, "--fov", 100)
     assert pictures_in(tmp_path)[0][:12, :30].max() < 20
+
+
+def test_malformed_frames_count_as_rejected(evaluate, tmp_path):
+    entries = recorded_session()
+    next(entry for entry in entries if entry[0] == bags.IMAGES)[1].step = 1
+    metrics = evaluate(write_bag(tmp_path / "bag", entries), "--recorded")
+    assert metrics["rejected_share"] == pytest.approx(2 / 12)
+    assert [run["frame"] for run in metrics["inputs"][0]["left_out"]] == ["000000"]
+
+
+def test_a_threshold_fails_on_a_model_that_answers_few_pixels(mde, tmp_path):
+    entries = session()
+    for index in range(6):
+        depth = bags.true_depth(index)
+        depth[:50] = np.nan
+        entries.append(("/endoscope/depth", bags.image(stamp_at(index), depth)))
+    bag = write_bag(tmp_path / "bag", entries)
+    words = ("evaluate", bag, "--recorded", "--out", tmp_path / "out", "--max", "absrel=0.1")
+    assert "answered 0.3056, which is below 0.8" in mde(*words)
+    assert mde(*words, "--overwrite", "--min", "answered=0.3") is None
+
+
+def test_a_bags_truth_in_tenths_of_a_millimetre_needs_its_unit(evaluate, mde, tmp_path):
+    truth = np.tile(np.geomspace(0.003, 0.03, 96, dtype=np.float32), (72, 1))
+    entries = session(truth=None)
+    for stamp in map(stamp_at, range(6)):
+        entries.append((TRUTH, bags.image(stamp, (truth * 1e4).round().astype(np.uint16))))
+        entries.append(("/endoscope/depth", bags.image(stamp, truth)))
+    bag = write_bag(tmp_path / "bag", entries)
+    assert "--depth-unit" in mde("evaluate", bag, "--recorded", "--out", tmp_path / "out")
+    assert evaluate(bag, "--recorded", "--depth-unit", "0.1mm")["absrel"] < 0.01
+    (bag / "depth_unit.txt").write_text("0.1mm")
+    assert evaluate(bag, "--recorded")["absrel"] < 0.01
+
+
+def test_what_belongs_to_no_input_is_listed(evaluate, tmp_path):
+    (data := tmp_path / "data/photos").mkdir(parents=True)
+    write_bag(data.parent / "bag", recorded_session())
+    (data / "a.png").touch()
+    (data.parent / "case.dcm").touch()
+    assert evaluate(data.parent, "--recorded")["left_out"] == ["case.dcm", "photos"]
+
+
+def test_a_users_own_table_is_never_replaced(mde, tmp_path):
+    (tmp_path / "frames.csv").write_text("mine")
+    bag = write_bag(tmp_path / "bag", recorded_session())
+    assert "not written by" in mde("evaluate", bag, "--recorded", "--out", tmp_path, "--overwrite")
+    assert (tmp_path / "frames.csv").read_text() == "mine"

@@ -138,7 +138,8 @@ def test_a_damaged_chunk_is_skipped_and_reported(tmp_path):
     path.write_bytes(data)
     source = open_input(path)
     assert [frame.header.stamp for frame in source] == [bags.stamp_at(n) for n in (0, 1, 3, 4)]
-    assert "1 messages on /scope/image_raw are lost" in source.problems()[-1]
+    assert "1 messages on /scope/image_raw are lost" in source.problems()[-2]
+    assert [(run.name, run.count) for run in source.left_out] == [("000002", 1)]
 
 
 def test_a_cut_database_gives_its_whole_frames(tmp_path):

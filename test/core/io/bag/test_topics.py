@@ -1,12 +1,14 @@
 import bags
 import numpy as np
 import pytest
+import yaml
 from bags import CAMERA, IMAGES, INFO, MS, START, TRUTH, session, stamp_at, write_bag
 from factories import make_camera
 
-from mde_core.errors import MdeError
+from mde_core.errors import Camera, MdeError
 from mde_core.files.images import encode_image
 from mde_core.io.inputs import open_input
+from mde_core.io.rectified import is_rectified
 from mde_core.io.source import Reading
 
 RGB, DEPTH = bags.image(START, bags.picture(0)), bags.image(START, bags.true_depth(0))
@@ -104,6 +106,40 @@ def test_rectified_images_do_not_get_the_raw_ones_distortion(opened):
         opened({"/scope/image_rect": RGB, INFO: CALIBRATION})
 
 
+@pytest.mark.parametrize("topic", ["image_rect", "image_rect_color/compressed", "rect/image"])
+def test_rectified_images_get_the_projection_matrix(opened, tmp_path, topic):
+    pinhole = Camera(96, 72, 41.0, 42.0, 47.0, 35.0)
+    info, p = bags.info(stamp_at(0)), np.column_stack([pinhole.matrix, (-4.0, 0, 0)]).ravel()
+    info.p[:] = p
+    entries = [(f"/scope/{topic}", JPEG if "compressed" in topic else RGB), (INFO, info)]
+    assert [frame.calibration for frame in opened(entries)] == [pinhole]
+
+    CAMERA.to_yaml(file := tmp_path / "camera.yaml")
+    fields = yaml.safe_load(file.read_text())
+    file.write_text(yaml.safe_dump(fields | {"projection_matrix": {"data": p.tolist()}}))
+    (frame,) = open_input(write_bag(tmp_path / "other", entries), Reading(file))
+    assert frame.calibration == pinhole
+
+
+@pytest.mark.parametrize("topic", ["/image_rect_rig/image_raw", "/direct/image", "/corrected"])
+def test_other_names_are_raw(topic):
+    assert not is_rectified(topic)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 10**6, 3, 4, 5], [0, 1, 2, 3, 4, 5] * 2])
+def test_a_wild_stamp_or_a_loop_loses_no_later_pose(opened, tmp_path, order):
+    (log := tmp_path / "poses.txt").write_text(
+        "".join(f"{stamp_at(n) / 1e9:.6f} {n / 1000} 0 0 0 0 0 1\n" for n in range(-1, 8))
+    )
+    frames = [
+        (IMAGES, bags.image(stamp_at(n), bags.picture(0)), stamp_at(place))
+        for place, n in enumerate(order)
+    ]
+    poses = [frame.tracking.pose for frame in opened(frames, poses=str(log))]
+    found = [None if pose is None else round(pose[0, 3] * 1000) for pose in poses]
+    assert found == [n if n < 6 else None for n in order]
+
+
 def test_each_frame_gets_the_calibration_in_force(opened):
     zoomed = make_camera("pinhole", 96, 72)
     infos = [
@@ -120,7 +156,7 @@ def test_a_broken_frame_is_counted_and_keeps_its_number(opened):
     frames = [bags.compressed(stamp_at(n), data) for n, data in enumerate([whole, cut, whole])]
     source = opened([(IMAGES, frame) for frame in frames])
     assert [frame.name for frame in source] == ["000000", "000002"]
-    assert source.problems() == ["1 unreadable frames are left out (000002: the JPEG is cut short)"]
+    assert source.problems() == ["1 unreadable frames are left out (000001: the JPEG is cut short)"]
 
 
 def test_a_wild_stamp_leaves_the_other_frames_times(opened):

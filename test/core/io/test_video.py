@@ -1,0 +1,183 @@
+import errno
+import os
+
+import av
+import numpy as np
+import pytest
+from videos import RATE, damaging, losing, number_in, numbered, write_video
+
+from mde_core import MdeError
+from mde_core.io.inputs import open_input
+from mde_core.io.source import Reading
+from mde_core.io.video import VideoWriter
+from mde_core.io.video_index import ANY_METADATA
+from mde_core.io.video_times import FrameTimes
+
+KINDS = [("libx264", "mp4"), ("libx264", "avi"), ("mpeg4", "mp4"), ("mpeg2video", "ts")]
+
+
+def read(path):
+    source = open_input(path)
+    return source, {frame.number: frame for frame in source}
+
+
+def assert_true_to_their_numbers(frames):
+    for number, frame in frames.items():
+        assert (number_in(frame.rgb), frame.name) == (number, f"{number:06d}")
+        assert frame.seconds == pytest.approx(number / RATE, abs=1e-3)
+
+
+def long_audio(container, _):
+    stream = container.add_stream("pcm_s16le", 8000, layout="mono")
+    silence = av.AudioFrame.from_ndarray(np.zeros((1, 40000), np.int16), "s16", "mono")
+    silence.sample_rate, silence.pts = 8000, 0
+    return lambda: container.mux(stream.encode(silence))
+
+
+@pytest.mark.parametrize(
+    ("codec", "suffix"),
+    [*KINDS, ("libx264", "h264"), ("libx265", "mkv"), ("mpeg2video", "mxf"), ("mjpeg", "avi")],
+)
+def test_a_whole_video_is_read_in_order(tmp_path, codec, suffix):
+    source, frames = read(write_video(tmp_path / f"a.{suffix}", codec))
+    assert (source.count, len(frames), source.problems()) == (36, 36, [])
+    assert_true_to_their_numbers(frames)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("late.mkv", {"stamps": range(2560, 2596)}),
+        ("audio.mkv", {"prepare": long_audio}),
+        ("trimmed.mp4", {"stamps": range(-5, 36)}),
+        ("interlaced.ts", {"options": {"x264-params": "interlaced=1"}}),
+        ("deep.mkv", {"pix_fmt": "yuv420p10le"}),
+        (os.fsdecode(b"M\xfcller.mp4"), {}),
+    ],
+    ids=ascii,
+)
+def test_what_recorders_and_editors_leave_is_whole(tmp_path, name, settings):
+    source, frames = read(write_video(tmp_path / name, **settings))
+    assert (source.count, len(frames), source.problems()) == (36, 36, [])
+    assert_true_to_their_numbers(frames)
+
+
+def test_a_rotation_flag_and_a_latin_1_title_change_nothing(tmp_path):
+    def entitle(container, _):
+        container.metadata["title"] = "Muller"
+
+    plain = read(path := write_video(tmp_path / "a.mp4", prepare=entitle))[1]
+    data = bytearray(path.read_bytes().replace(b"Muller", b"M\xfcller"))
+    matrix = data.index(b"tkhd") + 44
+    data[matrix : matrix + 20] = np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes()
+    path.write_bytes(data)
+    with av.open(str(path), **ANY_METADATA) as container:
+        assert next(container.decode(video=0)).rotation
+    np.testing.assert_array_equal(read(path)[1][7].rgb, plain[7].rgb)
+
+
+@pytest.mark.parametrize(("codec", "suffix"), [*KINDS[::2], ("libx265", "ts"), ("mjpeg", "avi")])
+def test_frames_that_the_recorder_dropped_harm_no_other(tmp_path, codec, suffix):
+    kept = [number for number in range(40) if number not in (15, 16)]
+    source, frames = read(write_video(tmp_path / f"a.{suffix}", codec, kept))
+    assert (list(frames), source.lost, source.unreadable) == (kept, [15, 16], 2)
+    assert "000015 and the next 1: lost" in source.problems()[0]
+    assert_true_to_their_numbers(frames)
+
+
+@pytest.mark.parametrize(("codec", "suffix"), [*KINDS, ("mjpeg", "avi")])
+@pytest.mark.parametrize("fault", [losing, damaging])
+def test_no_frame_that_a_bad_packet_changes_comes_out(tmp_path, codec, suffix, fault):
+    clean = read(path := write_video(tmp_path / f"a.{suffix}", codec))[1]
+    for place in range(12, 18):
+        source, frames = read(write_video(path, codec, edit=fault(place)))
+        assert 0 < source.unreadable == 36 - len(frames) <= 16
+        for number, frame in frames.items():
+            np.testing.assert_array_equal(frame.rgb, clean[number].rgb)
+
+
+def test_a_lost_reference_shows_with_no_second_keyframe(tmp_path):
+    options = {"x264-params": "bframes=0:scenecut=0:cqm=jvt"}
+    path = write_video(tmp_path / "a.mp4", stamps=range(80), edit=losing(70), options=options)
+    assert list(read(path)[1]) == list(range(70))
+
+
+def test_frames_after_a_hole_in_an_avi_keep_their_numbers_and_poses(tmp_path):
+    with av.open(str(path := write_video(tmp_path / "a.avi", "mjpeg"))) as container:
+        places = [packet.pos for packet in container.demux()]
+    data = bytearray(path.read_bytes())
+    data[places[13] - 8 : places[17] - 8] = bytes(places[17] - places[13])
+    path.write_bytes(data)
+    (log := tmp_path / "poses.txt").write_text(
+        "".join(f"{n / RATE} {n / 1000} 0 0 0 0 0 1\n" for n in range(36))
+    )
+    frames = {frame.number: frame for frame in open_input(path, Reading(poses=str(log)))}
+    assert list(frames) == [*range(13), *range(17, 36)]
+    assert_true_to_their_numbers(frames)
+    assert [round(frame.tracking.pose[0, 3] * 1000) for frame in frames.values()] == list(frames)
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_joined_recordings_keep_their_sizes(tmp_path, codec):
+    parts = [write_video(tmp_path / f"{n}.ts", codec, size=(n, 64)) for n in (96, 128)]
+    (path := tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    frames = read(path)[1].values()
+    assert [frame.rgb.shape[1] for frame in frames] == [96] * 36 + [128] * 36
+    assert [number_in(frame.rgb) for frame in frames] == [*range(36)] * 2
+    assert [frame.number for frame in frames if frame.restarts] == [36]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_cut_file_is_an_error(tmp_path, suffix):
+    muxer = {"movflags": "faststart"} if suffix == "mp4" else None
+    path = write_video(tmp_path / f"a.{suffix}", muxer=muxer)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(MdeError, match="is damaged: its picture ends at"):
+        read(path)
+
+
+def test_twelve_bits_in_a_sixteen_bit_video_keep_their_brightness(tmp_path):
+    def picture(*place):
+        return numbered(*place)[..., 1].astype(np.uint16) << 4
+
+    path = write_video(tmp_path / "a.mkv", "ffv1", range(3), pix_fmt="gray16le", picture=picture)
+    np.testing.assert_array_equal(read(path)[1][2].rgb[..., 0], numbered(2)[..., 1])
+
+
+def numbers_of(stamps):
+    return FrameTimes.of(np.array(stamps), np.ones(len(stamps), bool), 1 / 30).numbers.tolist()
+
+
+def test_losses_are_found_through_jitter_and_a_coarse_clock(rng):
+    for _ in range(50):
+        kept = np.delete(np.arange(600), [*rng.integers(1, 599, 9), *range(300, 420)])
+        stamps = (kept + rng.uniform(-0.1, 0.1, len(kept))) / 29.97
+        assert numbers_of(stamps.round(3)) == kept.tolist()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [1] * 20 + [2] * 12,
+        [1] * 9 + [2.7, 0.15, 0.15] + [1] * 9,
+        [1] * 9 + [10**5] + [1] * 9,
+        [1] * 9 + [10**5, 2 - 10**5] + [1] * 9,
+        [1] * 9 + [0, 2] + [1] * 9,
+        [1, 1.5, 0.6, 2.4, 1.4, 0.5, 1, 1.6] * 4,
+    ],
+    ids=["slower", "late", "pause", "wild", "repeated", "variable"],
+)
+def test_an_uneven_clock_is_no_loss(steps):
+    assert numbers_of(np.cumsum([0, *steps]) / 30) == list(range(len(steps) + 1))
+
+
+def test_writing_reports_a_full_disk(tmp_path):
+    (tmp_path / "a.mp4").symlink_to("/dev/full")
+    writer = VideoWriter(tmp_path / "a.mp4", 29.97)
+
+    def write():
+        writer.write(numbered(0))
+        writer.close()
+
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        write()
