@@ -86,15 +86,16 @@ def run(args: argparse.Namespace) -> None:
         label=args.label,
         any_shape=args.any_shape,
         vary=args.vary,
-        poses=read_poses(args.poses, options=log_options) if args.poses else None,
+        poses=read_poses(args.poses, dropouts=True, options=log_options) if args.poses else None,
         frames=args.frames or DEFAULT_FRAMES,
         scatter=args.scatter,
         real=real,
+        match=log_options.match,
         seed=args.seed,
         as_bag=args.bag,
     )
     written, outside = render_sequence(job, args.out)
-    causes = "their poses lie outside the airway" + ", or in a gap of the tracker's" * bool(real)
+    causes = "their poses lie outside the airway, or in a gap of the tracker's"
     note = f" ({outside} have no depth: {causes})" if outside else ""
     print(f"wrote {written} simulated views to {args.out}{note}")
 

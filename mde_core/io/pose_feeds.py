@@ -10,7 +10,7 @@ import numpy as np
 
 from mde_core.errors import InputError
 from mde_core.io.poses import read_poses
-from mde_core.io.trajectories.matching import PoseMatcher, Timeline
+from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
 from mde_core.pose.clock import LONGEST_SWAP, MOST_LATE, is_wild
 from mde_core.pose.track import Mounting, PoseTrack
@@ -80,10 +80,8 @@ class PoseLog:
     ) -> None:
         self._path, self._mounting = path, mounting
         poses = read_poses(path, dropouts=True, options=options)
-        rows = np.column_stack([poses.positions, poses.quaternions])
-        times = poses.times if poses.is_timed else None
         try:
-            self._matcher = PoseMatcher(times, rows, frames, options.match)
+            self._matcher = poses.matched(frames, options.match)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
 

@@ -11,6 +11,7 @@ from mde_core.errors import InputError
 from mde_core.files.text import read_text
 from mde_core.io.trajectories.header import NAME_THEM
 from mde_core.io.trajectories.log import Log, LogError
+from mde_core.io.trajectories.matching import PoseMatcher, Timeline
 from mde_core.io.trajectories.matrices import poses_of_matrices
 from mde_core.io.trajectories.options import LENGTH_UNITS, TIME_UNITS, PoseLogOptions
 from mde_core.io.trajectories.plus import PLUS_SUFFIXES, read_plus
@@ -30,6 +31,10 @@ class Poses:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    def matched(self, frames: Timeline, match: str | None = None) -> PoseMatcher:
+        rows = np.column_stack([self.positions, self.quaternions])
+        return PoseMatcher(self.times if self.is_timed else None, rows, frames, match)
 
 
 def read_poses(path: Path, dropouts: bool = False, options: PoseLogOptions | None = None) -> Poses:
@@ -59,7 +64,7 @@ def _poses(log: Log, dropouts: bool) -> Array:
         raise LogError("a value is missing or not finite", int(log.lines[np.argmin(seen)]))
     if not seen.any():
         raise LogError("no poses; every row is a dropout")
-    poses = np.full((len(seen), 7), np.nan)
+    poses = np.full((len(log.values), 7), np.nan)
     values = log.values[seen]
     poses[seen] = poses_of_matrices(values, log.lines[seen]) if is_matrix else values
     norms = length(poses[:, 3:])

@@ -12,7 +12,8 @@ class Clock:
     """Follows a stream's stamps, in seconds. Swapped messages and one far-future stamp pass."""
 
     def __init__(self) -> None:
-        self._start_at(-math.inf)
+        self.newest = self._first = -math.inf
+        self._before_leap, self._period, self._late = math.inf, 0.0, 0
 
     def restarts(self, seconds: float) -> bool:
         """Takes the next stamp, and says whether it begins a new clock epoch."""

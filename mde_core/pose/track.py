@@ -15,7 +15,7 @@ from mde_core.pose.tracking import Tracking, is_pose, pose_matrix
 
 # Seconds: to interpolate across, to extrapolate over, and to take one pose as it is.
 LONGEST_GAP, LONGEST_EXTRAPOLATION, NEAREST = 0.35, 0.1, 0.02
-REMEMBERED = 10.0
+SAME_TIME, REMEMBERED = 1e-3, 10.0
 LONGEST_HAND_EYE, LONGEST_DELAY_MS = 2.0, 2000.0
 
 
@@ -88,9 +88,16 @@ class PoseTrack:
 
 
 def pose_at(
-    times: Sequence[float] | Array, poses: Sequence[Array] | Array, seconds: float
+    times: Sequence[float] | Array,
+    poses: Sequence[Array] | Array,
+    seconds: float,
+    estimate: bool = True,
 ) -> Array | None:
-    """The position and quaternion at a time, or None if unknown. `times` must rise strictly."""
+    """The position and quaternion at a time, or None if unknown. `times` must rise strictly.
+
+    Without `estimate`, a time must be a pose's own or lie between two.
+    """
+    nearest, farthest = (NEAREST, LONGEST_EXTRAPOLATION) if estimate else (SAME_TIME, SAME_TIME)
 
     def along(first: int, second: int) -> Array:
         start, end = poses[first], poses[second].copy()
@@ -101,9 +108,9 @@ def pose_at(
     last = after - 1
     if 0 < after < len(times) and times[after] - times[last] <= LONGEST_GAP:
         return along(last, after)
-    if after < len(times) and times[after] - seconds <= NEAREST:
+    if after < len(times) and times[after] - seconds <= nearest:
         return poses[after]
-    if last < 0 or (age := seconds - times[last]) > LONGEST_EXTRAPOLATION:
+    if last < 0 or (age := seconds - times[last]) > farthest:
         return None
     # Live, the newest pose is often a little old. A shorter baseline would amplify its noise.
     earlier = bisect.bisect(times, times[last] - max(2 * age, NEAREST)) - 1

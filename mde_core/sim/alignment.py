@@ -1,46 +1,36 @@
 """Lays rendered geometry over real frames, to show whether the user's poses fit them."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
 
-from mde_core.arrays import Array, interpolated
+from mde_core.arrays import Array, normalized
 from mde_core.errors import InputError
 from mde_core.io.poses import Poses
-from mde_core.pose.track import LONGEST_GAP
+from mde_core.io.trajectories.matching import Timeline
 from mde_core.units import MM
 
-SAME_TIME = 1e-3
 CONTOUR_STEP = 5 * MM
 # Neighbouring pixels further apart than this ratio lie on an occluding edge.
 EDGE_RATIO = 1.12
 
 
-def poses_for_frames(poses: Poses, times: list[float | None]) -> tuple[Poses, Array]:
-    """Row i for frame i if the counts agree; otherwise interpolated to a video's frame times.
+def poses_for_frames(
+    poses: Poses, frames: Timeline, numbers: Sequence[int], match: str | None = None
+) -> tuple[Poses, Array]:
+    """The poses of the frames with these numbers, and which of them are guesses.
 
-    Also gives the frames that fall into a gap of the tracker's, where the pose is a guess.
+    A frame that the tracker has missed gets the last known pose, so that it can still be drawn.
     """
-    if len(poses) == len(times):
-        return poses, np.zeros(len(poses), bool)
-    mismatch = f"there are {len(poses)} poses for {len(times)} frames"
-    if None in times:
-        raise InputError(f"{mismatch}; images have no times, so give one pose for each")
-    seconds = np.array(times, float)
-    if len(poses) < 2 or (np.diff(poses.times) <= 0).any():
-        raise InputError(f"{mismatch}, and their times do not increase")
-    first, last = poses.times[[0, -1]]
-    if seconds[0] < first - SAME_TIME or seconds[-1] > last + SAME_TIME:
-        raise InputError(
-            f"{mismatch}, from {first:.3f} to {last:.3f} s, but the video runs from "
-            f"{seconds[0]:.3f} to {seconds[-1]:.3f} s"
-        )
-    positions = interpolated(seconds, poses.times, poses.positions)
-    rotations = Slerp(poses.times, Rotation.from_quat(poses.quaternions))(seconds.clip(first, last))
-    after = np.searchsorted(poses.times, seconds).clip(1, len(poses) - 1)
-    since, until = seconds - poses.times[after - 1], poses.times[after] - seconds
-    guessed = (since + until > LONGEST_GAP) & (np.minimum(since, until) > SAME_TIME)
-    return Poses(seconds, positions, rotations.as_quat()), guessed
+    matcher = poses.matched(frames, match)
+    found = [matcher.pose(number, estimate=False) for number in numbers]
+    guessed = np.array([pose is None for pose in found])
+    if guessed.all():
+        raise InputError("no frame lies within the poses' times; check --pose-match")
+    latest = np.maximum.accumulate(np.where(guessed, np.argmin(guessed), np.arange(len(found))))
+    rows = np.array([found[index] for index in latest])
+    return Poses(matcher.seconds[list(numbers)], rows[:, :3], normalized(rows[:, 3:])), guessed
 
 
 def overlay(rgb: Array, depth: Array) -> Array:

@@ -15,6 +15,7 @@ from mde_core.files.images import write_image
 from mde_core.io import sequence
 from mde_core.io.poses import Poses
 from mde_core.io.source import Input
+from mde_core.io.trajectories.matching import Timeline
 from mde_core.sim.airway import Airway
 from mde_core.sim.alignment import overlay, poses_for_frames
 from mde_core.sim.look import Look
@@ -36,6 +37,7 @@ class RenderJob:
     frames: int = 200
     scatter: bool = False
     real: Input | None = None  # The frames that `poses` belong to.
+    match: str | None = None  # How, as --pose-match says it.
     seed: int = 0
     as_bag: bool = False
 
@@ -48,11 +50,12 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     poses = job.poses or (scatter if job.scatter else fly_through)(airway, job.frames, rng)
     names, guessed = None, np.zeros(len(poses), bool)
     if job.real:
-        listing = [
-            (frame.name, frame.seconds) for frame in tqdm(job.real, "read", job.real.count, delay=2)
-        ]
-        names = [name for name, _ in listing]
-        poses, guessed = poses_for_frames(poses, [seconds for _, seconds in listing])
+        frames = tqdm(job.real, "read", job.real.count, delay=2)
+        listing = {frame.number: frame.name for frame in frames}
+        names = list(listing.values())
+        poses, guessed = poses_for_frames(poses, job.real.timeline(), list(listing), job.match)
+    elif np.isnan(poses.positions).any():
+        poses, guessed = poses_for_frames(poses, Timeline(len(poses)), range(len(poses)))
     if job.as_bag and not (
         0 <= poses.times[0] <= poses.times[-1] < 2**31 and (np.diff(poses.times) > 0).all()
     ):
@@ -62,7 +65,7 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     if outside.mean() > 0.5:
         raise InputError(
             f"{outside.sum()} of {len(poses)} poses lie outside the airway. They must be "
-            "camera-to-world, in metres (not mm), in the anatomy's LPS frame (not RAS)"
+            "camera-to-world, in the anatomy's LPS frame (not RAS); check --pose-unit too"
         )
     unknown = outside | guessed
     views: Iterable[LabelledView] = (

@@ -67,12 +67,12 @@ class PoseMatcher:
             self._rows[numbers] = np.arange(len(poses))
             self.seconds = np.interp(np.arange(frames.count), numbers, times)
 
-    def pose(self, number: int, delay: float = 0.0) -> Array | None:
+    def pose(self, number: int, delay: float = 0.0, estimate: bool = True) -> Array | None:
         """The position and quaternion that a frame shows, `delay` seconds before its time."""
         row = self._rows[number]
         if row >= 0 and not delay and np.isfinite(self._poses[row, 0]):
             return np.asarray(self._poses[row])
-        return pose_at(*self._knots, self.seconds[number] - delay)
+        return pose_at(*self._knots, self.seconds[number] - delay, estimate)
 
     def _by_time(self, times: Array, own: Array, from_start: bool) -> Array:
         """The frames' times on the log's clock."""

@@ -65,7 +65,7 @@ def _numbered(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 def _until_numbers(lines: Iterator[tuple[int, str]]) -> tuple[list[str], Row]:
     """The titles, comments and header, and the first row after them."""
-    preamble = []
+    preamble: list[str] = []
     for line, text in islice(lines, LONGEST_PREAMBLE):
         cells = row_cells(text)
         values = sum(map(is_value, cells))

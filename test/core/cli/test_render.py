@@ -4,11 +4,12 @@ import trimesh
 from factories import make_camera
 from scipy.spatial.transform import Rotation
 
-from mde_core import Camera, MdeError
+from mde_core import Camera
 from mde_core.cli.main import main
 from mde_core.files.images import read_rgb, write_image
 from mde_core.io.poses import Poses, read_poses
 from mde_core.io.sequence import read_depth
+from mde_core.io.trajectories.matching import Timeline
 from mde_core.sim import renderer, writer
 from mde_core.sim.alignment import poses_for_frames
 
@@ -70,21 +71,31 @@ def test_an_earlier_render_is_kept(sequence_folder, mde):
     assert "already holds files" in mde("render", "--out", sequence_folder)
 
 
-def test_poses_are_interpolated_to_a_videos_times():
+def at_video_times(poses, *times):
+    return poses_for_frames(poses, Timeline(len(times), np.array(times)), range(len(times)))
+
+
+@pytest.mark.parametrize("times", [(0.0, 0.05, 0.1), (0.0, 0.1)])
+def test_poses_are_interpolated_to_a_videos_times_even_if_the_counts_agree(times):
     turns = Rotation.from_euler("z", [[0], [90]], degrees=True).as_quat()
     poses = Poses(np.array([0.0, 0.2]), np.array([[0, 0, 0], [0, 0, 0.02]]), turns)
-    at_frames, guessed = poses_for_frames(poses, [0.0, 0.05, 0.1])
+    at_frames, guessed = at_video_times(poses, *times)
     assert not guessed.any()
-    np.testing.assert_allclose(at_frames.positions[:, 2], [0, 0.005, 0.01])
-    assert Rotation.from_quat(at_frames.quaternions[2]).magnitude() == pytest.approx(np.pi / 4)
-    with pytest.raises(MdeError, match="video runs from"):
-        poses_for_frames(poses, [0.0, 1.0, 3.0])
+    np.testing.assert_allclose(at_frames.positions[:, 2], np.divide(times, 10))
+    assert Rotation.from_quat(at_frames.quaternions[-1]).magnitude() == pytest.approx(np.pi / 4)
 
 
-def test_frames_in_a_gap_of_the_tracker_have_no_known_pose():
+def test_frames_that_the_tracker_missed_have_no_known_pose():
     poses = Poses(np.array([0, 0.1, 2.1, 2.2]), np.zeros((4, 3)), np.eye(4)[[3] * 4])
-    guessed = poses_for_frames(poses, [0.05, 0.1, 0.2, 2.0, 2.1, 2.15])[1]
-    assert guessed.tolist() == [False, False, True, True, False, False]
+    guessed = at_video_times(poses, 0.05, 0.1, 0.15, 2.09, 2.1, 2.15, 2.25)[1]
+    assert guessed.tolist() == [False, False, True, True, False, False, True]
+
+
+def test_a_dropout_keeps_its_view_and_gets_no_depth(tube, mde, tmp_path):
+    write_heights(tmp_path, 0.01, "#N/A", 0.02)
+    assert mde(*tube) is None
+    assert np.isnan(read_depth(tmp_path / "out/depth/000001.png")).all()
+    assert read_depth(tmp_path / "out/depth/000002.png")[116, 163] == pytest.approx(0.03)
 
 
 def test_threads_do_not_change_the_views(mde, tmp_path, monkeypatch):
