@@ -45,10 +45,11 @@ class Clock:
 def is_wild(before: float | None, seconds: float, following: Iterable[float]) -> bool:
     """Whether a recorded stamp is simply wrong: those that follow go on from the one before it."""
     if before is None:
-        return any(after < seconds - LEAP for after in following)
+        earlier = [after < seconds - LEAP for after in following]
+        return 2 * sum(earlier) > len(earlier)
     if abs(seconds - before) <= LONGEST_SWAP:
         return False
     return any(
-        before <= after and not before - LONGEST_SWAP <= seconds <= after + LONGEST_SWAP
+        before < after and not before - LONGEST_SWAP <= seconds <= after + LONGEST_SWAP
         for after in following
     )

@@ -213,6 +213,26 @@ def test_only_a_loop_restarts_the_clock(stamps, restarts):
     assert [index for index, stamp in enumerate(stamps) if clock.restarts(stamp)] == restarts
 
 
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_bags_swapped_frames_and_far_future_stamp_cost_no_other_pose(tmp_path, as_file):
+    numbers = [0, 1, 2, 3, 5, 4, 6, 10**7, 8, 9, *range(10, 20), *range(20)]
+    entries = []
+    for index, number in enumerate(numbers):
+        stamp, own, logged = (bags.START + n * 10**9 // 30 for n in (number, index % 20, index))
+        entries += [
+            ("/image", bags.image(stamp, np.zeros((16, 16, 3), np.uint8)), logged),
+            ("/tip", bags.pose(own, index % 20 / 1e3), logged + 1),
+        ]
+    rows = [f"{bags.START + n * 10**9 // 30} {n / 1e3} 0 0 0 0 0 1" for n in range(20)]
+    (tmp_path / "log.txt").write_text("\n".join(rows))
+    reading = Reading(fov_deg=100, poses=str(tmp_path / "log.txt") if as_file else "/tip")
+    frames = list(open_input(bags.write_bag(tmp_path / "bag", entries), reading))
+    assert [frame.number for frame in frames if frame.restarts] == [20]
+    assert frames.pop(7).tracking.pose is None
+    found = [frame.tracking.pose[0, 3] * 1e3 for frame in frames]
+    assert found == pytest.approx(np.delete(numbers, 7), abs=1e-3)
+
+
 def test_one_array_may_be_filled_with_each_pose_in_turn(flight):
     frames, _, poses = flight
     scaler, reused = MotionScaler(), np.eye(4)
