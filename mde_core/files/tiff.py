@@ -18,6 +18,7 @@ SUBFILE_TYPE, WIDTH, HEIGHT, ORIENTATION = 254, 256, 257, 274
 CHUNK_TAGS = {273: 279, 324: 325}  # The offsets of strips and of tiles, and their lengths.
 VALUE_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 16: 8}
 LONG, LONG8 = 4, 16
+LARGEST_PAGE = 1 << 30  # Bytes.
 CUT_SHORT = "the TIFF is cut short or damaged"
 
 
@@ -36,16 +37,15 @@ class TiffPages:
         if magic not in MAGICS:
             raise InputError("not a TIFF")
         is_big, order = b"+" in magic, "<" if magic.startswith(b"II") else ">"
-        self._order, self._offset_kind = order, LONG8 if is_big else LONG
+        self._order = order
         self._offset = struct.Struct(order + ("Q" if is_big else "I"))
         self._count = struct.Struct(order + ("Q" if is_big else "H"))
         self._entry = struct.Struct(order + ("HHQ8s" if is_big else "HHI4s"))
-        self._header = self._read(0, self._offset.size)
 
     def __iter__(self) -> Iterator[int]:
         """Yield the place of each page that is not a thumbnail."""
         seen = {0}
-        place = self._number(self._offset, len(self._header))
+        place = self._number(self._offset, self._offset.size)
         while place not in seen:
             seen.add(place)
             tags, end = self._directory(place)
@@ -54,16 +54,18 @@ class TiffPages:
             place = self._number(self._offset, end)
 
     def page(self, place: int) -> bytes:
-        """Return one page as a TIFF of its own, with no orientation."""
+        """Return one page as a classic TIFF of its own, with no orientation."""
         tags, _ = self._directory(place)
         tags.pop(ORIENTATION, None)
         sides = (self._numbers(tags[side]).max(initial=0) for side in {WIDTH, HEIGHT} & set(tags))
         if (longest := max(sides, default=0)) > MAX_SIDE:
             raise InputError(f"the image has a side of {longest}; sides may be up to {MAX_SIDE} px")
-        body = bytearray(self._header + bytes(self._offset.size))
+        order, long = self._order, struct.Struct(self._order + "I")
+        body = bytearray(MAGICS[order == ">"] + bytes(long.size))
 
         def append(data: bytes) -> int:
-            if (start := len(body)) > 2 * self._size + 1024:  # Its parts overlap, many times over.
+            # Parts that overlap could otherwise fill the memory.
+            if (start := len(body)) + len(data) > min(2 * self._size + 1024, LARGEST_PAGE):
                 raise InputError(CUT_SHORT)
             body.extend(data)
             return start
@@ -74,13 +76,14 @@ class TiffPages:
             if CHUNK_TAGS.get(code) in tags:
                 lengths = self._numbers(tags[CHUNK_TAGS[code]]).tolist()
                 chunks = map(self._read, self._numbers(tag).tolist(), lengths)
-                moved = (self._offset.pack(append(chunk)) for chunk in chunks)
-                kind, values = self._offset_kind, b"".join(moved)
-            fits = len(values) <= self._offset.size
-            field = values if fits else self._offset.pack(append(values))
-            entries.append(self._entry.pack(code, kind, len(values) // VALUE_SIZES[kind], field))
-        self._offset.pack_into(body, len(self._header), len(body))
-        return b"".join([body, self._count.pack(len(entries)), *entries, self._offset.pack(0)])
+                kind, values = LONG, b"".join(long.pack(append(chunk)) for chunk in chunks)
+            elif kind == LONG8:
+                kind, values = LONG, self._numbers(tag).astype(f"{order}u4").tobytes()
+            field = values if len(values) <= long.size else long.pack(append(values))
+            length = len(values) // VALUE_SIZES[kind]
+            entries.append(struct.pack(f"{order}HHI4s", code, kind, length, field))
+        long.pack_into(body, len(MAGICS[0]), len(body))
+        return b"".join([body, struct.pack(f"{order}H", len(entries) % 2**16), *entries, bytes(4)])
 
     def _directory(self, place: int) -> tuple[dict[int, _Tag], int]:
         """Return a page's tags by their codes, and where they end."""

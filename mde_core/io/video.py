@@ -47,7 +47,7 @@ class VideoWriter:
 
         if self._container is None:
             self._size = (rgb.shape[1] // 2 * 2, rgb.shape[0] // 2 * 2)
-            self._container = av.open(str(self._path.resolve()), "w")
+            self._container = av.open(str(self._path.absolute()), "w")
             self._stream = self._container.add_stream("mpeg4", self._rate)
             encoder = self._stream.codec_context
             encoder.width, encoder.height = self._size

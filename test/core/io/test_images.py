@@ -46,8 +46,9 @@ def test_a_dim_frame_keeps_its_streams_bit_depth(tmp_path):
         JPEG[:-2] + bytes(99) + JPEG[-2:],
         JPEG.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1),
         JPEG.replace(b"JFIF\0\1", b"JFIF\0\2"),
+        JPEG.replace(b"\x11\0\x3f\0", b"\x11\0\0\0", 1),
     ],
-    ids=["padded", "padded inside", "padded header", "revision"],
+    ids=["padded", "padded inside", "padded header", "revision", "scan fields"],
 )
 def test_a_cameras_quirks_are_no_damage(data):
     np.testing.assert_array_equal(decode_rgb(data), decode_rgb(JPEG))
@@ -73,10 +74,10 @@ def test_a_damaged_jpeg_is_counted_and_gives_no_pixels(tmp_path, data):
     [{}, {"bigtiff": True}, {"byteorder": ">", "rowsperstrip": 7}, {"compression": "zlib"}],
     ids=str,
 )
-@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(16)])
-def test_a_tiff_with_pages_is_a_video_on_its_stored_grid(tmp_path, layout, scale):
+@pytest.mark.parametrize("pages", [PAGES, PAGES.astype(np.uint16) << 4], ids=["8", "12"])
+def test_a_tiff_with_pages_is_a_video_on_its_stored_grid(tmp_path, layout, pages):
     path = tmp_path / "a.tif"
-    tifffile.imwrite(path, PAGES * scale, photometric="rgb", extratags=TURNED, **layout)
+    tifffile.imwrite(path, pages, photometric="rgb", extratags=TURNED, **layout)
     np.testing.assert_array_equal([frame.rgb for frame in open_input(path)], PAGES)
     assert find_all([tmp_path]) == [path]
 

@@ -5,7 +5,7 @@ import yaml
 from bags import CAMERA, IMAGES, INFO, MS, START, TRUTH, session, stamp_at, write_bag
 from factories import make_camera
 
-from mde_core.errors import Camera, MdeError
+from mde_core import Camera, MdeError
 from mde_core.files.images import encode_image
 from mde_core.io.inputs import open_input
 from mde_core.io.rectified import is_rectified
