@@ -8,6 +8,7 @@
     crop: auto
     mask_file: ""
     screening: true
+    check_calibration: true
     image_transport: auto
     scale_source: model
     hand_eye: ""

@@ -5,7 +5,7 @@
 
     export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds_large_frames.xml
 
-  It names no network transport, so it cannot undo a setting that keeps ROS on one host.
+  To keep the process on one machine as well, use fastdds_loopback.xml instead.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>

@@ -1,12 +1,25 @@
 """Starts the depth node, and RViz if asked. List the arguments with `--show-args`."""
 
+import inspect
+import os
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import (
+    DeclareLaunchArgument,
+    GroupAction,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+    ResetLaunchConfigurations,
+)
+from launch.logging import get_logger
+from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
+from launch_ros.utilities import make_namespace_absolute, prefix_namespace
+
+from mde_ros.parameter_files import SHARED_FILES, misspelt, sections_in_file
 
 CONFIG = Path(get_package_share_directory("mde_ros")) / "config"
 
@@ -16,7 +29,7 @@ ARGUMENTS = {
     "image_topic": ("image_raw", "The camera's images; /compressed below it is heard too"),
     "camera_info_topic": ("", "The camera's calibration (default: camera_info beside the images)"),
     "pose_topic": ("pose", "The camera's PoseStamped, for scale_source:=pose"),
-    "params_file": ("depth.yaml", "A parameter file, or a preset: depth.yaml, slam.yaml"),
+    "params_file": ("", "A parameter file, or a preset: depth.yaml, slam.yaml"),
     "rviz": ("false", "Also start RViz"),
     "rviz_frame": ("", "RViz's fixed frame (default: frame_id, or endoscope_optical_frame)"),
 }
@@ -29,15 +42,20 @@ PARAMETERS = {
     "crop": (str, "auto, none or x,y,width,height"),
     "mask_file": (str, "An image that is black on pixels to ignore"),
     "screening": (bool, "false also answers pictures that do not look like an airway"),
+    "check_calibration": (bool, "false takes a calibration that does not seem to fit the picture"),
     "image_transport": (str, "auto, raw or compressed"),
     "frame_id": (str, "Replaces the images' frame id"),
     "scale_source": (str, "Where the metric scale comes from: model or pose"),
     "hand_eye": (str, "The optical frame in the pose topic's own: x y z qx qy qz qw"),
     "video_delay_ms": (float, "How much later than the poses the frames are stamped"),
     "invalid_as_zero": (bool, "Publish 0 for NaN and +Inf"),
+    "points_max_side": (int, "The long side of points, in pixels"),
+    "rect_max_side": (int, "The long side of rect/*"),
+    "preview_max_side": (int, "The long side of depth/preview"),
     "autostart": (bool, "false leaves the node to a lifecycle manager"),
     "use_sim_time": (bool, "Use /clock"),
 }
+DECLARED = ARGUMENTS | {name: ("", text) for name, (_, text) in PARAMETERS.items()}
 TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -49,16 +67,59 @@ def _typed(name: str, text: str, kind: type) -> object:
         raise RuntimeError(f"{name} must be {wanted}, not {text!r}") from None
 
 
-def _params_file(name: str) -> str:
+def _passed(context: LaunchContext) -> set[str]:
+    """The names of the arguments that this file was given, on the command line or by an include.
+
+    Launch keeps one set of arguments for all files, and does not say whose each is. The actions
+    that led here do, and they are on the stack.
+    """
+    actions = (each.frame.f_locals.get("entity") for each in inspect.stack(0))
+    includes = (
+        each for each in actions if isinstance(each, IncludeLaunchDescription | GroupAction)
+    )
+    names: set[str] | None = None
+    for action in includes:
+        if isinstance(action, IncludeLaunchDescription):
+            if names is not None:
+                break
+            spelt = (
+                normalize_to_list_of_substitutions(name) for name, _ in action.launch_arguments
+            )
+            names = {perform_substitutions(context, name) for name in spelt}
+        elif any(isinstance(each, ResetLaunchConfigurations) for each in action.get_sub_entities()):
+            return set(DECLARED)  # With forwarding=False, only what the group passes is left.
+    # A robot has one clock.
+    return set(DECLARED) if names is None else names | {"use_sim_time"}
+
+
+def _arguments(context: LaunchContext) -> dict[str, str]:
+    passed, seen = _passed(context), context.launch_configurations
+    for name in passed - DECLARED.keys():
+        if meant := misspelt(name, DECLARED):
+            raise RuntimeError(f"there is no argument {name}; did you mean {meant}?")
+    given = {name: seen[name] if name in passed else each[0] for name, each in DECLARED.items()}
+    if others := [name for name in given if given[name] != seen[name]]:
+        get_logger("depth.launch.py").warning(
+            f"not using the including file's {', '.join(others)}: the include does not pass it on"
+        )
+    return given
+
+
+def _params_file(name: str, node: str) -> str:
     for path in (Path(name).expanduser(), CONFIG / name):
         if path.is_file():
+            sections_in_file(path, node)  # Refuses a file that has none.
             return str(path)
     # launch_ros would only warn, and start the node with defaults.
     raise RuntimeError(f"params_file {name}: no such file")
 
 
 def _nodes(context: LaunchContext) -> list[Node]:
-    given = context.launch_configurations
+    given, launch = _arguments(context), context.launch_configurations
+    namespace = prefix_namespace(launch.get("ros_namespace"), given["namespace"] or "/")
+    node = prefix_namespace(make_namespace_absolute(namespace), "depth_node")
+    files = [_params_file(given["params_file"], node)] if given["params_file"] else []
+    shared = (each for each in launch.get("global_params", ()) if not isinstance(each, tuple))
     overrides = {
         name: ParameterValue(_typed(name, given[name], kind), value_type=kind)
         for name, (kind, _) in PARAMETERS.items()
@@ -69,12 +130,13 @@ def _nodes(context: LaunchContext) -> list[Node]:
         package="mde_ros",
         executable="depth_node",
         namespace=given["namespace"] or "/",
-        parameters=[_params_file(given["params_file"]), *([overrides] if overrides else [])],
+        parameters=[*files, *([overrides] if overrides else [])],
         remappings=[
             ("image_raw", given["image_topic"]),
             ("pose", given["pose_topic"]),
             ("camera_info", given["camera_info_topic"] or f"{camera}{slash}camera_info"),
         ],
+        additional_env={SHARED_FILES: os.pathsep.join(map(os.path.abspath, shared))},
         output="screen",
     )
     if not _typed("rviz", given["rviz"], bool):
@@ -91,9 +153,9 @@ def _nodes(context: LaunchContext) -> list[Node]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    declared = ARGUMENTS | {name: ("", text) for name, (_, text) in PARAMETERS.items()}
     arguments = [
         DeclareLaunchArgument(name, default_value=default, description=text)
-        for name, (default, text) in declared.items()
+        for name, (default, text) in DECLARED.items()
     ]
-    return LaunchDescription([*arguments, OpaqueFunction(function=_nodes)])
+    # In a group, these defaults do not become those of a file that includes this one.
+    return LaunchDescription([GroupAction([*arguments, OpaqueFunction(function=_nodes)])])

@@ -11,5 +11,6 @@ def shared_file(name: str) -> Path:
 
 
 DDS_PROFILE = shared_file("config/fastdds_large_frames.xml")
+LOOPBACK_PROFILE = shared_file("config/fastdds_loopback.xml")
 # Fast DDS 3 renamed the variable.
 DDS_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")

@@ -24,8 +24,8 @@ Heard = Camera | str  # A calibration, or why there is none.
 class Calibrations:
     """The executor tells it what comes. The worker thread may ask."""
 
-    def __init__(self, topic: str, card: ModelCard) -> None:
-        self._topic, self._card = topic, card
+    def __init__(self, topic: str, card: ModelCard, rectified: bool = False) -> None:
+        self._topic, self._card, self._rectified = topic, card, rectified
         self._changed = threading.Condition()
         self._latest: Heard = f"none came on {topic}"
         self._recent: deque[tuple[float, Heard]] = deque(maxlen=64)
@@ -57,7 +57,7 @@ class Calibrations:
     def take(self, message: CameraInfo) -> None:
         heard: Heard
         try:
-            heard = decode_camera_info(message)
+            heard = decode_camera_info(message, self._rectified)
         except CalibrationError as error:
             heard = f"on {self._topic}, {error}"
         with self._changed:

@@ -5,11 +5,11 @@ from rclpy.serialization import deserialize_message, serialize_message
 from rclpy.utilities import get_rmw_implementation_identifier
 from sensor_msgs.msg import CameraInfo
 
-from mde_ros.process import prepare_process
+from mde_ros.process import find_ros
 
 
 def main() -> None:
-    prepare_process()
+    find_ros()
     # CameraInfo holds NumPy arrays, which is where another NumPy than ROS's own would fail.
     for message in (CameraInfo(k=[1.0] * 9), DiagnosticArray()):
         if deserialize_message(serialize_message(message), type(message)) != message:

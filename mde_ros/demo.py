@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sensor_msgs.msg import Image, PointCloud2
 
+from mde_core.arrays import Array
 from mde_core.cli import options
 from mde_core.cli.main import main as mde
 from mde_core.errors import CalibrationError, MdeError
@@ -53,12 +54,17 @@ class Viewer(Listener):
             self.scores.append(
                 score_frame(depth_pixels(frame["depth"]), depth_pixels(frame[TRUTH]))
             )
-        if PICTURE_TOPICS.keys() <= frame.keys() and (
-            len(self.arrived) <= SHOWN_FRAME or not self.shown
-        ):
+        is_due = len(self.arrived) <= SHOWN_FRAME or not self.shown
+        is_whole = {"depth", *PICTURE_TOPICS} <= frame.keys()
+        if is_due and is_whole and _answered(frame).any():
             self.shown = frame
         if len(self._recent) > 8:
             del self._recent[min(self._recent)]
+
+
+def _answered(frame: dict[str, Any]) -> Array:
+    """The pixels that may be shown. Others may show the room, or text that names the patient."""
+    return ~np.isnan(depth_pixels(frame["depth"]))
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -94,10 +100,8 @@ def _save_picture(shown: dict[str, Any], path: Path) -> None:
     if not shown:
         raise MdeError("no frame arrived together with its preview and cloud")
     cloud = np.frombuffer(shown["points"].data, POINT)
-    picture = draw_overview(
-        decode_image(shown["image_raw"]), decode_image(shown["depth/preview"]), cloud
-    )
-    write_image(path, picture)
+    rgb, preview = decode_image(shown["image_raw"]), decode_image(shown["depth/preview"])
+    write_image(path, draw_overview(rgb * _answered(shown)[..., None], preview, cloud))
 
 
 def main() -> int:

@@ -11,6 +11,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from mde_core.camera import Calibration
 from mde_core.errors import CalibrationError
 from mde_core.io.messages import decode_pose
+from mde_core.io.rectified import is_rectified
 from mde_core.model.card import ModelCard
 from mde_core.pose.track import PoseTrack
 from mde_ros.calibrations import Calibrations
@@ -19,6 +20,21 @@ from mde_ros.subscription import MatchingSubscription
 
 MATCH_PERIOD = 0.1
 SILENCE = 1.0
+
+
+def takes_rectified(node: Node) -> bool:
+    """Whether the frames come on a topic such as `image_rect`, where P holds and not K and D."""
+    return any(
+        is_rectified(node.resolve_topic_name(t)) for t in ("image_raw", _compressed_topic(node))
+    )
+
+
+def _compressed_topic(node: Node) -> str:
+    """Remapping image_raw moves its compressed topic with it, as users expect."""
+    topic = "image_raw/compressed"
+    if node.resolve_topic_name(topic) == node.resolve_topic_name(topic, only_expand=True):
+        return f"{node.resolve_topic_name('image_raw')}/compressed"
+    return topic
 
 
 class Inputs:
@@ -35,18 +51,14 @@ class Inputs:
         self._card, self._track = card, track
         self._started = self._last_frame = time.monotonic()
         self._raw = MatchingSubscription(node, Image, "image_raw", self._take_frame)
-        # Remapping image_raw moves its compressed topic with it, as users expect.
-        compressed = "image_raw/compressed"
-        if node.resolve_topic_name(compressed) == node.resolve_topic_name(
-            compressed, only_expand=True
-        ):
-            compressed = f"{self._raw.topic}/compressed"
+        compressed = _compressed_topic(node)
         self._compressed = MatchingSubscription(node, CompressedImage, compressed, self._take_frame)
         self._info = MatchingSubscription(
             node, CameraInfo, "camera_info", self._take_info, latched=True
         )
         self._pose = MatchingSubscription(node, PoseStamped, "pose", self._take_pose, history=100)
-        self._fixed, self._calibrations = calibration, Calibrations(self._info.topic, card)
+        self._fixed = calibration
+        self._calibrations = Calibrations(self._info.topic, card, takes_rectified(node))
         self._source = self._camera = self._raw
         # A steady clock runs while sim time is paused.
         self._timer = node.create_timer(

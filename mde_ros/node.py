@@ -19,7 +19,7 @@ from mde_core.io.node_topics import GEOMETRY, NAMESPACE
 from mde_core.pose.track import PoseTrack
 from mde_core.runtime.progress import Throttled
 from mde_ros.diagnostics import Condition, Diagnostics
-from mde_ros.inputs import Inputs
+from mde_ros.inputs import Inputs, takes_rectified
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Parameters
 from mde_ros.pipeline import Pipeline
@@ -49,7 +49,7 @@ class DepthNode(LifecycleNode):
         self._failure = ""
         self.is_stuck = False  # The worker could not be stopped, so the process must end.
         self._tally = Tally()
-        self._parameter_set = Parameters(self, lambda: self._configured is not None)
+        self._parameter_set = Parameters(self, lambda: self._configured is not None, options)
         self._diagnostics = Diagnostics(self, self._tally, self._condition)
         for service in self.services:
             if service.srv_type is ChangeState:
@@ -67,7 +67,7 @@ class DepthNode(LifecycleNode):
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         try:
-            calibration = self._parameter_set.settings.calibration()
+            calibration = self._parameter_set.settings.calibration(takes_rectified(self))
             estimator = self._load()
             estimator.card.require_airway_scale()
         except Exception as error:  # rclpy would swallow it without a word.

@@ -1,5 +1,6 @@
 """The node's parameters: described, validated, and refused when they could not take effect."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -16,8 +17,10 @@ from mde_core.grid import DEFAULT_MAX_SIDE
 from mde_core.outputs.topics import Style
 from mde_core.pose.track import Mounting
 from mde_core.runtime.model_files import BACKENDS
+from mde_ros.overrides import read_overrides
 
 MAX_SIDES = range(32, 4097)
+SIM_TIME = "use_sim_time"
 
 
 def _setting(default: Any, description: str, choices: Any = None, live: bool = False) -> Any:
@@ -38,6 +41,7 @@ class Settings:
     )
     mask_file: str = _setting("", "An image of the frame's size, black on pixels to ignore.")
     screening: bool = _setting(True, "Refuse pictures that do not look like an airway.")
+    check_calibration: bool = _setting(True, "Refuse frames that the calibration does not fit.")
     image_transport: str = _setting(
         "auto",
         "auto takes compressed images only when there are no raw ones.",
@@ -75,18 +79,17 @@ class Settings:
     def mounting(self) -> Mounting:
         return Mounting.parse(self.hand_eye, self.video_delay_ms)
 
-    def calibration(self) -> Calibration | None:
+    def calibration(self, rectified: bool = False) -> Calibration | None:
         if self.camera_file:
-            return Camera.from_yaml(Path(self.camera_file).expanduser())
+            return Camera.from_yaml(Path(self.camera_file).expanduser(), rectified=rectified)
         return FieldOfView(self.fov_deg) if self.fov_deg else None
 
     def style(self) -> Style:
         return Style(**{spec.name: getattr(self, spec.name) for spec in fields(Style)})
 
     def framing(self) -> Framing:
-        return Framing.parse(
-            self.crop, self.mask_file and Path(self.mask_file).expanduser(), self.screening
-        )
+        mask = self.mask_file and Path(self.mask_file).expanduser()
+        return Framing.parse(self.crop, mask, self.screening, self.check_calibration)
 
 
 def _spelt_out(choices: tuple[str, ...] | range) -> str:
@@ -95,13 +98,33 @@ def _spelt_out(choices: tuple[str, ...] | range) -> str:
     return " or ".join(choices)
 
 
+def _given(node: Node, options: dict[str, Any]) -> dict[str, Any]:
+    """What the process's and the node's arguments set. Values passed in code beat both."""
+    words = [*sys.argv * options.get("use_global_arguments", True), "--"]
+    words += options.get("cli_args") or []
+    defaults = {spec.name: spec.default for spec in fields(Settings)} | {SIM_TIME: False}
+    name = f"{node.get_namespace().rstrip('/')}/{node.get_name()}"
+    in_code = {each.name: each.value for each in options.get("parameter_overrides") or []}
+    given = read_overrides(words, name, defaults) | in_code
+    return {name: value for name, value in given.items() if name in defaults}
+
+
 class Parameters:
     """Declares `Settings` on a node, and keeps `settings` equal to the node's parameters."""
 
-    def __init__(self, node: Node, is_configured: Callable[[], bool]) -> None:
+    def __init__(
+        self, node: Node, is_configured: Callable[[], bool], options: dict[str, Any]
+    ) -> None:
+        """`options` are the keywords that the node was made with."""
         self._is_configured = is_configured
         self._specs = {spec.name: spec for spec in fields(Settings)}
-        values = {}
+        values, given = {}, _given(node, options)
+        if SIM_TIME in given:
+            if not isinstance(given[SIM_TIME], bool):
+                raise InputError(f"{SIM_TIME} must be true or false, not {given[SIM_TIME]!r}")
+            node.set_parameters([Parameter(SIM_TIME, value=given[SIM_TIME])])
+        # Checked first, since rclpy raises its own error for a value of no parameter type.
+        Settings(**{name: value for name, value in given.items() if name != SIM_TIME})
         for name, spec in self._specs.items():
             choices = spec.metadata["choices"]
             descriptor = ParameterDescriptor(
@@ -111,7 +134,8 @@ class Parameters:
                 # `Settings` checks types, so that `fov_deg:=90` needs no decimal point.
                 dynamic_typing=True,
             )
-            values[name] = node.declare_parameter(name, spec.default, descriptor).value
+            value = given.get(name, spec.default)
+            values[name] = node.declare_parameter(name, value, descriptor, name in given).value
         self.settings = Settings(**values)
         node.add_on_set_parameters_callback(self._on_set)
 

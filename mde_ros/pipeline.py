@@ -12,10 +12,12 @@ from std_msgs.msg import Header
 from mde_core.camera import Calibration
 from mde_core.errors import CalibrationError, InputError
 from mde_core.estimator import DepthEstimator
+from mde_core.files.bit_depth import BitDepth
 from mde_core.io.messages import decode_image
 from mde_core.outputs import topics
+from mde_core.pose.clock import Clock
 from mde_core.pose.track import PoseTrack
-from mde_ros.messages import seconds_of, stamp_of
+from mde_ros.messages import seconds_of
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Settings
 from mde_ros.tally import Tally
@@ -48,7 +50,8 @@ class Pipeline:
         self._waiting: Job | None = None
         self._started, self._patience = math.inf, FIRST_PATIENCE
         self._closed = False
-        self._last_stamp = 0
+        self._clock = Clock()
+        self._bit_depth = BitDepth()
         self._thread = threading.Thread(target=self._work, name="depth", daemon=True)
         self._thread.start()
 
@@ -103,11 +106,9 @@ class Pipeline:
         self, message: Frame, calibration: Callable[[], Calibration | None], arrival: float
     ) -> None:
         header = self._header(message)
-        stamp = stamp_of(message)
-        if stamp < self._last_stamp:
+        if self._clock.restarts(seconds_of(message)):
             self._estimator.restart()  # A bag has looped, or another has begun.
-        self._last_stamp = stamp
-        rgb = decode_image(message)
+        rgb = decode_image(message, self._bit_depth)
         tracking = self._track.at(seconds_of(message), POSE_WAIT) if self._track else None
         frame = self._estimator(rgb, calibration(), tracking)
         self._outputs.publish(header, frame, self._settings().style())

@@ -18,6 +18,7 @@ from diagnostic_msgs.msg import DiagnosticArray, KeyValue
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
+from mde_core.dds.localhost import PEER_VARIABLES, RANGE
 from mde_core.errors import MdeError
 from mde_ros.messages import stamp_of
 from mde_ros.process import executor_for, ros_process
@@ -159,10 +160,10 @@ def _result(
 
 
 def _stay_on_this_machine() -> None:
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    if os.environ.get("ROS_DISTRO") == "humble":
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+    os.environ[RANGE] = "LOCALHOST"
+    # Every ROS 2 comes with it, and it is the middleware that can be held to loopback.
+    os.environ["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"
+    for name in PEER_VARIABLES:
         os.environ.pop(name, None)
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from mde_core.calibration_check import MISFIT
 from mde_core.cli import options
 from mde_core.cli.predict_folder import PredictFolder
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.cli.savers import ArraySaver, BagSaver, PreviewSaver, Saver, ScaleSaver
 from mde_core.content.framing import Framing
-from mde_core.errors import InputError
+from mde_core.errors import CalibrationError, InputError
 from mde_core.estimator import DepthEstimator
 from mde_core.files.folders import locked
 from mde_core.files.results import Place
@@ -67,6 +68,7 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
     outcomes: Counter[str] = Counter()
     scales: Counter[str] = Counter()  # By what kept the poses from setting it.
     reasons: dict[str, str | None] = {}
+    misfit = None
     with ExitStack() as stack:
         for item in tqdm(source, total=source.count or None, unit="frame"):
             answer = playback(item)
@@ -79,6 +81,10 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
             if answer.frame and not answer.rejection:
                 scales[answer.frame.scale.note] += 1
             reasons.setdefault(answer.outcome, answer.rejection)
+            if (answer.rejection or "").startswith(MISFIT):
+                misfit = reasons["refused"] = misfit or answer.rejection
+        if misfit and not outcomes["answered"]:
+            raise CalibrationError(misfit)
     report_problems(source)
     if args.tracked:
         scaled = scales.pop("", 0)

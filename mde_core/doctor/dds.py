@@ -6,34 +6,40 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from mde_core.dds import localhost
+from mde_core.dds.profile import is_loopback_only, network_transports
+from mde_core.dds.segments import SHARED_MEMORY, dead_segments
 from mde_core.doctor.finding import Finding
-from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES
+from mde_core.errors import InputError
+from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
 
-SHARED_MEMORY = Path("/dev/shm")
 SEGMENT, PROCESSES = 64 << 20, 4  # A camera, the node, a subscriber and a recorder.
 RECEIVE_BUFFER, LEAST_BUFFER = Path("/proc/sys/net/core/rmem_max"), 16 << 20
 
 
 def examine(middleware: str, distro: str | None) -> Iterator[Finding]:
-    if "fastrtps" in middleware:
+    if localhost.is_fast_dds(middleware):
         yield _profile()
         yield _shared_memory()
+        yield from _leftovers()
     elif "cyclone" in middleware:
         yield _receive_buffer()
-    yield _reach(distro)
+    try:
+        yield from _reach(middleware, distro)
+    except InputError as error:
+        yield Finding("FAULT", "DDS reach", f"unknown: {error}", "correct the profile")
 
 
 def _profile() -> Finding:
-    exports = " ".join(f"{name}={shlex.quote(str(DDS_PROFILE))}" for name in DDS_PROFILE_VARIABLES)
-    fix = f"for the camera and subscribers: export {exports}"
-    given = next(filter(None, map(os.environ.get, DDS_PROFILE_VARIABLES)), None)
+    fix = f"for the camera and subscribers: export {_exports(DDS_PROFILE)}"
+    given = localhost.users_profile()
     if given is None:
         return Finding("note", "DDS profile", "none: a camera may lose large frames", fix)
-    if not Path(given).is_file():
+    if not given.is_file():
         return Finding("FAULT", "DDS profile", f"{given} does not exist", fix)
-    if b"<segment_size>" not in Path(given).read_bytes():
+    if b"<segment_size>" not in given.read_bytes():
         return Finding("note", "DDS profile", f"{given} leaves the segment at 0.5 MB", fix)
-    return Finding("ok", "DDS profile", given)
+    return Finding("ok", "DDS profile", str(given))
 
 
 def _shared_memory() -> Finding:
@@ -53,15 +59,44 @@ def _receive_buffer() -> Finding:
     return Finding("note", "DDS buffer", f"{size >> 10} kB is less than a large frame", fix)
 
 
-def _reach(distro: str | None) -> Finding:
-    variable, local = "ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST"
-    if distro == "humble":
-        variable, local = "ROS_LOCALHOST_ONLY", "1"
+def _leftovers() -> Iterator[Finding]:
+    if dead := dead_segments():
+        state = f"{len(dead)} segments of dead processes in {SHARED_MEMORY} may hold frames"
+        yield Finding("note", "leftovers", state, "start the node, or run: fastdds shm clean")
+
+
+def _reach(middleware: str, distro: str | None) -> Iterator[Finding]:
+    is_fast, is_humble = localhost.is_fast_dds(middleware), distro == "humble"
+    is_dds = is_fast or "cyclone" in middleware
+    setting = f"{localhost.LOCALHOST_ONLY}=1" if is_humble else f"{localhost.RANGE}=LOCALHOST"
+    peers = localhost.remote_peer_variables()
     # Unless it is enforced, a node that finds no keys runs unsecured.
-    if [os.environ.get(f"ROS_SECURITY_{n}") for n in ("ENABLE", "STRATEGY")] == ["true", "Enforce"]:
-        return Finding("ok", "DDS reach", "SROS 2 is enforced")
-    peers = [name for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER") if os.environ.get(name)]
-    if os.environ.get(variable) == local and not peers:
-        return Finding("ok", "DDS reach", "this machine only")
-    fix = "; ".join([f"export {variable}={local}", *(f"unset {name}" for name in peers)])
-    return Finding("note", "DDS reach", "other machines can read the video", fix)
+    security = [os.environ.get(f"ROS_SECURITY_{name}") for name in ("ENABLE", "STRATEGY")]
+    if is_dds and security == ["true", "Enforce"]:
+        yield Finding("ok", "DDS reach", "SROS 2 is enforced")
+    elif (is_fast and localhost.is_confined()) or (is_dds and is_humble and _humble_stays(is_fast)):
+        yield Finding("ok", "DDS reach", "this machine only")
+    elif is_fast and localhost.asks_for_localhost() and not peers:
+        yield Finding("ok", "DDS reach", "the node and the player: this machine only")
+        state = "other programs, the camera's driver too, still listen on every interface"
+        fix = f"for them: unset {localhost.LOCALHOST_ONLY}; export {localhost.RANGE}=SYSTEM_DEFAULT"
+        yield Finding("note", "camera's reach", state, f"{fix} {_exports(LOOPBACK_PROFILE)}")
+    else:
+        settings = [setting] if is_fast else ["RMW_IMPLEMENTATION=rmw_fastrtps_cpp", setting]
+        fix = "; ".join([f"export {' '.join(settings)}", *(f"unset {name}" for name in peers)])
+        state = "other machines can" if is_fast else f"with {middleware}, other machines may"
+        yield Finding("note", "DDS reach", f"{state} read the video", fix)
+
+
+def _humble_stays(is_fast: bool) -> bool:
+    """Humble's setting does bind to loopback, but the user's own configuration adds to it."""
+    if os.environ.get(localhost.LOCALHOST_ONLY) != "1":
+        return False
+    if not is_fast:
+        return not os.environ.get("CYCLONEDDS_URI")
+    profile = localhost.users_profile()
+    return profile is None or is_loopback_only(profile) or not network_transports(profile)
+
+
+def _exports(profile: Path) -> str:
+    return " ".join(f"{name}={shlex.quote(str(profile))}" for name in DDS_PROFILE_VARIABLES)

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from mde_core import MdeError
+from mde_core.dds.localhost import LOCALHOST_ONLY, PEER_VARIABLES, RANGE
 from mde_core.doctor import backends, dds, probe, ros
-from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES
+from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
 
 FAST = "rmw_fastrtps_cpp"
 
@@ -62,10 +63,47 @@ def test_cyclone_needs_a_large_buffer(monkeypatch, tmp_path):
         assert by_subject(dds.examine("rmw_cyclonedds_cpp", None))["DDS buffer"].verdict == verdict
 
 
-def test_humble_has_its_own_setting_to_stay_local(monkeypatch):
-    monkeypatch.delenv("ROS_LOCALHOST_ONLY", raising=False)
+@pytest.fixture
+def reach(monkeypatch):
+    def examine(middleware=FAST, distro="jazzy", **settings):
+        for name in (RANGE, LOCALHOST_ONLY, *PEER_VARIABLES, *DDS_PROFILE_VARIABLES):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in ({RANGE: "LOCALHOST", "ROS_DISTRO": distro} | settings).items():
+            monkeypatch.setenv(name, str(value))
+        found = dds.examine(middleware, distro)
+        return {each.subject: each.state for each in found if "reach" in each.subject}
+
+    return examine
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"middleware": "rmw_zenoh_cpp"},
+        {"middleware": "rmw_zenoh_cpp", "distro": "humble", LOCALHOST_ONLY: 1},
+        {"middleware": "rmw_cyclonedds_cpp"},
+        {"ROS_STATIC_PEERS": "localhost;robot"},
+        {"ROS_DISCOVERY_SERVER": "robot:11811"},
+        {RANGE: "SUBNET"},
+        {RANGE: "SYSTEM_DEFAULT", DDS_PROFILE_VARIABLES[0]: DDS_PROFILE},
+    ],
+)
+def test_video_that_can_leave_is_never_said_to_stay(reach, settings):
+    (state,) = reach(**settings).values()
+    assert "other machines" in state
+
+
+def test_localhost_holds_the_node_but_only_the_profile_holds_the_camera(reach):
+    assert reach()["DDS reach"] == "the node and the player: this machine only"
+    profile = dict.fromkeys(DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE)
+    assert "every interface" in reach(**profile)["camera's reach"]
+    assert reach(**profile, **{RANGE: "SYSTEM_DEFAULT"}) == {"DDS reach": "this machine only"}
+
+
+def test_humble_has_its_own_setting_to_stay_local(monkeypatch, reach):
+    assert reach(distro="humble", **{LOCALHOST_ONLY: 1}) == {"DDS reach": "this machine only"}
+    reach(**{RANGE: ""})
     monkeypatch.setenv("ROS_SECURITY_ENABLE", "true")  # Without Enforce, it secures nothing.
-    assert by_subject(dds.examine(FAST, "jazzy"))["DDS reach"].verdict == "ok"
     assert by_subject(dds.examine(FAST, "humble"))["DDS reach"].fix == "export ROS_LOCALHOST_ONLY=1"
 
 

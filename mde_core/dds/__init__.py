@@ -1,0 +1,1 @@
+"""Fast DDS settings and leftovers, which decide who can see the video. It needs no ROS."""
