@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", type=Path, required=True, metavar="DIR", help="the sequence folder to make")
     add("--bag", action="store_true", help="make DIR a ROS 2 bag instead")
-    add("--label", type=int, help="the lumen's value, in a mask with several")
+    add("--label", help="the lumen's value or segment name, in a mask with several")
+    add("--any-shape", action="store_true", help="take a phantom that does not look like an airway")
     add("--vary", action="store_true", help="make a new patient of it: size, rings and lesions")
     options.add_calibration(parser)
     add("--like", type=Path, metavar="DIR", help="take lens and border from mde extract's frames")
@@ -83,16 +84,18 @@ def run(args: argparse.Namespace) -> None:
         scope=scope,
         anatomy=args.anatomy,
         label=args.label,
+        any_shape=args.any_shape,
         vary=args.vary,
-        poses=read_poses(args.poses, options=log_options) if args.poses else None,
+        poses=read_poses(args.poses, dropouts=True, options=log_options) if args.poses else None,
         frames=args.frames or DEFAULT_FRAMES,
         scatter=args.scatter,
         real=real,
+        match=log_options.match,
         seed=args.seed,
         as_bag=args.bag,
     )
     written, outside = render_sequence(job, args.out)
-    causes = "their poses lie outside the airway" + ", or in a gap of the tracker's" * bool(real)
+    causes = "their poses lie outside the airway, or in a gap of the tracker's"
     note = f" ({outside} have no depth: {causes})" if outside else ""
     print(f"wrote {written} simulated views to {args.out}{note}")
 

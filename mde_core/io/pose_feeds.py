@@ -10,7 +10,7 @@ import numpy as np
 
 from mde_core.errors import InputError
 from mde_core.io.poses import read_poses
-from mde_core.io.trajectories.matching import PoseMatcher, Timeline
+from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
 from mde_core.pose.clock import LONGEST_SWAP, MOST_LATE, is_wild
 from mde_core.pose.track import Mounting, PoseTrack
@@ -80,10 +80,8 @@ class PoseLog:
     ) -> None:
         self._path, self._mounting = path, mounting
         poses = read_poses(path, dropouts=True, options=options)
-        rows = np.column_stack([poses.positions, poses.quaternions])
-        times = poses.times if poses.is_timed else None
         try:
-            self._matcher = PoseMatcher(times, rows, frames, options.match)
+            self._matcher = poses.matched(frames, options.match)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
 
@@ -91,43 +89,3 @@ class PoseLog:
         """For the frame with this number, which counts from 0, and counts lost frames too."""
         pose = self._matcher.pose(number, self._mounting.delay)
         return self._mounting.tracking(float(self._matcher.seconds[number]), pose)
-
-
-class PoseFile:
-    """With a row for each frame, row i is frame i's. Otherwise the times decide."""
-
-    def __init__(
-        self, path: Path, frames: int, span: tuple[float, float] | None, is_stamped: bool
-    ) -> None:
-        """`span` is that of the frames' own times, if they have any."""
-        self._poses = poses = read_poses(path, dropouts=True)
-        self._by_row = len(poses) == frames
-        if (np.diff(poses.times) < 0).any() or (len(poses) > 1 and np.ptp(poses.times) == 0):
-            raise InputError(f"{path}: the times must increase from row to row")
-        mismatch = f"{path} has {len(poses)} poses for {frames} frames"
-        if not self._by_row and span is None:
-            raise InputError(f"{mismatch}; images have no times, so give one pose for each")
-        first, last = poses.times[[0, -1]]
-        if span and is_stamped and first - 1 < span[0] < last:  # The two share a clock.
-            self._by_row = False
-        if span and not self._by_row and (last < span[0] or first > span[1]):
-            raise InputError(
-                f"{mismatch}, from {first:.3f} to {last:.3f} s, "
-                f"but the frames start at {span[0]:.3f} s"
-            )
-
-    def feed(self, mounting: Mounting) -> PoseFeed:
-        poses = self._poses
-        rows = zip(
-            map(float, poses.times),
-            map(tuple, poses.positions),
-            map(tuple, poses.quaternions),
-            strict=True,
-        )
-        return PoseFeed((TimedPose(*row) for row in rows), mounting)
-
-    def time_of(self, index: int, own: float | None) -> float:
-        if self._by_row and index < len(self._poses):
-            return float(self._poses.times[index])
-        assert own is not None
-        return own
