@@ -10,8 +10,8 @@ import numpy as np
 
 from mde_core.arrays import Array
 from mde_core.files.folders import appearing_whole
+from mde_core.io import sequence
 from mde_core.io.clip import Clip
-from mde_core.io.sequence import INSTRUMENT
 from mde_core.train.preparing import Preparation, Summary
 from mde_core.train.records import RecordFile
 from mde_core.train.teacher import load_teacher
@@ -57,7 +57,9 @@ def _build(cache: Path, clips: list[Clip], size: int, kind: ViewKind, teacher: P
     backend = load_teacher(teacher) if teacher else None
     count = sum(len(clip.images) for clip in clips)
     labelled = bool(teacher) or any(clip.labels for clip in clips)
-    instruments = any((clip.folder / INSTRUMENT).is_dir() for clip in clips if clip.labels)
+    instruments = any(
+        sequence.part(clip.folder, sequence.INSTRUMENT).is_dir() for clip in clips if clip.labels
+    )
     with appearing_whole(cache) as folder:
         records = RecordFile.create(folder / RECORDS, count, size, labelled, instruments)
         summaries = Preparation(records, size, kind, backend)(clips)
@@ -68,7 +70,8 @@ def _fingerprint(clips: list[Clip], view: str, teacher: Path | None) -> str:
     """Changes whenever a file that the samples come from does."""
     digest = hashlib.sha256(view.encode())
     for clip in clips:
-        for path in (teacher, clip.camera_file, *clip.images, *(clip.labels or ())):
+        unit = sequence.label_unit_file(clip.labels[0]) if clip.labels else None
+        for path in (teacher, clip.camera_file, unit, *clip.images, *(clip.labels or ())):
             if path and path.exists():
                 status = path.stat()
                 digest.update(os.fsencode(f"{path.name} {status.st_size} {status.st_mtime_ns}"))
