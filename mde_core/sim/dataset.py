@@ -42,6 +42,11 @@ def render_dataset(simulation: Simulation, folder: Path) -> None:
             pass
 
 
+def is_rendered(sequence: Path) -> bool:
+    """Whether a sequence folder is one of those that `render_dataset` wrote."""
+    return (sequence.parent.parent / RECORD).is_file()
+
+
 def _missing(simulation: Simulation, folder: Path) -> list[int]:
     if not (folder / RECORD).exists():
         require_empty(folder)

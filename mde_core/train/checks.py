@@ -8,6 +8,7 @@ from mde_core.io.clip import Clip
 from mde_core.io.sequence import check_depth_unit
 from mde_core.model.card import ANY_FOV
 from mde_core.optics import Optics, lens_difference
+from mde_core.sim.dataset import is_rendered
 from mde_core.train.samples import Samples
 
 # A compact model serves scopes up to this ratio narrower or wider than those it learnt from.
@@ -29,7 +30,7 @@ def report(problems: list[str], listing: Path) -> None:
 def file_problems(name: str, samples: Samples) -> Iterator[str]:
     for clip, summary in zip(samples.clips, samples.summaries, strict=True):
         yield from summary.problems
-        if clip.labels and not summary.problems:
+        if clip.labels and not (summary.problems or is_rendered(clip.folder)):
             try:
                 check_depth_unit(clip.labels)
             except InputError as error:
