@@ -1,6 +1,7 @@
 """Dispatches `mde COMMAND`."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -30,6 +31,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     chosen = [words[0]] if words[0] in COMMANDS else []
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name need not be UTF-8.
 
     def run() -> None:
         parser = build_parser(chosen or list(COMMANDS))

@@ -14,7 +14,6 @@ from mde_core.cli import options
 from mde_core.cli.predict_folder import PredictFolder
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.cli.savers import ArraySaver, BagSaver, PreviewSaver, Saver, ScaleSaver
-from mde_core.content.framing import Framing
 from mde_core.errors import CalibrationError, InputError
 from mde_core.estimator import DepthEstimator
 from mde_core.files.folders import locked
@@ -58,9 +57,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> None:
-    estimator = DepthEstimator.load(
-        args.model, args.backend, Framing.parse(args.crop, args.mask_file, args.screening)
-    )
+    estimator = DepthEstimator.load(args.model, args.backend, options.framing(args))
     playback = Playback(estimator, source)
     print(estimator.describe(), file=sys.stderr)
 
@@ -73,7 +70,7 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
         for item in tqdm(source, total=source.count or None, unit="frame"):
             answer = playback(item)
             if not savers:
-                place = stack.enter_context(folder.writing(estimator, answer))
+                place = stack.enter_context(folder.writing(estimator, answer, source))
                 savers = [stack.enter_context(closing(s)) for s in _savers(place, args, source)]
             for saver in savers:
                 saver.save(item, answer)
@@ -95,6 +92,7 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
     note = (
         f" ({outcomes['refused']} are all NaN: {reasons['refused']})" if outcomes["refused"] else ""
     )
+    note += f"; {source.unreadable} frames could not be read" * bool(source.unreadable)
     print(
         f"wrote {outcomes.total()} depth maps to {args.out / ('' if args.bag else 'depth')}{note}"
     )

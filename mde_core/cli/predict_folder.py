@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from mde_core.errors import InputError
 from mde_core.estimator import DepthEstimator
 from mde_core.files.folders import atomic_path, visible_files
 from mde_core.files.results import Journal, Place, not_ours, read_record
+from mde_core.files.text import printable
 from mde_core.io.bag.files import METADATA, STORAGE_NAME
 from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
+from mde_core.io.source import Input
 from mde_core.playback import Answer
 
 FRAME_FILES = ("depth/{}.npy", "uncertainty/{}.npy", "preview/{}.jpg")
@@ -45,7 +48,7 @@ class PredictFolder:
             raise InputError(f"the results in {out} would replace the input; choose another --out")
 
     @contextmanager
-    def writing(self, estimator: DepthEstimator, first: Answer) -> Iterator[Place]:
+    def writing(self, estimator: DepthEstimator, first: Answer, source: Input) -> Iterator[Place]:
         """The record says `complete` only once this block has ended well."""
         record = {
             "complete": False,
@@ -57,7 +60,11 @@ class PredictFolder:
         with self._journal.replacing(self._earlier) as place:
             _save_record(place(RECORD), record)
             yield place
-        _save_record(self._out / RECORD, record | {"complete": True})
+        left_out = [
+            replace(run, name=printable(run.name), reason=printable(run.reason))
+            for run in source.left_out
+        ]
+        _save_record(self._out / RECORD, record | {"complete": True, "left_out": left_out})
 
     def _unlisted_results(self, record: dict[str, Any] | None) -> list[str]:
         """Without a journal, as 0.5.0 left a folder, only what has all the marks of a result."""

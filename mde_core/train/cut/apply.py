@@ -14,6 +14,7 @@ from mde_core.files.folders import atomic_folder
 from mde_core.files.images import list_images, write_image
 from mde_core.io import sequence
 from mde_core.io.clip import find_clips
+from mde_core.io.depth_unit import UNIT_FILE, unit_file
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import load_translator
 from mde_core.view_finder import picture_finder
@@ -62,9 +63,12 @@ def _resized(image: Array, width: int, height: int) -> Array:
 def _copy_labels(folder: Path, target: Path) -> None:
     (target / sequence.IMAGES).mkdir(parents=True)
     for part in (sequence.DEPTH, sequence.BOUNDARY, sequence.MASK):
-        for label in list_images(folder / part) if (folder / part).is_dir() else ():
+        labels = sequence.part(folder, part)
+        for label in list_images(labels) if labels.is_dir() else ():
             (target / part).mkdir(exist_ok=True)
             shutil.copyfile(label, target / part / label.name)
+    if unit := unit_file(sequence.part(folder, sequence.DEPTH), folder):
+        shutil.copyfile(unit, target / UNIT_FILE)
     if camera := sequence.camera_file(folder):
         shutil.copyfile(camera, target / sequence.CAMERA)
     for name in (sequence.POSES, sequence.SURFACE):

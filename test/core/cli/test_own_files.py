@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -72,6 +73,12 @@ def test_a_users_file_with_a_results_name_stops_the_run(predict, out, name):
     assert "not written by mde predict" in predict(2, "--overwrite", "--preview")
     assert kept()
     assert record(out)["complete"] is True
+
+
+def test_the_record_lists_an_unreadable_frame_under_any_name(mde, frames, out):
+    (frames(2) / os.fsdecode(b"caf\xe9.png")).write_text("junk")
+    assert mde("predict", out.with_name("frames_2"), "--fov", 100, "--out", out) is None
+    assert [run["number"] for run in record(out)["left_out"]] == [2]
 
 
 def test_a_users_predict_json_is_kept(predict, out):
