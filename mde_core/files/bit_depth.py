@@ -1,5 +1,7 @@
 """Reduces 16-bit frames to 8 bits. Nothing in a frame says how many bits its camera fills."""
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
@@ -20,6 +22,11 @@ class BitDepth:
         self._bits = BIT_DEPTHS[0]
         self._shape: tuple[int, ...] = ()
 
+    def to_rgb(self, pixels: Array, conversion: int | None) -> Array:
+        """Reduce the pixels, and then apply OpenCV's `conversion`, which is quicker in 8 bits."""
+        pixels = self.to_8_bit(pixels)
+        return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
     def to_8_bit(self, pixels: Array) -> Array:
         """Scale the stream's range to 0 to 255. Hot pixels beyond that range become white."""
         if pixels.dtype == np.uint8:
@@ -38,7 +45,11 @@ def _brightest_level(pixels: Array) -> float:
     """The level of the brightest patch. Hot pixels, rows and columns are too thin to count."""
     shorter = min(pixels.shape[:2])
     step = min(max(LEAST_STEP, shorter // LATTICE_SIDE), max(shorter // 2, 1))
-    lattice = np.atleast_3d(pixels[::step, ::step])
+    lattice = pixels[::step, ::step]
+    if pixels.ndim == 2 and shorter > 1:  # It may be a mosaic, with each colour in a 2 x 2 cell.
+        rows, columns = (side - 1 for side in pixels.shape)
+        cells = (pixels[y:, x:][:rows:step, :columns:step] for y in (0, 1) for x in (0, 1))
+        lattice = reduce(np.maximum, cells)
     patches = np.minimum(lattice[1:], lattice[:-1])
     patches = np.minimum(patches[:, 1:], patches[:, :-1])
     return float(np.percentile(patches, PERCENTILE) if patches.size else lattice.max())

@@ -81,8 +81,8 @@ class DepthSurvey:
         near, middle, far = np.median(self._rows, axis=0)
         farthest = max(row[-1] for row in self._rows)
         # In an airway these are about 3, 6 and 30 mm, and in a colon 6, 20 and 75 mm.
-        is_small = (middle < 2.5 and farthest < 20) or (near < 2 and farthest <= 10)
-        is_large = near > 100 or (near > 12 and middle > 27 and far > 100)
+        is_small = (middle < 1.5 and farthest < 20) or (near < 1.5 and farthest <= 10)
+        is_large = near > 100 or (near > 8 and middle > 18 and far > 100)
         if is_small or is_large:
             raise InputError(
                 f"{origin}: read as {assumed}, the true depth usually runs from {near:.3g} to "

@@ -1,6 +1,6 @@
 """Decodes sensor_msgs by their fields alone, so that no ROS is needed."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -45,16 +45,22 @@ ENCODINGS: dict[str, tuple[int, int, int | None]] = {
 }
 
 
+class StoredImage(NamedTuple):
+    """Pixels in a message's own 8 or 16 bits, with the conversion to RGB that is still to come."""
+
+    pixels: Array
+    conversion: int | None = None
+
+
 def decode_image(message: Any, bit_depth: BitDepth | None = None) -> Array:
     """uint8 RGB from an Image or a CompressedImage. It may share the message's memory.
 
     Give the frames of one stream the same `bit_depth`, in their order.
     """
-    return (bit_depth or BitDepth()).to_8_bit(decode_stored_image(message))
+    return (bit_depth or BitDepth()).to_rgb(*decode_stored_image(message))
 
 
-def decode_stored_image(message: Any) -> Array:
-    """RGB in the message's own 8 or 16 bits."""
+def decode_stored_image(message: Any) -> StoredImage:
     return _decode_compressed(message) if hasattr(message, "format") else _decode_raw(message)
 
 
@@ -64,7 +70,7 @@ def _layout(message: Any) -> tuple[int, int, int | None]:
     return ENCODINGS[encoding]
 
 
-def _decode_raw(message: Any) -> Array:
+def _decode_raw(message: Any) -> StoredImage:
     encoding = message.encoding.lower()
     channels, size, conversion = _layout(message)
     planar = encoding.startswith("nv")
@@ -72,7 +78,7 @@ def _decode_raw(message: Any) -> Array:
         raise InputError(f"{encoding} needs even sides, not {message.width}x{message.height}")
     stored = stored_pixels(message, f"u{size}", channels, planar)
     pixels = np.ascontiguousarray(stored, f"=u{size}")
-    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+    return StoredImage(pixels[..., 0] if channels == 1 else pixels, conversion)
 
 
 def stored_pixels(message: Any, kind: str, channels: int = 1, planar: bool = False) -> Array:
@@ -93,7 +99,7 @@ def stored_pixels(message: Any, kind: str, channels: int = 1, planar: bool = Fal
     return np.ndarray(shape, dtype, message.data, strides=strides)
 
 
-def _decode_compressed(message: Any) -> Array:
+def _decode_compressed(message: Any) -> StoredImage:
     """image_transport writes `format` as `SOURCE_ENCODING; CODEC compressed STORED_ENCODING`."""
     source, _, stored = message.format.lower().partition(";")
     data = memoryview(message.data)
@@ -103,11 +109,11 @@ def _decode_compressed(message: Any) -> Array:
         mosaic = decode_pixels(data)
         is_mosaic = mosaic.ndim == 2 and mosaic.dtype in (np.uint8, np.uint16)
         if is_mosaic and (conversion := ENCODINGS[source][2]) is not None:
-            return cv2.cvtColor(mosaic, conversion)
+            return StoredImage(mosaic, conversion)
     rgb = decode_colour(data)
     # A TIFF is written with the channels in the source's order.
     is_swapped = "compressed rgb" in stored or ("tiff" in stored and source.startswith("rgb"))
-    return cv2.cvtColor(rgb, cv2.COLOR_BGR2RGB) if is_swapped else rgb
+    return StoredImage(rgb, cv2.COLOR_BGR2RGB if is_swapped else None)
 
 
 def decode_region(message: Any) -> Array:

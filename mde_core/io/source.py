@@ -100,6 +100,7 @@ class InputFrame:
     recorded_after: float | None = None  # Seconds from the frame's logging to that depth's.
     tracking: Tracking | None = None  # If the scale is to come from poses.
     number: int = 0  # Its place in the input, which frames that are left out count towards.
+    conversion: int | None = None  # Only from a loader: what `rgb` still needs to be RGB.
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,8 @@ class Input:
                 self._leave_out(frame)
                 continue
             tracking = self._poses.tracking(frame.number) if self._poses else frame.tracking
-            yield replace(frame, rgb=bit_depth.to_8_bit(frame.rgb), tracking=tracking)
+            rgb = bit_depth.to_rgb(frame.rgb, frame.conversion)
+            yield replace(frame, rgb=rgb, conversion=None, tracking=tracking)
         self._leave_out(LeftOut(expected, frame_name(expected), LOST, self.count - expected))
         if self.unreadable >= self.count:
             causes = [run.reason for run in self.left_out[:1] if run.reason != LOST]

@@ -1,5 +1,6 @@
 """What a video's packets say before any is decoded: which frames it has, and which are missing."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +20,9 @@ from mde_core.io.video_times import FrameTimes
 
 NOT_A_VIDEO = "not an image, or a video that can be decoded"
 STATE_THEIR_LENGTH = ("mov", "matroska", "asf", "flv", "mxf")  # FFmpeg estimates the others'.
-SHOW_LOST_REFERENCES = ("h264", "hevc")
+NAL_CODECS = ("h264", "hevc")  # They number their pictures, and escape their zeros.
+# What a disk or a download leaves for data that it lost. Zeros may only pad a unit's end.
+ZERO_FILL = re.compile(rb"\x00" * 32 + rb"[^\x00\x01]")
 MOST_B_FRAMES = 4  # In a row, as encoders are usually set.
 SHORT_GROUP = 64  # Frames from one keyframe to the next.
 # Before release 19, PyAV stops at a title that is not UTF-8 unless it is told otherwise.
@@ -90,7 +93,7 @@ class VideoIndex:
         # The places of the packets at which another recording begins.
         self.joins = np.flatnonzero(np.isin(self.numbers, list(self.timeline.restarts))).tolist()
         self._excuse_joins()
-        self._find_lost_references(codec_shows_loss=codec in SHOW_LOST_REFERENCES)
+        self._find_lost_references(codec_shows_loss=codec in NAL_CODECS)
 
     def _scan(self, container: Any, stream: Any) -> float:
         """Fill `packets`, and return the time at which the last of any stream ends."""
@@ -99,7 +102,7 @@ class VideoIndex:
         # After damage FFmpeg numbers an AVI's packets on as if none were missing. The index knows.
         entries = stream.index_entries if self._is_avi else ()
         unread = {entry.pos: entry.timestamp * tick for entry in entries if entry.size}
-        end, stamp = 0.0, -self._period
+        end, stamp, zero_filled = 0.0, -self._period, []
         everything = read_packets(container)
         for packet in tqdm(everything, "index the video", unit="packet", delay=2, leave=False):
             ticks = packet.dts if self._is_avi or packet.pts is None else packet.pts
@@ -107,7 +110,10 @@ class VideoIndex:
                 end = max(end, float((ticks + (packet.duration or 0)) * packet.time_base))
             if packet.stream.index != stream.index:
                 continue
-            picture = headers.read(bytes(packet)) if headers else Picture()
+            data = bytes(packet) if context.name in NAL_CODECS else b""
+            picture = headers.read(data) if headers else Picture()
+            if ZERO_FILL.search(data):
+                zero_filled.append(len(self.packets))
             is_frame = not picture.is_second_field
             stamp = stamp + self._period * is_frame if ticks is None else ticks * tick
             if unread:  # Its places are those of the chunks' 8-byte headers.
@@ -122,6 +128,9 @@ class VideoIndex:
                     picture.follows_loss,
                 )
             )
+        # Decoders take zeros for pixels. In most packets, they are a maker's private data.
+        for place in zero_filled if 2 * len(zero_filled) < len(self.packets) else ():
+            self.packets[place].is_damaged = True
         if self._is_avi:
             self._add_unread(sorted(unread.values()))
             return max((packet.stamp for packet in self.packets), default=0) + self._period

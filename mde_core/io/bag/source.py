@@ -163,10 +163,10 @@ class _BagFrames:
         try:
             message, calibration = frame.read(), self._calibration(info)
             # Depth that was recorded with no images is scored over blank ones.
-            rgb = (
+            pixels, conversion = (
                 decode_stored_image(message)
                 if self._roles.image
-                else np.zeros((*decode_depth(message).shape, 3), np.uint8)
+                else (np.zeros((*decode_depth(message).shape, 3), np.uint8), None)
             )
         except MdeError as error:
             return LeftOut(frame.number, frame_name(frame.number), str(error))
@@ -176,7 +176,7 @@ class _BagFrames:
         answer = paired.get("recorded")
         return InputFrame(
             frame_name(frame.number),
-            rgb,
+            pixels,
             calibration,
             seconds,
             Header(frame.stamp, frame.logged, message.header.frame_id),
@@ -187,6 +187,7 @@ class _BagFrames:
             (answer.logged - frame.logged) / NANOSECONDS if answer and self._roles.image else None,
             tracking,
             frame.number,
+            conversion,
         )
 
     def _calibration(self, info: Message | None) -> Calibration | None:

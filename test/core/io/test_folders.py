@@ -90,7 +90,7 @@ def test_links_are_followed_but_never_in_a_circle(tmp_path):
     assert root / "self.mp4" in find_left_out([root])
 
 
-@pytest.mark.parametrize("depth", [AIRWAY, COLON], ids=["airway", "colon"])
+@pytest.mark.parametrize("depth", [AIRWAY * 0.55, AIRWAY, COLON], ids=["small", "airway", "colon"])
 @pytest.mark.parametrize(
     ("text", "unit"), [("0.1mm", 1e-4), ("100mm/65535", 0.1 / 65535), ("1mm", 1e-3)]
 )
@@ -107,7 +107,7 @@ def test_labels_in_another_unit_are_refused_until_it_is_stated(tmp_path, depth, 
         truth_in(tmp_path, depth_unit=DepthUnit(1e-5))
 
 
-@pytest.mark.parametrize("depth", [AIRWAY / 2, AIRWAY, COLON, AIRWAY * 3.5])
+@pytest.mark.parametrize("depth", [AIRWAY / 3, AIRWAY, COLON])
 def test_lumens_of_any_usual_size_pass(tmp_path, depth):
     np.testing.assert_allclose(truth_in(save_sequence(tmp_path, depth)), depth, atol=1e-5)
 

@@ -31,6 +31,11 @@ def test_hot_pixels_and_rows_leave_the_bit_depth(bits, rng):
     np.testing.assert_array_equal(decode_image(raw_image(deep, "rgb16")), expected)
 
 
+def test_a_mosaics_bit_depth_goes_by_its_brightest_colour():
+    mosaic = np.tile(np.uint16([[30, 60], [60, 200]]) << 4, (32, 48))
+    assert (decode_image(raw_image(mosaic, "bayer_bggr16")) == (200, 60, 30)).all()
+
+
 def test_a_dim_frame_keeps_its_streams_bit_depth(tmp_path):
     frames, bit_depth = [RGB, RGB // 8, RGB], BitDepth()
     for number, rgb in enumerate(frames):

@@ -96,6 +96,19 @@ def test_no_frame_that_a_bad_packet_changes_comes_out(tmp_path, codec, suffix, f
             np.testing.assert_array_equal(frame.rgb, clean[number].rgb)
 
 
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_a_block_of_zeros_is_damage(tmp_path, codec):
+    def zeroing(place, packet):
+        data = bytes(packet)
+        if packet.is_keyframe and 0 < place < 15:
+            packet.update(data[:-140] + bytes(100) + b"\x55" * 40)
+        return packet
+
+    frames = read(write_video(tmp_path / "a.mp4", codec, edit=zeroing))[1]
+    assert set(frames) >= {0, 5, 24, 35}
+    assert set(frames).isdisjoint(range(12, 24))
+
+
 def test_a_lost_reference_shows_with_no_second_keyframe(tmp_path):
     options = {"x264-params": "bframes=0:scenecut=0:cqm=jvt"}
     path = write_video(tmp_path / "a.mp4", stamps=range(80), edit=losing(70), options=options)
