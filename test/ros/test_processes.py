@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from factories import bordered_frame
 from ros_rig import image_message
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from mde_core.evaluation.sequences import score_clips
 from mde_core.files.images import read_rgb
 from mde_core.io.clip import find_clips
+from mde_ros.demo import _save_picture
 from mde_ros.messages import depth_pixels
 
 
@@ -80,3 +82,12 @@ def test_a_parameter_outside_ros_args_is_refused():
     node = run("mde_ros.depth_node", "model:=mine.onnx")
     assert node.returncode == 2
     assert "model:=mine.onnx must follow --ros-args -p" in node.stderr
+
+
+def test_the_demos_picture_is_black_where_there_is_no_depth(tmp_path):
+    depth = np.full((64, 64), 0.02, np.float32)
+    depth[:, :32] = np.nan
+    white = image_message(Header(), np.full((64, 64, 3), 255, np.uint8))
+    shown = {"image_raw": white, "depth/preview": white, "depth": image_message(Header(), depth)}
+    _save_picture(shown | {"points": PointCloud2()}, tmp_path / "demo.png")
+    assert read_rgb(tmp_path / "demo.png")[10, [10, 50], 0].tolist() == [0, 255]

@@ -39,10 +39,10 @@ def test_help_loads_no_heavy_library():
 
 def test_a_missing_base_library_gets_the_pip_step(mde, monkeypatch):
     monkeypatch.setenv("ROS_DISTRO", "jazzy")
-    monkeypatch.setitem(sys.modules, "msgspec", None)
+    monkeypatch.setitem(sys.modules, "tqdm", None)
     monkeypatch.delitem(sys.modules, "mde_core.cli.predict", raising=False)
     error = mde("predict", "--help")
-    assert error.startswith("mde predict: msgspec is not installed")
+    assert error.startswith("mde predict: tqdm is not installed")
     assert error.endswith(f"install -r {ROOT}/requirements.txt 'numpy<2'")
 
 

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 from factories import bordered_frame
 
 from mde_core import Camera
+from mde_core.calibration_check import MISFIT
 from mde_core.files.images import read_rgb, write_image
 from mde_core.io.video import VideoReader
+from mde_core.playback import Playback
 
 
 @pytest.fixture
@@ -73,3 +77,12 @@ def test_labels_are_not_taken_for_earlier_results(video, mde, tmp_path):
     np.save(tmp_path / "depth/000000.npy", [1.0])
     assert "not written by" in mde("predict", video, "--out", tmp_path, "--fov", 90, "--overwrite")
     assert np.load(tmp_path / "depth/000000.npy") == [1.0]
+
+
+def test_a_calibration_that_fits_no_frame_is_an_error(video, mde, tmp_path, monkeypatch):
+    refusals = iter(["the picture is blank", *[f"{MISFIT}: it is mirrored"] * 11])
+    play = Playback.__call__
+    monkeypatch.setattr(
+        Playback, "__call__", lambda *given: replace(play(*given), rejection=next(refusals))
+    )
+    assert "it is mirrored" in mde("predict", video, "--out", tmp_path, "--fov", 100)
