@@ -8,7 +8,7 @@ import pytest
 from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
-from mde_core.model.card import CARD_KEY
+from mde_core.model.card import CARD_KEY, FORMAT_VERSION
 from mde_core.runtime.model_files import BUNDLED_MODEL
 
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
@@ -52,7 +52,10 @@ def test_a_cut_file_is_refused(tmp_path, whole):
     ("edit", "cause"),
     [
         (lambda card: "", "no model card"),
-        (lambda card: card.replace('"format_version":4', '"format_version":5'), "upgrade"),
+        (
+            lambda card: card.replace(f'"format_version":{FORMAT_VERSION}', '"format_version":99'),
+            "upgrade",
+        ),
         (lambda card: card.replace("metres", "millimetres"), "broken model card"),
         (lambda card: card.replace('"input_size":128', '"input_size":256'), "does not match"),
     ],

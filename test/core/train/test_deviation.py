@@ -1,12 +1,12 @@
 import pytest
 import torch
-from msgspec.structs import replace
 from safetensors.numpy import load_file
 
 from mde_core import DepthEstimator
 from mde_core.io.clip import find_clips
+from mde_core.model.card import CARD_KEY
 from mde_core.model.compact import CompactNet
-from mde_core.model.weights import load_network, save_network
+from mde_core.model.weights import load_network, save_tensors
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
@@ -56,13 +56,16 @@ def test_validation_widens_an_overconfident_head_and_never_narrows(sequence_fold
 @pytest.fixture
 def format_3(tmp_path):
     """A compact model as the releases before attention and uncertainty wrote it."""
-    network, card = load_network(WEIGHTS)
-    network.context = network.deviation_head = None
-    old = replace(card, attention_blocks=0, uncertainty=False).to_json()
-    old = old.replace('"attention_blocks":0,"uncertainty":false,', "")
-    old = old.replace('"format_version":4', '"format_version":3')
-    assert "uncertainty" not in old
-    save_network(tmp_path / "old.safetensors", network, type("Card", (), {"to_json": lambda: old}))
+    torch.manual_seed(0)
+    network = CompactNet(attention_blocks=0, uncertainty=False)
+    torch.nn.init.normal_(network.shape_head.weight, std=0.1)
+    card = (
+        '{"format_version":3,"name":"airway","architecture":"compact","input_size":128,'
+        '"view":"equidistant","normalisation":"in_network","units":"metres","max_depth":0.1,'
+        '"fov_deg":[31.0,171.0],"scope":null,"translator":null,"precision":"fp32",'
+        '"provenance":{"learnt_from":"nothing","simulation_only":true,"steps":0}}'
+    )
+    save_tensors(tmp_path / "old.safetensors", network.state_dict(), {CARD_KEY: card})
     return tmp_path / "old.safetensors"
 
 

@@ -44,10 +44,10 @@ def assert_deploys(mde, model, rgb):
 
 
 def test_the_smoke_recipe_learns_a_model_that_knows_its_scope(smoke, frame, mde, tmp_path):
-    assert mde("train", smoke, "--out", tmp_path) is None
-    first, last = log_of(tmp_path)
+    assert mde("train", smoke, "--out", tmp_path, "--set", "schedule.checkpoint_every=4") is None
+    first, *_, last = log_of(tmp_path)
     assert {"supervised", "discriminator", "adversarial", "consistency"} <= last.keys()
-    assert last["absrel"] < first["absrel"]
+    assert all(last[key] < first[key] for key in ("absrel", "shape_absrel", "supervised"))
     rgb, camera = frame
     found = DepthEstimator.load(tmp_path / "best.safetensors")(rgb).camera
     np.testing.assert_allclose(found.matrix, camera.matrix, rtol=0.03)

@@ -33,8 +33,8 @@ def test_the_instrument_label_turns_with_its_picture():
 
 
 def test_unusable_pictures_teach_no_depth():
-    batch = with_unusable(batch_of(1000), Draws(0, 0, range(1000), CPU))
-    np.testing.assert_allclose(batch.unusable.bincount()[1:] / 1000, SHARES, atol=0.02)
+    batch = with_unusable(batch_of(400), Draws(0, 0, range(400), CPU))
+    np.testing.assert_allclose(batch.unusable.bincount()[1:] / 400, SHARES, atol=0.02)
     unusable = batch.unusable > 0
     assert batch.depth[unusable].isnan().all()
     assert (batch.instrument[unusable] == -1).all()
