@@ -85,10 +85,16 @@ class Camera:
     def rectified(self, p: Sequence[float]) -> "Camera":
         """The pinhole of this camera's rectified images, from the projection matrix P.
 
-        Where P is empty or all zero, the images keep the matrix K.
+        Only a lens with no distortion can do without P, since its images keep the matrix K.
         """
         if not any(p):
-            return replace(self, lens=Lens(), border=None)
+            if self.lens.model == "equidistant" or any(self.lens.coefficients):
+                raise CalibrationError(
+                    "the images are rectified, but their calibration has distortion and no "
+                    "projection matrix P, so it describes only the raw images. Use the raw topic, "
+                    "or fill in P"
+                )
+            return self
         if len(p) != 12:
             raise CalibrationError(f"the projection matrix has {len(p)} numbers, not 12")
         return self.from_ros(self.width, self.height, [*p[:3], *p[4:7], *p[8:11]], "", ())

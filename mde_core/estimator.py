@@ -6,20 +6,18 @@ from threading import RLock
 import numpy as np
 
 from mde_core.arrays import MAX_SIDE, Array
-from mde_core.camera import Calibration, Camera
+from mde_core.camera import Calibration
 from mde_core.content.framing import Framing
-from mde_core.content.screening import BLANK
 from mde_core.errors import CalibrationError, InputError, ModelError
 from mde_core.frame import DepthFrame
 from mde_core.motion.scaler import MotionScaler
 from mde_core.optics import border_difference, lens_difference
 from mde_core.pose.tracking import Tracking
+from mde_core.preprocessing import Preprocessor
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe, load_backend
 from mde_core.runtime.progress import Progress
 from mde_core.view import ModelView
-from mde_core.view_finder import ViewFinder
-from mde_core.zoom import ZoomWatch
 
 MIN_SIDE = 16
 
@@ -32,8 +30,9 @@ class DepthEstimator:
 
     def __init__(self, backend: Backend, framing: Framing | None = None) -> None:
         self.backend = backend
-        self.card = backend.card
-        self._framing = framing or Framing()
+        self.card = card = backend.card
+        lens = card.scope.camera if card.scope else None
+        self._preprocess = Preprocessor(card.input_size, framing or Framing(), card.view, lens)
         self._lock = RLock()
         self.reset()
 
@@ -54,14 +53,13 @@ class DepthEstimator:
     def reset(self) -> None:
         """Forget the frames seen so far."""
         with self._lock:
-            self._zoomed = ZoomWatch()
+            self._preprocess.reset()
             self.restart()
 
     def restart(self) -> None:
         """As `reset`, for the same camera: one that was zoomed still is."""
-        card, lens = self.card, self.card.scope.camera if self.card.scope else None
         with self._lock:
-            self._find_view = ViewFinder(card.input_size, self._framing, card.view, lens)
+            self._preprocess.restart()
             self._scaled = MotionScaler()
 
     def __call__(
@@ -79,14 +77,12 @@ class DepthEstimator:
             return frame if tracking is None or frame.refusal else self._scaled(frame, tracking)
 
     def _estimate(self, rgb: Array, camera: Calibration | None) -> DepthFrame:
-        view, has_picture = self._find_view(rgb, camera)
-        image = view.from_frame(rgb)
-        if refusal := view.screen(image, self._framing.screening) if has_picture else BLANK:
-            return DepthFrame.empty(rgb, view, self.card, refusal)
-        if isinstance(camera, Camera) and (refusal := self._zoomed(rgb, view, image)):
-            return DepthFrame.empty(rgb, view, self.card, refusal)
+        ready = self._preprocess(rgb, camera)
+        view = ready.view
+        if ready.refusal:
+            return DepthFrame.empty(rgb, view, self.card, ready.refusal)
         self._check_scope(view, camera is not None)
-        outputs = self.backend(image, view.rays)
+        outputs = self.backend(ready.image, view.rays)
         if not all(np.isfinite(each).all() for each in outputs):
             raise ModelError("the model's output is not finite")
         return DepthFrame.of(rgb, view, self.card, outputs)

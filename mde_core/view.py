@@ -33,7 +33,9 @@ class ModelView:
         size: int,
         kind: ViewKind = "equidistant",
         calibrated: bool = True,
+        hidden: Array | None = None,
     ) -> None:
+        """`hidden` marks parts of the picture that show something else, such as an inset."""
         self.source = source
         self.calibrated = calibrated  # If not, `source` only stands in to build the tables.
         self.picture = picture  # The pixels inside the scope's border.
@@ -51,7 +53,10 @@ class ModelView:
         else:
             self.camera = ideal = equidistant_camera(low, high, size)
             angles = (pixel_grid(size, size) - (ideal.cx, ideal.cy)) / ideal.fx
-        self.from_frame = ImageWarp(source, self.camera, picture)
+        self.outline, self._seen_outline = picture, self.content  # With nothing hidden.
+        if hidden is not None and (self.content > hidden).any():
+            self.picture, self.content = picture & ~hidden, self.content & ~hidden
+        self.from_frame = ImageWarp(source, self.camera, self.picture)
         # The network's second input: angles off axis along x and y, and where there is a picture.
         self.rays = np.stack([*np.moveaxis(angles, -1, 0), self.from_frame.valid]).astype(
             np.float32
@@ -73,7 +78,7 @@ class ModelView:
     @cached_property
     def optics(self) -> Optics:
         # The hull leaves out the holes that a mask file makes.
-        hull = cv2.convexHull(cv2.findNonZero(self.content.view(np.uint8)))
+        hull = cv2.convexHull(cv2.findNonZero(self._seen_outline.view(np.uint8)))
         _, _, width, height = self.box
         fill = cv2.contourArea(hull) / max(min(width, height) - 1, 1) ** 2
         return Optics(self.camera, width / height, fill)

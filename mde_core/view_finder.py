@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from mde_core.arrays import Array
-from mde_core.camera import Calibration, Camera, FieldOfView
+from mde_core.calibration_check import find_misfit
+from mde_core.camera import Border, Calibration, Camera, FieldOfView
 from mde_core.content.area import ContentArea
 from mde_core.content.framing import Framing
+from mde_core.content.survey import enlarged
 from mde_core.content.tracker import AreaTracker
 from mde_core.errors import CalibrationError, InputError
 from mde_core.view import ModelView, ViewKind, around_square
@@ -16,6 +18,7 @@ from mde_core.warp import bounding_box
 
 # A square crop takes the same pixels whatever the lens.
 ANY_LENS = Camera(2, 2, 2, 2, 0.5, 0.5)
+LEAST_ROUNDING = 0.03  # A circle that cuts off less of its box may be just rounded corners.
 
 
 class ViewFinder:
@@ -31,8 +34,12 @@ class ViewFinder:
         self._framing = framing or Framing()
         self._tracker = AreaTracker()
         self._view: ModelView | None = None
-        self._stream: tuple[int, int, Calibration | None] | None = None
+        self._stream: tuple[object, ...] = ()
         self._area: ContentArea | None = None
+        self._hidden: Array | None = None
+        # These are of the last frame. A side that the user's crop or mask makes is no border.
+        self.border: Border | None = None
+        self.refusal: str | None = None
 
     def __call__(self, rgb: Array, calibration: Calibration | None) -> tuple[ModelView, bool]:
         """The view for this frame, and whether the frame shows a picture."""
@@ -42,23 +49,33 @@ class ViewFinder:
         x, y, across, down = self._framing.window(width, height)
         window, usable = np.s_[y : y + down, x : x + across], self._framing.usable
         found = self._tracker.update(rgb[window], None if usable is None else usable[window])
-        stream = (width, height, calibration)
+        stream: tuple[object, ...] = (width, height, calibration)
+        if isinstance(calibration, Camera):
+            stream += (calibration.border, calibration.is_cropped)
         area = found if self._framing.find_border else None
+        occlusions = self._tracker.occlusions if area else None
+        hidden, self.refusal = (
+            (occlusions.hidden, occlusions.refusal) if occlusions else (None, None)
+        )
         if found is None and stream == self._stream:
-            area = self._area
-        if self._view is None or (stream, area) != (self._stream, self._area):
-            self._view = self._build(*stream, area or ContentArea.whole(across, down))
-            self._stream, self._area = stream, area
+            area, hidden = self._area, self._hidden
+        is_same = (stream, area) == (self._stream, self._area) and hidden is self._hidden
+        if self._view is None or not is_same:
+            covered = np.zeros((height, width), bool)
+            if occlusions and hidden is not None:
+                covered[window] = enlarged(hidden, occlusions.cell, down, across)
+            self._view, self.border = self._build(calibration, area, covered)
+            self._stream, self._area, self._hidden = stream, area, hidden
         return self._view, found is not None
 
     def _build(
-        self, width: int, height: int, calibration: Calibration | None, area: ContentArea
-    ) -> ModelView:
+        self, calibration: Calibration | None, found: ContentArea | None, hidden: Array
+    ) -> tuple[ModelView, Border | None]:
+        height, width = hidden.shape
         x, y, across, down = self._framing.window(width, height)
-        picture = np.zeros((height, width), bool)
-        picture[y : y + down, x : x + across] = area.mask(across, down)
-        if self._framing.usable is not None:
-            picture &= self._framing.usable
+        area, inside = found or ContentArea.whole(across, down), np.zeros((height, width), bool)
+        inside[y : y + down, x : x + across] = area.mask(across, down)
+        picture = inside if self._framing.usable is None else inside & self._framing.usable
         if not picture.any():
             raise InputError("the mask hides the whole picture; paint the usable pixels white")
         if isinstance(calibration, Camera):
@@ -67,8 +84,29 @@ class ViewFinder:
             camera = self._rough_camera(calibration, area, picture)
         else:
             camera = around_square(self._scope or ANY_LENS, picture)
+        border = self._border(area, inside, picture) if found else None
         calibrated = bool(calibration or self._scope)
-        return ModelView(camera, picture, self._size, self._kind, calibrated)
+        try:
+            view = ModelView(camera, picture, self._size, self._kind, calibrated, hidden)
+        except CalibrationError as error:
+            if (
+                border
+                and (misfit := find_misfit(camera, border))
+                and self._framing.check_calibration
+            ):
+                raise CalibrationError(misfit) from error
+            raise
+        return view, border
+
+    def _border(self, area: ContentArea, inside: Array, picture: Array) -> Border | None:
+        """`inside` is the area's mask, and `picture` what the user's mask leaves of it."""
+        left, top, width, height = box = bounding_box(inside)
+        if area.circle and np.count_nonzero(inside) < (1 - LEAST_ROUNDING) * width * height:
+            (x, y, _, _), (cx, cy, rx, ry) = self._framing.window(*inside.shape[::-1]), area.circle
+            return Border(cx + x, cy + y, rx, ry, is_round=True)
+        if self._framing.rectangle or box != bounding_box(picture):
+            return None
+        return Border(left + (width - 1) / 2, top + (height - 1) / 2, width / 2, height / 2)
 
     def _rough_camera(self, fov: FieldOfView, area: ContentArea, picture: Array) -> Camera:
         height, width = picture.shape

@@ -4,63 +4,88 @@ import cv2
 import numpy as np
 
 from mde_core.arrays import Array
+from mde_core.calibration_check import SMALLEST_ZOOM, ZOOMED
+from mde_core.camera import Border
 from mde_core.view import ModelView
 
-SIDE, SMALLEST = 96, 0.05  # The last is a change of angle, as a logarithm.
-LEAST_LIKENESS, MARGIN = 0.5, 0.15
-STILL = 0.01  # Degrees.
+SIDE = 96
+LEAST_CORRELATION, MARGIN = 0.5, 0.15
 SETTLING = 15  # A new calibration may be this many frames ahead of the zoom that it is for.
+SAME = 0.01  # A change of size, as a logarithm.
 FACTORS = np.geomspace(1 / 3, 3, 67)
+Outline = tuple[ModelView, Border | None]
 
 
 class ZoomWatch:
-    """A border that moves may be a new mask. It is a zoom if the picture moved with it."""
+    """Adds up the border's changes of size, but for those that are only a new mask."""
 
     def __init__(self) -> None:
-        self._last: ModelView | None = None
-        self._steady: tuple[ModelView, Array] | None = None  # From before the border began to move.
-        self._unzoomed: ModelView | None = None
-        self._first: ModelView | None = None  # Under this calibration. Going back to it is no zoom.
-        self._settling = 0
+        self._last: tuple[Outline, Array] | None = None
+        self._unzoomed: list[Outline] = []  # The first under this calibration, and the latest.
+        self._zoom, self._settling = 0.0, 0
 
-    def __call__(self, rgb: Array, view: ModelView, image: Array) -> str | None:
+    def __call__(
+        self, rgb: Array, view: ModelView, image: Array, border: Border | None
+    ) -> str | None:
         """Why the calibration does not hold for this frame. `image` is the frame in `view`."""
-        last, self._last = self._last or view, view
-        self._settling = SETTLING if view.source != last.source else max(self._settling - 1, 0)
-        self._first = view if self._settling else self._first or view
-        if self._unzoomed and not _differ(view, self._unzoomed):
-            self._unzoomed, self._steady = None, None
-        elif self._steady and not (self._unzoomed or self._settling):
-            before, shown = self._steady
-            if _differ(view, before) and _differ(view, self._first):
-                factor = _magnification(shown, before.from_frame(rgb), before.from_frame.valid)
-                if np.log(factor) * np.sign(view.degrees - before.degrees) > SMALLEST:
-                    self._unzoomed = before
-        if self._settling or not self._steady or abs(view.degrees - last.degrees) < STILL:
-            self._steady = view, image
-        if self._unzoomed is None:
-            return None
-        return "the picture was zoomed, and its calibration was not; undo that or calibrate for it"
+        now = view, border
+        before, shown = self._last or (now, image)
+        self._last = now, image
+        self._settling = SETTLING if view.source != before[0].source else max(self._settling - 1, 0)
+        if self._settling or not self._unzoomed:
+            self._zoom, self._unzoomed = 0.0, [now]
+        elif view is not before[0]:
+            growth = _growth(before, now)
+            if any(abs(_growth(each, now)) < SAME for each in self._unzoomed):
+                self._zoom = 0.0
+            elif abs(growth) <= SMALLEST_ZOOM or _is_zoom(before, now, shown, rgb):
+                self._zoom += growth
+            elif abs(self._zoom) < SAME:
+                self._unzoomed[1:] = [now]
+        return ZOOMED if abs(self._zoom) > SMALLEST_ZOOM else None
 
 
-def _differ(view: ModelView, other: ModelView) -> bool:
-    """Whether the same calibration gives their pictures other angles."""
-    return view.source == other.source and abs(np.log(view.degrees / other.degrees)) > SMALLEST
+def _circle_growth(before: Outline, after: Outline) -> float | None:
+    old, new = before[1], after[1]
+    return (
+        float(np.mean(new.log_growth(old)))
+        if old and new and old.is_round and new.is_round
+        else None
+    )
 
 
-def _magnification(before: Array, after: Array, valid: Array) -> float:
-    """1, unless another factor is clearly better."""
+def _growth(before: Outline, after: Outline) -> float:
+    """As a logarithm. A circle shows it even where the frame's edges cut the picture."""
+    growth = _circle_growth(before, after)
+    return float(np.log(after[0].degrees / before[0].degrees)) if growth is None else growth
+
+
+def _is_zoom(before: Outline, after: Outline, shown: Array, rgb: Array) -> bool:
+    """Whether the picture grew with its border. `shown` is the earlier frame in its view."""
+    warp, growth = before[0].from_frame, _growth(before, after)
+    correlations = _correlations(shown, warp(rgb), warp.valid)
+    unmoved = correlations[len(FACTORS) // 2]
+    if _circle_growth(before, after) is not None:
+        # A circle is the optics' own edge, so it takes proof to call its change a mask.
+        magnified = np.interp(np.exp(growth), FACTORS, correlations)
+        return bool(unmoved < max(LEAST_CORRELATION, magnified))
+    best = correlations.argmax()
+    is_clear = correlations[best] > max(LEAST_CORRELATION, unmoved + MARGIN)
+    return bool(is_clear and np.log(FACTORS[best]) * np.sign(growth) > SMALLEST_ZOOM)
+
+
+def _correlations(before: Array, after: Array, valid: Array) -> Array:
+    """The NCC of the later picture with the earlier one, magnified by each of FACTORS."""
     inside = cv2.resize(valid.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA) > 0.99
     old, new = _detail(before, inside), _detail(after, inside)
-    likeness = []
+    correlations = []
     for factor in FACTORS:
         matrix = cv2.getRotationMatrix2D(((SIDE - 1) / 2,) * 2, 0, factor)
         moved = cv2.warpAffine(old, matrix, (SIDE, SIDE), borderValue=np.nan)
         both = np.isfinite(moved + new)
         a, b = moved[both], new[both]
-        likeness.append(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1e-9))
-    best, unmoved = int(np.argmax(likeness)), likeness[len(FACTORS) // 2]
-    return float(FACTORS[best]) if likeness[best] > max(LEAST_LIKENESS, unmoved + MARGIN) else 1.0
+        correlations.append(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1e-9))
+    return np.array(correlations)
 
 
 def _detail(image: Array, inside: Array) -> Array:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from mde_core.cli import options
 from mde_core.cli.reporting import report_input, report_problems
-from mde_core.content.framing import Framing
 from mde_core.errors import InputError
 from mde_core.extraction.extract import extract_frames
 from mde_core.files.folders import require_empty
@@ -39,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    framing = Framing.parse(args.crop, args.mask_file, args.screening)
+    framing = options.framing(args)
     sources = [open_input(path, options.reading(args)) for path in args.inputs]
     names = [path.resolve().name if path.is_dir() else path.stem for path in args.inputs]
     if repeated := [name for name in names if names.count(name) > 1]:

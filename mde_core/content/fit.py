@@ -9,18 +9,18 @@ import numpy as np
 from mde_core.arrays import Array
 from mde_core.content.area import Box, ContentArea, Line
 from mde_core.content.circle import fit_circle
-from mde_core.content.survey import NOISE, Survey
+from mde_core.content.surround import TOLERANCE
+from mde_core.content.survey import MAX_SPILL, NOISE, Survey
 
 MIN_POINTS_ON_SIDE = 8
 MIN_POINTS_ON_CUT = 4
-MAX_SPILL = 0.01
 
 
 def fit_area(seen: Survey) -> ContentArea:
     """The shape that explains most of the border, or the whole frame."""
-    box = ContentArea(_fit_box(seen, seen.edges, seen.normals))
+    box = ContentArea(_off_the_surround(seen, _fit_box(seen, seen.edges, seen.normals)))
     shapes = [ContentArea.whole(seen.width, seen.height), box, _with_cut_corners(seen, box)]
-    shapes = [shape for shape in shapes if seen.spill(shape) < MAX_SPILL]
+    shapes = [shape for shape in shapes if seen.allows(shape)]
     best = max(shapes, key=seen.support)
     # An ellipse can bend to more shapes than a circle, so it must explain clearly more.
     for stretched, lead in ((False, 0), (True, NOISE)):
@@ -40,7 +40,7 @@ def _round_area(seen: Survey, stretched: bool) -> ContentArea | None:
     disc = replace(ContentArea.whole(seen.width, seen.height), circle=circle)
     inside = disc.clearance(*seen.edges.T) > 2 * seen.tolerance
     area = replace(disc, box=_fit_box(seen, seen.edges[inside], seen.normals[inside]))
-    return area if seen.spill(area) < MAX_SPILL else None
+    return area if seen.allows(area) else None
 
 
 def _fit_box(seen: Survey, edges: Array, normals: Array) -> Box:
@@ -52,7 +52,8 @@ def _fit_box(seen: Survey, edges: Array, normals: Array) -> Box:
         if len(places) >= MIN_POINTS_ON_SIDE:
             aligned = places[np.abs(places - np.median(places)) < 0.6 * seen.tolerance]
             if len(aligned) >= max(MIN_POINTS_ON_SIDE, 0.6 * len(places)):
-                sides[side] = float(np.median(aligned))
+                # A drawn side lies between two pixels. One that is three quarters lit is kept.
+                sides[side] = sign * float(np.floor(sign * np.median(aligned) - 0.25) + 0.5)
                 found.add(side)
     # A bar that lies against a dark lumen is taken to mirror the bar opposite.
     for side in found:
@@ -61,6 +62,18 @@ def _fit_box(seen: Survey, edges: Array, normals: Array) -> Box:
             mirrored[opposite] = whole[side] + whole[opposite] - sides[side]
             if seen.spill(ContentArea(_as_box(mirrored))) == 0:
                 sides = mirrored
+    return _as_box(sides)
+
+
+def _off_the_surround(seen: Survey, box: Box) -> Box:
+    """Moves in each side that too few probes found, where a background lies beyond the picture."""
+    sides, drawn = list(box), (seen.surround > 0) & (seen.grey > seen.black + TOLERANCE)
+    for side, (sign, axis) in enumerate(product((-1, 1), (0, 1))):
+        places = np.arange(drawn.shape[1 - axis]) * seen.cell
+        last = (sign * seen.lit[:, axis]).max()
+        beyond = (sign * places > last + 2 * seen.cell) & (sign * places < sign * box[side])
+        if beyond.sum() > 2 and np.compress(beyond, drawn, 1 - axis).mean() > 0.7:
+            sides[side] = float(sign * last)
     return _as_box(sides)
 
 
@@ -91,7 +104,7 @@ def _with_cut_corners(seen: Survey, box: ContentArea) -> ContentArea:
         a, b = a * corner[0], b * corner[1]
         unfolded.append((a, b, c + float(centre @ (a, b))))
     area = replace(box, cuts=tuple(unfolded))
-    return area if seen.spill(area) < MAX_SPILL / 4 else box
+    return area if seen.allows(area, MAX_SPILL / 4) else box
 
 
 def _fit_cut(points: Array, tolerance: float) -> Line | None:

@@ -11,6 +11,13 @@ from mde_core.arrays import Array
 
 SIDE = 64
 BLANK = "the frame is blank"
+COLOURFUL, EDGY = (
+    f"the picture has too many {what}, or does it need a mask_file to hide an inset?"
+    for what in (
+        "colours for an airway; is it a test pattern",
+        "edges for an airway; is the scope outside the patient",
+    )
+)
 FLAT = 2.0  # In 8-bit levels. Any wall under the scope's own lamps varies by more.
 DARKEST, WHITE, MOST_WHITE = 20, 240, 0.5
 EDGE, MOST_EDGES = 0.1, 0.17  # A step in log brightness, and the share of pixels that have one.
@@ -52,11 +59,11 @@ class Screen:
         floor = np.float32(0.15 * np.partition(grey.ravel()[self._pixels], rank)[rank] + 1)
         logs = cv2.log(np.stack([red, green, blue]) + floor)
         if np.linalg.eigvalsh(np.cov(logs - logs.mean(axis=0)))[1] > MOST_SECOND_HUE**2:
-            return "the picture has too many colours for an airway; is it a test pattern?"
+            return COLOURFUL
         log = cv2.log(grey + floor)
         detail = (log - _blurred(log * self._inside) / self._weights).ravel()[self._pixels]
         if np.mean(np.abs(detail) > EDGE) > MOST_EDGES:
-            return "the picture has too many edges for an airway; is the scope outside the patient?"
+            return EDGY
         shading = log.ravel()[self._pixels]
         if np.std(shading - self._vignettes @ (shading @ self._vignettes)) < LEAST_RELIEF:
             return "the picture shows no relief; is the lens against the wall?"

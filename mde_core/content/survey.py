@@ -1,7 +1,7 @@
 """What one frame shows of its border.
 
-A border is a sharp step down to black on the convex outline of the lit picture. A dark lumen lies
-inside that outline, and where it reaches the frame's edge it fades rather than steps.
+A border is a sharp step to the surround, on the convex outline of the lit picture. A dark lumen
+lies inside that outline, and where it reaches the frame's edge it fades rather than steps.
 """
 
 from dataclasses import dataclass
@@ -11,10 +11,13 @@ import numpy as np
 
 from mde_core.arrays import Array, arc_lengths, interpolated, normalized
 from mde_core.content.area import ContentArea
+from mde_core.content.surround import TOLERANCE, colour_distance, find_surround
 
 COARSE_SIDE = 128
 PROBES = 128
 NOISE = 6  # Fewer border points than this prove nothing.
+CLEAR = PROBES * 3 // 8  # So many prove a border, whatever lies beside it.
+MAX_SPILL, LARGEST_ATTACHMENT = 0.01, 0.35  # Shares of the lit picture.
 BRIGHTEST_BLACK = 40  # Video black is 16, and capture cards add to it.
 FAINTEST_LIGHT = 8
 # Where each probe samples, outward from the outline, in coarse pixels.
@@ -28,6 +31,10 @@ class Survey:
     height: int
     black: float
     cell: int  # Frame pixels to a coarse pixel.
+    coarse: Array  # RGB, with one pixel from each cell. The next three are on its grid.
+    grey: Array
+    surround: Array  # 1 on a drawn background.
+    usable: Array  # 1 where the user's mask allows.
     lit: Array  # Points all over the picture, N x 2.
     edges: Array  # Points on the border, N x 2.
     normals: Array  # Outward, at `edges`.
@@ -40,6 +47,11 @@ class Survey:
     def support(self, area: ContentArea, slack: float = 1.0) -> int:
         """How many border points lie on the area's outline."""
         return int((np.abs(area.clearance(*self.edges.T)) < slack * self.tolerance).sum())
+
+    def allows(self, area: ContentArea, most_spill: float = MAX_SPILL) -> bool:
+        """What lies outside a clear border is text or an inset that touches the picture."""
+        spill = self.spill(area)
+        return spill < most_spill or (spill < LARGEST_ATTACHMENT and self.support(area) >= CLEAR)
 
     def spill(self, area: ContentArea) -> float:
         """The share of the picture that the area would cut off."""
@@ -58,25 +70,38 @@ def survey(rgb: Array, usable: Array | None = None) -> Survey | None:
     return soft if soft and len(soft.edges) >= len(fine.edges) + PROBES // 4 else fine
 
 
+def coarse_grid(image: Array, cell: int) -> Array:
+    """The first pixel of each cell."""
+    columns, rows = image.shape[1] // cell, image.shape[0] // cell
+    whole_cells = image[: rows * cell, : columns * cell]
+    return cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_NEAREST)
+
+
+def enlarged(mask: Array, cell: int, height: int, width: int) -> Array:
+    """A mask from the coarse grid, on the frame's."""
+    options = {"flags": cv2.INTER_NEAREST, "borderMode": cv2.BORDER_REPLICATE}
+    return cv2.warpAffine(mask, np.eye(2, 3) * cell, (width, height), **options).view(bool)
+
+
 def _survey_at(rgb: Array, usable: Array | None, cell: int) -> Survey | None:
     height, width = rgb.shape[:2]
-    size = (width // cell, height // cell)
-    coarse = cv2.resize(
-        rgb[: size[1] * cell, : size[0] * cell], size, interpolation=cv2.INTER_NEAREST
-    )
+    coarse = coarse_grid(rgb, cell)
     grey = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY)
-    black = _black_level(grey)
-    if usable is not None:
-        grey *= usable[: size[1] * cell : cell, : size[0] * cell : cell]
-    picture = _largest_lit_region(grey, black)
+    black, surround = _black_level(grey), find_surround(coarse)
+    allowed = np.ones_like(grey) if usable is None else coarse_grid(usable.view(np.uint8), cell)
+    picture = _largest_lit_region(grey * (allowed > surround), black)
+    if picture is None and surround.any():
+        # With no picture there is no surround, and screening can name a test pattern.
+        surround[:] = 0
+        picture = _largest_lit_region(grey * allowed, black)
     if picture is None:
         return None
     filled = cv2.drawContours(np.zeros_like(grey), [picture], 0, 1, cv2.FILLED)
-    lit = np.argwhere(filled[::2, ::2])[:, ::-1].astype(np.float32) * (2 * cell)
+    lit = cv2.findNonZero(filled[::2, ::2]).reshape(-1, 2).astype(np.float32) * (2 * cell)
     points, normals = _spaced_along(cv2.convexHull(picture)[:, 0] * float(cell))
     offsets, is_border = _probe(rgb, points, normals * cell, black)
-    edges = points + normals * (offsets * cell)[:, None]
-    return Survey(width, height, black, cell, lit, edges[is_border], normals[is_border])
+    edges, normals = (points + normals * (offsets * cell)[:, None])[is_border], normals[is_border]
+    return Survey(width, height, black, cell, coarse, grey, surround, allowed, lit, edges, normals)
 
 
 def border_still_shown(rgb: Array, area: ContentArea, seen: Survey) -> int:
@@ -118,19 +143,24 @@ def _spaced_along(hull: Array) -> tuple[Array, Array]:
 
 
 def _probe(rgb: Array, points: Array, strides: Array, black: float) -> tuple[Array, Array]:
-    """Where brightness falls fastest along each probe, and whether that fall is a border."""
+    """Where each probe's colour falls fastest to the one outside, and whether that is a border."""
     table = (points[:, None] + REACH[:, None] * strides[:, None]).astype(np.float32)
     samples = cv2.remap(rgb, table, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    levels = cv2.cvtColor(samples, cv2.COLOR_RGB2GRAY).astype(np.float32) - black
+    ends = cv2.resize(samples[:, -PER_CELL:], (1, PROBES), interpolation=cv2.INTER_AREA)
+    levels = colour_distance(samples, cv2.repeat(ends, 1, len(REACH))).astype(np.float32)
     window = 2 * PER_CELL
     falls = levels[:, :-window] - levels[:, window:]
     start = falls.argmax(axis=1)
     fall = falls.max(axis=1)
-    outside = levels[:, -PER_CELL:].mean(axis=1)
-    is_border = (
-        (fall >= FAINTEST_LIGHT)
-        & (fall >= 0.55 * levels.max(axis=1))
-        & (outside <= 3 + 0.04 * fall)
+    is_black = cv2.cvtColor(ends, cv2.COLOR_RGB2GRAY)[:, 0] <= black + 3 + 0.04 * fall
+    # Any other surround is flat, both along the probe and from one probe to the next.
+    neighbours = cv2.addWeighted(np.roll(ends, 1, axis=0), 0.5, np.roll(ends, -1, axis=0), 0.5, 0)
+    beyond = np.arange(len(REACH)) >= start[:, None] + window
+    is_flat = (colour_distance(ends, neighbours)[:, 0] <= TOLERANCE / 2) & (
+        (levels * beyond).sum(axis=1) <= (2 + 0.02 * fall) * beyond.sum(axis=1)
+    )
+    is_border = (fall >= 0.55 * levels.max(axis=1)) & (
+        (is_black & (fall >= FAINTEST_LIGHT)) | (is_flat & (fall >= 2 * FAINTEST_LIGHT))
     )
     # The area under a step tells its position to a fraction of a pixel.
     step = np.take_along_axis(levels, start[:, None] + np.arange(window + 1), axis=1)

@@ -1,9 +1,20 @@
 """Keeps the content area steady from frame to frame."""
 
+import cv2
+import numpy as np
+
 from mde_core.arrays import Array
 from mde_core.content.area import ContentArea
-from mde_core.content.fit import MAX_SPILL, fit_area
-from mde_core.content.survey import NOISE, Survey, border_still_shown, survey
+from mde_core.content.fit import fit_area
+from mde_core.content.occlusions import VIDEO_BLACK, OcclusionTracker
+from mde_core.content.surround import colour_distance
+from mde_core.content.survey import NOISE, Survey, border_still_shown, coarse_grid, enlarged, survey
+
+SURVEY_PERIOD = 25  # In frames, while nothing happens at the border.
+# In 8-bit levels: the surround since the last survey, and the picture's rim since the last frame.
+SURROUND_CHANGE, RIM_CHANGE = 10, 20
+# Shares of the rim's pixels. Motion changes some of them too, but seldom to black.
+CHANGED_SHARE, CHANGED_RIM = 0.04, 0.25
 
 
 class AreaTracker:
@@ -11,22 +22,54 @@ class AreaTracker:
 
     def __init__(self) -> None:
         self._shape: tuple[int, ...] = ()
-        self._area: ContentArea | None = None
+        self._frames_to_skip = 0
+        self._surveyed = self._previous = np.empty(0, np.uint8)
+        self.occlusions: OcclusionTracker | None = None
 
     def update(self, rgb: Array, usable: Array | None = None) -> ContentArea | None:
         """The area in force, or None for a frame with no picture."""
-        seen = survey(rgb, usable)
-        if seen is None:
+        known = self.occlusions if rgb.shape == self._shape else None
+        if known and self._frames_to_skip:
+            coarse = coarse_grid(rgb, known.cell)
+            if self._is_border_quiet(known, coarse) and known.is_unchanged(rgb, coarse):
+                self._frames_to_skip, self._previous = self._frames_to_skip - 1, coarse
+                return known.area
+        self._frames_to_skip = 0
+        if (seen := survey(rgb, usable)) is None:
             return None
-        if self._area is None or rgb.shape != self._shape:
-            self._shape, self._area = rgb.shape, fit_area(seen)
-        else:
-            self._area = _revised(self._area, rgb, seen)
-        return self._area
+        now = _followed(known, rgb, seen, seen)
+        if now.insets:
+            # An inset that juts out of the picture has bent the outline.
+            free = ~enlarged(np.max(now.insets, axis=0), now.cell, *rgb.shape[:2])
+            if without := survey(rgb, free if usable is None else free & usable):
+                now = _followed(known, rgb, seen, without)
+        self._frames_to_skip = (SURVEY_PERIOD - 1) * (now is known)
+        self.occlusions, self._shape = now, rgb.shape
+        self._surveyed = self._previous = seen.coarse
+        return now.area
+
+    def _is_border_quiet(self, known: OcclusionTracker, coarse: Array) -> bool:
+        """A border that moves changes the surround, or the rim at one stroke."""
+        outside = (colour_distance(coarse, self._surveyed) > SURROUND_CHANGE) & known.outside
+        rim = (colour_distance(coarse, self._previous) > RIM_CHANGE) & known.rim
+        is_black = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY) <= VIDEO_BLACK
+        changed = np.count_nonzero(outside | rim & is_black) / CHANGED_SHARE
+        return bool(max(changed, np.count_nonzero(rim) / CHANGED_RIM) < known.rim.sum())
+
+
+def _followed(
+    known: OcclusionTracker | None, rgb: Array, seen: Survey, outline: Survey
+) -> OcclusionTracker:
+    """The area that `outline` shows, with what hides parts of it."""
+    area = _revised(known.area, rgb, outline) if known else fit_area(outline)
+    if not (known and known.area is area and known.cell == seen.cell):
+        known = OcclusionTracker(area, seen)
+    known.update(rgb, seen)
+    return known
 
 
 def _revised(area: ContentArea, rgb: Array, seen: Survey) -> ContentArea:
-    if seen.spill(area) >= MAX_SPILL:
+    if not seen.allows(area):
         # A pop-up beside the picture is lit too, but leaves most of the border standing.
         fresh = fit_area(seen)
         return area if border_still_shown(rgb, area, seen) - seen.support(fresh) > NOISE else fresh

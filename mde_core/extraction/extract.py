@@ -1,65 +1,104 @@
 """Reads a video twice: to find its border and judge its frames, then to write the chosen ones."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.arrays import Rectangle
+from mde_core.arrays import Array, Rectangle
+from mde_core.calibration_check import MISFIT
 from mde_core.camera import Calibration
 from mde_core.content.framing import Framing
 from mde_core.content.screening import BLANK
+from mde_core.content.tracker import SURVEY_PERIOD
 from mde_core.errors import InputError
-from mde_core.extraction.selection import SIDE, Glance, judge
+from mde_core.extraction.burnt_in import BurntInText
+from mde_core.extraction.selection import SAME_BORDER, SIDE, Glance, judge
 from mde_core.files.folders import atomic_folder
 from mde_core.files.images import write_image
 from mde_core.io import sequence
 from mde_core.io.source import Input
+from mde_core.preprocessing import Preprocessor
 from mde_core.view import ModelView
-from mde_core.view_finder import ViewFinder
+
+Setting = tuple[Calibration | None, tuple[int, ...]]  # A calibration, and the frames' shape.
+
+
+@dataclass(frozen=True)
+class _Judged:
+    setting: Setting
+    refusal: str | None
+    glance: Glance | None  # None if the frame is refused.
+    picture: Array  # Its mask, in packed bits. Frames with one view share it.
+
+
+@dataclass
+class _FirstPass:
+    frames: list[_Judged] = field(default_factory=list)
+    views: dict[tuple[Setting, Rectangle], ModelView] = field(default_factory=dict)
+    texts: dict[Setting, BurntInText] = field(default_factory=dict)
 
 
 def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -> Counter[str]:
     """Write a sequence folder, and count the frames by verdict."""
-    find_view = ViewFinder(SIDE, framing, "square_crop")
-    glances: list[Glance | None] = []
-    refusals: list[str | None] = []
-    lenses: list[Calibration | None] = []
-    views: dict[tuple[Calibration | None, Rectangle], ModelView] = {}
-    for frame in tqdm(source, f"judge {source.path.name}", source.count or None, unit="frame"):
-        view, has_picture = find_view(frame.rgb, frame.calibration)
-        lenses.append(frame.calibration)
-        image, valid = view.from_frame(frame.rgb), view.from_frame.valid
-        refusals.append(view.screen(image, framing.screening) if has_picture else BLANK)
-        if not refusals[-1]:
-            views[frame.calibration, view.box] = view
-            glances.append(Glance.of(image, valid, view.box))
-        else:
-            glances.append(None)
-    if not views:
-        raise InputError(f"{source.path}: no frame can be used; in the first, {refusals[0]}")
+    seen = _first_pass(source, framing)
+    frames = seen.frames
+    if not seen.views:
+        misfits = (each.refusal for each in frames if MISFIT in str(each.refusal))
+        cause = next(misfits, f"in the first, {frames[0].refusal}")
+        raise InputError(f"{source.path}: no frame can be used; {cause}")
     # A bag may hold several calibrations, and a sequence has one.
-    pairs = list(zip(lenses, glances, strict=True))
-    usual = Counter(lens for lens, glance in pairs if glance).most_common(1)[0][0]
-    verdicts, box = judge([glance if lens == usual else None for lens, glance in pairs], every)
+    usual = Counter(each.setting for each in frames if each.glance).most_common(1)[0][0]
+    verdicts, box = judge(
+        [each.glance if each.setting == usual else None for each in frames], every
+    )
     verdicts = [
-        "with another calibration"
-        if lens != usual
-        else "with no airway"
-        if refusal not in (None, BLANK)
-        else verdict
-        for lens, refusal, verdict in zip(lenses, refusals, verdicts, strict=True)
+        _skip(each, usual) or verdict for each, verdict in zip(frames, verdicts, strict=True)
     ]
-    view, (x, y, width, height) = views[usual, box], box
+    view, (x, y, width, height) = seen.views[usual, box], box
     inside = np.s_[y : y + height, x : x + width]
+    # Text on the picture or beside it may name the patient.
+    allowed = np.packbits(view.outline & ~seen.texts[usual].mask(view.outline))
     with atomic_folder(out) as folder:
         if view.calibrated:
             view.source.cropped(*box).to_yaml(folder / sequence.CAMERA)
-        for frame, verdict in zip(tqdm(source, "write", len(verdicts)), verdicts, strict=True):
+        written = zip(tqdm(source, "write", len(verdicts)), verdicts, strict=True)
+        for index, (frame, verdict) in enumerate(written):
             if verdict == "kept":
-                # Text beside the picture may name the patient.
-                cropped = cv2.copyTo(frame.rgb[inside], view.picture[inside].view(np.uint8))
+                # A faint inset is only found by the next survey.
+                near = range(index, min(index + SURVEY_PERIOD + 1, len(frames)))
+                last = max(n for n in near if verdicts[n] in SAME_BORDER)
+                bits = allowed & frames[index].picture & frames[last].picture
+                mask = np.unpackbits(bits, count=view.outline.size).reshape(view.outline.shape)
+                cropped = cv2.copyTo(frame.rgb[inside], mask[inside])
                 write_image(folder / sequence.IMAGES / f"{frame.name}.jpg", cropped)
     return Counter(verdicts)
+
+
+def _first_pass(source: Input, framing: Framing) -> _FirstPass:
+    preprocess, seen, view = Preprocessor(SIDE, framing, "square_crop"), _FirstPass(), None
+    for frame in tqdm(source, f"judge {source.path.name}", source.count or None, unit="frame"):
+        ready, glance = preprocess(frame.rgb, frame.calibration), None
+        setting = frame.calibration, frame.rgb.shape
+        if ready.view is not view:
+            view, picture = ready.view, np.packbits(ready.view.picture)
+        if not ready.refusal:
+            glance = Glance.of(ready.image, view.from_frame.valid, view.box)
+            seen.views[setting, view.box] = view
+            if setting not in seen.texts:
+                seen.texts[setting] = BurntInText(*frame.rgb.shape[1::-1])
+            seen.texts[setting].add(frame.rgb, glance.thumbnail)
+        seen.frames.append(_Judged(setting, ready.refusal, glance, picture))
+    return seen
+
+
+def _skip(frame: _Judged, usual: Setting) -> str | None:
+    """The verdict on a frame that takes no part in the choice."""
+    if frame.setting != usual:
+        return "with another calibration" if frame.setting[0] != usual[0] else "with another border"
+    if frame.refusal in (None, BLANK):
+        return None
+    return "that do not fit the calibration" if MISFIT in str(frame.refusal) else "with no airway"

@@ -13,6 +13,7 @@ BLURRED = 0.6  # The share of the video's good sharpness below which a frame is 
 REPEATED = 2.5  # The mean difference of two thumbnails, in 8-bit levels.
 REMEMBERED = 64
 BORDER_SLACK = 0.02
+SAME_BORDER = ("kept", "blurred", "thinned out", "repeated")  # Verdicts.
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import cv2
 import numpy as np
 import pytest
@@ -140,3 +142,16 @@ def test_likely_mistakes_are_named(estimator, tmp_path):
     with pytest.raises(MdeError, match=r"is a folder.*best\.safetensors"):
         DepthEstimator.load(tmp_path)
     assert DepthEstimator.load("bundled").card == estimator.card
+
+
+def test_a_bare_matrix_for_a_pose_names_tracking(estimator):
+    with pytest.raises(MdeError, match=r"Tracking\(seconds, pose\)"):
+        estimator(bordered_frame("none")[0], FOV, np.eye(4))
+
+
+def test_two_threads_get_the_depth_of_their_own_frames(estimator):
+    frames = [bordered_frame("circle", 320, 200, phase)[0] for phase in (0, 3)]
+    expected = [estimator(rgb, FOV).depth for rgb in frames]
+    with ThreadPoolExecutor(2) as pool:
+        depths = list(pool.map(lambda rgb: estimator(rgb, FOV).depth, frames * 10))
+    np.testing.assert_array_equal(depths, expected * 10)

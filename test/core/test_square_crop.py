@@ -61,7 +61,7 @@ def test_a_model_tied_to_a_scope_brings_its_calibration(vit_file, scale):
     np.testing.assert_allclose(camera.matrix, expected.matrix, rtol=0.02)
 
 
-@pytest.mark.parametrize("other", [FieldOfView(90), Camera(320, 240, 240, 240, 160, 120)])
+@pytest.mark.parametrize("other", [FieldOfView(90), Camera(320, 240, 240, 240, 190, 120)])
 def test_another_scope_is_refused(vit_file, other):
     estimator = DepthEstimator.load(vit_file(scope=SCOPE))
     assert estimator(RGB, CAMERA).refusal is None

@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 from factories import border_mask, make_camera, save_video
+from surrounds import laid_on, outline, tissue
 
 from mde_core import Camera
 from mde_core.files.images import list_images, read_rgb, write_image
 
-CAMERA = make_camera(width=480, height=270)
+CAMERA = replace(make_camera(width=480, height=270), cx=283)
 PICTURE = border_mask("off-centre circle", 480, 270)
 
 
@@ -71,3 +74,37 @@ def test_a_video_with_no_picture_leaves_nothing(mde, tmp_path):
     video = save_video(tmp_path / "black.mp4", [np.zeros((64, 64, 3), np.uint8)] * 3)
     assert "the frame is blank" in mde("extract", video, "--out", tmp_path / "real")
     assert list(tmp_path.iterdir()) == [video]
+
+
+def extracted(mde, folder, frames):
+    for index, rgb in enumerate(frames):
+        write_image(folder / f"source/{index}.png", rgb)
+    assert mde("extract", folder / "source", "--out", folder / "real") is None
+    return [read_rgb(path) for path in list_images(folder / "real/images")]
+
+
+@pytest.mark.parametrize("kind", ["two blacks with text", "grey with text that touches"])
+def test_no_text_from_the_surround_is_kept(mde, tmp_path, kind):
+    frames = [laid_on(kind, tissue(270), outline("octagon", 270))[0]]
+    (kept,) = extracted(mde, tmp_path, frames)
+    assert kept.shape[:2] == pytest.approx((248, 248), abs=3)
+    assert kept[..., 2].max() < 200
+
+
+def test_text_and_a_passing_inset_on_the_picture_are_blanked(mde, tmp_path):
+    frames = [laid_on("black", tissue(270, seed), outline("circle", 270))[0] for seed in range(8)]
+    for index, rgb in enumerate(frames):
+        cv2.putText(rgb, f"DOE 10:0{index}", (230, 80), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255,) * 3)
+    frames[5][150:210, 330:400] = (90, 120, 255)
+    kept = extracted(mde, tmp_path, frames)
+    assert len(kept) == 8
+    assert max(rgb[..., 2].max() for rgb in kept) < 200
+    assert min((rgb[..., 0] > 20).mean() for rgb in kept) > 0.6
+
+
+def test_a_calibration_that_does_not_fit_is_refused(mde, tmp_path):
+    write_image(tmp_path / "source/0.png", scene(0)[:, ::-1])
+    CAMERA.to_yaml(tmp_path / "source/camera.yaml")
+    command = ["extract", tmp_path / "source", "--out", tmp_path / "real"]
+    assert "mirrored" in mde(*command)
+    assert mde(*command, "--no-calibration-check") is None

@@ -1,0 +1,59 @@
+"""Takes each frame of a stream to the model's view, and decides whether it may get depth."""
+
+from dataclasses import dataclass
+
+from mde_core.arrays import Array
+from mde_core.calibration_check import find_misfit
+from mde_core.camera import Calibration, Camera
+from mde_core.content.framing import Framing
+from mde_core.content.screening import BLANK
+from mde_core.view import ModelView, ViewKind
+from mde_core.view_finder import ViewFinder
+from mde_core.zoom import ZoomWatch
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessed:
+    view: ModelView
+    image: Array  # The frame in that view.
+    refusal: str | None
+
+
+class Preprocessor:
+    """It takes the arguments of a `ViewFinder`."""
+
+    def __init__(
+        self, size: int, framing: Framing, kind: ViewKind, scope: Camera | None = None
+    ) -> None:
+        self._size, self._framing, self._kind, self._scope = size, framing, kind, scope
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the frames seen so far."""
+        self._zoomed = ZoomWatch()
+        self.restart()
+
+    def restart(self) -> None:
+        """As `reset`, for the same camera: one that was zoomed still is."""
+        self._find_view = ViewFinder(self._size, self._framing, self._kind, self._scope)
+
+    def __call__(self, rgb: Array, calibration: Calibration | None) -> Preprocessed:
+        view, has_picture = self._find_view(rgb, calibration)
+        image = view.from_frame(rgb)
+        refusal = self._refusal(rgb, view, image, calibration) if has_picture else BLANK
+        return Preprocessed(view, image, refusal)
+
+    def _refusal(
+        self, rgb: Array, view: ModelView, image: Array, calibration: Calibration | None
+    ) -> str | None:
+        refusal = view.screen(image, self._framing.screening) or self._find_view.refusal
+        if not (isinstance(calibration, Camera) and self._framing.check_calibration):
+            return refusal
+        border = self._find_view.border
+        misfit = find_misfit(view.source, border) if border else None
+        # A wrong calibration can spoil the view, but only a round border is sure in a bad frame.
+        if misfit and border and border.is_round:
+            return misfit
+        if refusal or misfit or (border and view.source.border):
+            return refusal or misfit
+        return self._zoomed(rgb, view, image, border)
