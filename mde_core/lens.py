@@ -79,6 +79,11 @@ class Lens:
         return np.concatenate([heading * np.sin(angle), np.cos(angle)], axis=-1)
 
     @property
+    def folds(self) -> bool:
+        """Whether the model turns back on itself before MAX_OFF_AXIS."""
+        return bool(self._radius_table[0][-1] < MAX_OFF_AXIS)
+
+    @property
     def _decentred(self) -> bool:
         return self.model != "equidistant" and any(self.coefficients[2:4])
 

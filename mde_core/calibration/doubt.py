@@ -11,7 +11,7 @@ import numpy as np
 from mde_core.arrays import Array, length
 from mde_core.calibration.bending import refit_bent
 from mde_core.calibration.boards import Sighting
-from mde_core.calibration.fit import FORMS, Fit, fit_lens
+from mde_core.calibration.fit import FORMS, Fit, Form, fit_lens
 from mde_core.camera import Camera
 
 FOLDS = 4
@@ -21,16 +21,26 @@ BETTER_THAN_CHANCE = 0.8  # A flat board's error also falls a little when it may
 
 def from_the_views(fit: Fit, views: list[Sighting], picture: Array) -> float:
     """The standard error, by the jackknife."""
-    camera, others = fit.camera, []
     richest = [form for form in FORMS if form.family == fit.form.family][-1]
+    others = []
     for fold in range(FOLDS):
-        # Where the views leave the focal length open, a fit stays where it starts.
-        factor = 1.1 if fold % 2 else 0.9
-        start = replace(camera, fx=factor * camera.fx, fy=factor * camera.fy)
         rest = [view for index, view in enumerate(views) if index % FOLDS != fold]
-        other = fit_lens(rest, richest, start)
-        others.append(other.camera if other else start)
-    return _spread(camera, others, picture) * (FOLDS - 1) ** 0.5
+        # Where the views leave the focal length open, a fit stays where it starts.
+        others.append(_refitted(fit, rest, richest, 1.1 if fold % 2 else 0.9))
+    return _spread(fit.camera, others, picture)
+
+
+def _refitted(fit: Fit, views: list[Sighting], form: Form, factor: float) -> Camera:
+    """From a focal length that is off by this factor, or else by less.
+
+    OpenCV's fisheye fit loses its way if its start puts a corner past 90 degrees. A lens that
+    misses the corners is no rival to one that meets them.
+    """
+    camera = fit.camera
+    starts = [replace(camera, fx=k * camera.fx, fy=k * camera.fy) for k in (factor, 1, 1.2)]
+    others = (fit_lens(views, form, start) for start in starts)
+    converged = (other.camera for other in others if other and other.error < 2 * fit.error)
+    return next(converged, starts[0])
 
 
 def from_the_board(fit: Fit, views: list[Sighting], picture: Array) -> float:
@@ -40,9 +50,16 @@ def from_the_board(fit: Fit, views: list[Sighting], picture: Array) -> float:
 
 
 def _spread(camera: Camera, others: list[Camera], picture: Array) -> float:
+    """The others' mean difference from the camera, with their jackknife standard error."""
     step = max(1, min(picture.shape) // 48)
     pixels = np.argwhere(picture[::step, ::step])[:, ::-1] * float(step)
     rays = camera.unproject(pixels)
-    gaps = np.nan_to_num([length(other.unproject(pixels) - rays) for other in others], nan=1)
-    errors, angles = np.sqrt(np.square(gaps).mean(axis=0)), np.arccos(np.nan_to_num(rays[:, 2]))
+    # A lens of 180 degrees shows pixels that never get depth. Those past a fold stay in doubt.
+    if not camera.lens.folds and (served := np.isfinite(rays[:, 2])).any():
+        pixels, rays = pixels[served], rays[served]
+    gaps = np.array([other.unproject(pixels) - rays for other in others])
+    bias = gaps.mean(axis=0)
+    variance = (len(others) - 1) * np.square(length(gaps - bias)).mean(axis=0)
+    errors = np.nan_to_num(np.sqrt(length(bias) ** 2 + variance), nan=1)
+    angles = np.arccos(np.nan_to_num(rays[:, 2]))
     return float(np.quantile(errors, HELD_SHARE) / np.quantile(angles, HELD_SHARE))

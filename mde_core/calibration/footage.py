@@ -10,10 +10,13 @@ from tqdm import tqdm
 
 from mde_core.arrays import Array, length
 from mde_core.calibration.boards import BoardFinder, Sighting
+from mde_core.camera import Border
+from mde_core.content.fit import fit_area
 from mde_core.content.framing import Framing
+from mde_core.content.survey import PROBES, survey
 from mde_core.errors import InputError
 from mde_core.io.source import Input
-from mde_core.view_finder import picture_finder
+from mde_core.view_finder import ViewFinder
 
 MOST_SEARCHED, MOST_VIEWS = 100, 36
 ALIKE = 0.02  # Of the frame's height. Closer views would repeat one error, and add no evidence.
@@ -24,20 +27,32 @@ class Footage:
     views: list[Sighting]
     picture: Array  # The frame's pixels that lie inside the scope's border.
     searched: int
+    border: Border | None = None  # Only one that the frames show clearly.
 
 
 def watch(source: Input, framing: Framing) -> Footage:
     finder, searched, brightest = BoardFinder(), 0, None
-    for name, grey in _sharpest(source, framing):
-        if brightest is not None and brightest.shape != grey.shape:
+    for name, rgb in _sharpest(source, framing):
+        if brightest is not None and brightest.shape != rgb.shape:
             raise InputError(f"{source.path}: frame {name} differs in size from the first")
-        brightest = grey if brightest is None else cv2.max(brightest, grey)
-        finder.look_at(grey)
+        brightest = rgb if brightest is None else cv2.max(brightest, rgb)
+        finder.look_at(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
         searched += 1
     assert brightest is not None
     # Black squares would pass for the border in any one frame, but not in all of them.
-    picture = picture_finder(framing)(cv2.cvtColor(brightest, cv2.COLOR_GRAY2RGB))
-    return Footage(_varied(finder.sightings, ALIKE * len(picture)), picture, searched)
+    find_view = ViewFinder(32, framing, "square_crop")
+    picture = find_view(brightest, None)[0].outline
+    border = find_view.border if _has_clear_border(brightest, picture) else None
+    return Footage(_varied(finder.sightings, ALIKE * len(picture)), picture, searched, border)
+
+
+def _has_clear_border(rgb: Array, picture: Array) -> bool:
+    """A border that is recorded wrongly would have every later frame refused."""
+    if (seen := survey(rgb)) is None or len(seen.edges) < PROBES // 4:
+        return False
+    area = fit_area(seen)
+    agrees = np.mean(area.mask(seen.width, seen.height) == picture) > 0.98
+    return bool(agrees and seen.support(area) >= 0.8 * len(seen.edges))
 
 
 def _sharpest(source: Input, framing: Framing) -> Iterator[tuple[str, Array]]:
@@ -46,11 +61,10 @@ def _sharpest(source: Input, framing: Framing) -> Iterator[tuple[str, Array]]:
     frames = enumerate(tqdm(source, "find the board", source.count or None, unit="frame"))
     for _, group in groupby(frames, lambda pair: pair[0] // stretch):
         frame = max((frame for _, frame in group), key=lambda each: _sharpness(each.rgb))
-        grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
-        x, y, width, height = framing.window(*grey.shape[::-1])
-        shown = np.zeros_like(grey)
-        shown[y : y + height, x : x + width] = grey[y : y + height, x : x + width]
-        yield frame.name, shown if framing.usable is None else shown * framing.usable
+        x, y, width, height = framing.window(*frame.rgb.shape[1::-1])
+        shown = np.zeros_like(frame.rgb)
+        shown[y : y + height, x : x + width] = frame.rgb[y : y + height, x : x + width]
+        yield frame.name, shown if framing.usable is None else shown * framing.usable[..., None]
 
 
 def _sharpness(rgb: Array) -> float:

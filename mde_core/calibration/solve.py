@@ -1,6 +1,6 @@
 """Chooses the lens model, and refuses a calibration that the views do not pin down."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,7 +47,8 @@ def calibrate(footage: Footage, family: Family | None = None) -> Result:
         )
     fit = next(fit for fit in fits if fit.error <= WORTH_MORE_TERMS * least)
     _require_one_zoom(fit, trimmed.misfits)
-    return Result(fit.camera, len(views), fit.error, _bounded_doubt(fit, views, footage.picture))
+    camera = replace(fit.camera, border=footage.border)
+    return Result(camera, len(views), fit.error, _bounded_doubt(fit, views, footage.picture))
 
 
 def _bounded_doubt(fit: Fit, views: list[Sighting], picture: Array) -> float:
@@ -57,8 +58,7 @@ def _bounded_doubt(fit: Fit, views: list[Sighting], picture: Array) -> float:
     )
     causes = {
         f"the views leave the lens in doubt by {loose:.0%}; tilt the board by 20 to 45 degrees "
-        "each way, bring it to every edge of the picture, and keep the zoom fixed. If the "
-        "picture's surround is not black, give --crop or --mask-file": loose,
+        "each way, bring it to every edge of the picture, and keep the zoom fixed": loose,
         f"the lens moves by {bent:.0%} if the board is bowed or its squares are not square; print "
         "it unscaled, glue it to glass, and move slowly": bent,
     }

@@ -8,7 +8,8 @@ from mde_core.camera import Camera
 
 ROUGH_FORMS = FORMS[:2]
 OUTLIER, NEVER_AN_OUTLIER = 6.0, 0.5  # Times the usual miss, and pixels.
-LEAST_KEPT, FEWEST_TO_FIT = 0.6, 3  # The share of a view's corners, and views.
+LEAST_KEPT, FEWEST_TO_FIT = 0.6, 3  # The share of corners or of views, and a count of views.
+CLOSE = 0.003  # An error, as a share of the frame's height.
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,33 @@ class Trimmed:
 
 
 def trim(views: list[Sighting], starts: list[Camera]) -> Trimmed | None:
-    """The worst go first, and the lens is fitted again. None if no lens fits at all."""
-    kept = {view: view for view in views}
+    """None if no lens fits at all."""
+    trimmed = _worst_first(views, views, starts)
+    if trimmed is None or not _is_close(trimmed.fit):
+        steady = _one_by_one(views, starts[0])
+        if len(steady) >= LEAST_KEPT * len(views):
+            return _worst_first(views, steady, starts) or trimmed
+    return trimmed
+
+
+def _is_close(fit: Fit) -> bool:
+    return fit.error <= CLOSE * fit.camera.height
+
+
+def _one_by_one(views: list[Sighting], start: Camera) -> list[Sighting]:
+    """The views that OpenCV's fisheye fit can take. One steep view in a wide lens can derail it."""
+    taken: list[Sighting] = []
+    for view in views:
+        if (fit := fit_lens([*taken, view], ROUGH_FORMS[0], start)) and _is_close(fit):
+            taken.append(view)
+    return taken
+
+
+def _worst_first(
+    views: list[Sighting], tried: list[Sighting], starts: list[Camera]
+) -> Trimmed | None:
+    """Leaves out the worst corners of the `tried` views, and fits the lens again."""
+    kept = {view: view for view in tried}
     while len(kept) >= FEWEST_TO_FIT:
         left = list(kept.values())
         fits = [fit_lens(left, form, start) for start in starts for form in ROUGH_FORMS]

@@ -7,6 +7,7 @@ from mde_core.calibration.fit import Family
 from mde_core.calibration.footage import watch
 from mde_core.calibration.solve import calibrate
 from mde_core.cli import options
+from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.content.framing import Framing
 from mde_core.files.folders import atomic_path
@@ -28,7 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    options.check_output_file(args, ".yaml", ".yml")
+    with output_file(args, ".yaml", ".yml"):
+        _calibrate(args)
+
+
+def _calibrate(args: argparse.Namespace) -> None:
     # Any lens that is given keeps the input's own calibration, which may be broken, unread.
     source = open_input(args.input, Reading(fov_deg=90, image_topic=args.image_topic))
     report_input(source)

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import cv2
 import numpy as np
@@ -8,6 +8,7 @@ from factories import LENSES, border_mask, make_camera, save_video
 
 from mde_core import Camera
 from mde_core.files.images import write_image
+from mde_core.lens import Lens
 from mde_core.runtime.pattern import tube_pattern
 
 WIDE = Camera(400, 320, 135, 136, 202, 157, LENSES["equidistant"])
@@ -41,6 +42,17 @@ def test_a_checkerboard_gives_the_lens(calibrated, camera, picture, options):
     assert found.lens.model == camera.lens.model
     assert found.fx == pytest.approx(camera.fx, rel=0.005)
     assert ray_error(found, camera, picture) < 0.3
+    if picture is None:
+        assert found.border is None
+    else:
+        assert astuple(found.border) == pytest.approx((199.5, 159.5, 152, 152, True), abs=1)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_lens_of_over_180_degrees_is_calibrated(calibrated, seed):
+    camera = Camera(520, 400, 150, 150, 262, 198, Lens("equidistant", (0.003, -0.008, 0, 0)))
+    found = calibrated(filmed(printed(10, 7), camera, 13, sweep=0.45, fill=1.1, seed=seed))
+    assert ray_error(found, camera, np.isfinite(camera.rays()[..., 0])) < 0.3
 
 
 @pytest.mark.skipif(not hasattr(cv2, "aruco"), reason="this OpenCV has no ArUco")
