@@ -54,7 +54,7 @@ def test_a_whole_video_is_read_in_order(tmp_path, codec, suffix):
         ("deep.mkv", {"pix_fmt": "yuv420p10le"}),
         (os.fsdecode(b"M\xfcller.mp4"), {}),
     ],
-    ids=ascii,
+    ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_what_recorders_and_editors_leave_is_whole(tmp_path, name, settings):
     source, frames = read(write_video(tmp_path / name, **settings))
