@@ -114,7 +114,8 @@ class OcclusionTracker:
                 return True
         elif not (is_flat and (is_drawn or level <= VIDEO_BLACK)):
             return False
-        near, far = (cv2.dilate(contrast, SQUARE, iterations=n)[outline] for n in (1, 4))
+        reaches = (1, 4) if self.cell > 1 else (2, 6)  # Compression softens a step over 2 px.
+        near, far = (cv2.dilate(contrast, SQUARE, iterations=n)[outline] for n in reaches)
         is_step = (near >= LEAST_CONTRAST) & (near >= STEEPNESS * far)
         return bool(is_step.mean() >= least_sharp)
 

@@ -10,7 +10,8 @@ import numpy as np
 from mde_core.arrays import Array
 
 TOLERANCE, LEAST_STEP = 5, 11  # In 8-bit levels: within a background, and at its end.
-SMALLEST, MOST_REGIONS = 0.002, 10  # The first is a share of the frame.
+SMALLEST, LARGE = 0.002, 0.15  # Shares of the frame.
+MOST_REGIONS, MIDTONES = 10, (45, 230)
 # Shares of a region's bounding rectangle that it lies on, and of its outline that is a step.
 LEAST_STRAIGHT, LEAST_SHARP = 0.4, 0.6
 LEAST_FITTING, MOST_MEAN_ERROR = 0.6, 1.3
@@ -94,9 +95,9 @@ def _is_drawn(rgb: Array, background: Array, region: Array) -> bool:
     box = np.s_[y : y + height, x : x + width]
     # A rectangular picture's own sides are sharp, so the outline within them must be so as well.
     whole, within = distance[outline] >= LEAST_STEP, distance[box][outline[box]] >= LEAST_STEP
-    is_plain = within.size < 0.1 * whole.size
-    return (
-        whole.size > 0
-        and whole.mean() >= LEAST_SHARP
-        and (is_plain or within.mean() >= LEAST_SHARP)
-    )
+    red, green, blue, _ = cv2.mean(background, close & region)
+    # No airway has a large, even patch of mid grey or blue, so that needs less of a step.
+    is_odd = red <= green + TOLERANCE and MIDTONES[0] < blue < MIDTONES[1] and region.mean() > LARGE
+    least = LEAST_SHARP / 2 if is_odd else LEAST_SHARP
+    parts = [whole] if within.size < 0.1 * whole.size else [whole, within]
+    return whole.size > 0 and all(part.mean() >= least for part in parts)
