@@ -20,6 +20,7 @@ from mde_core.runtime.progress import Progress
 from mde_core.view import ModelView
 
 MIN_SIDE = 16
+ANGLE_SLACK = 1.0  # In degrees. The border is only known to a pixel or two.
 
 
 class DepthEstimator:
@@ -101,7 +102,7 @@ class DepthEstimator:
                     "calibration, the crop and the mask, or adapt the model to this scope"
                 )
         narrowest, widest = self.card.fov_deg
-        if not narrowest <= view.degrees <= widest:
+        if not narrowest - ANGLE_SLACK <= view.degrees <= widest + ANGLE_SLACK:
             raise CalibrationError(
                 f"by its calibration the picture spans {view.degrees:.0f} degrees, and this model "
                 f"serves {narrowest:.0f} to {widest:.0f}; check the calibration and the crop"

@@ -46,7 +46,8 @@ class Preprocessor:
     def _refusal(
         self, rgb: Array, view: ModelView, image: Array, calibration: Calibration | None
     ) -> str | None:
-        refusal = view.screen(image, self._framing.screening) or self._find_view.refusal
+        strictly = self._framing.screening
+        refusal = view.screen(image, strictly) or (self._find_view.refusal if strictly else None)
         if not (isinstance(calibration, Camera) and self._framing.check_calibration):
             return refusal
         border = self._find_view.border

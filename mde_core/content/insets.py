@@ -126,8 +126,11 @@ def _lines(rgb: Array, steps: Array, axis: int, cell: int) -> _Lines:
         first = (rises.shape[1] - cell) // 2 - 1
         exact = first + int(rises[rows, first:-first].sum(axis=0).argmax())
         floors = np.maximum(LEAST_PROMINENCE * _beside(rises), 0.3 * rises.max(axis=1))
-        # A curve's step lies in this column only where it touches it.
-        floors = np.maximum(floors, 0.85 * rises[:, [exact - span, exact + span]].max(axis=1))
+        # A curve's step moves on to the next column. A drawn frame's far edge has the other sign.
+        grey = cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY)
+        is_up, nearby = grey[:, span:] > grey[:, :-span], [exact - span, exact + span]
+        rivals = rises[:, nearby] * (is_up[:, nearby] == is_up[:, [exact]])
+        floors = np.maximum(floors, 0.85 * rivals.max(axis=1))
         is_step = rises[:, exact] >= np.maximum(floors, LEAST_STEP)
         if np.count_nonzero(is_step[rows]) > SHORTEST // 2:
             shown[column] = is_step

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from factories import border_mask, bordered_frame, make_camera
+from msgspec import structs
 
 from mde_core import DepthEstimator, FieldOfView, Framing, MdeError
 from mde_core.evaluation.metrics import mean_scores, score_frame
@@ -155,3 +156,10 @@ def test_two_threads_get_the_depth_of_their_own_frames(estimator):
     with ThreadPoolExecutor(2) as pool:
         depths = list(pool.map(lambda rgb: estimator(rgb, FOV).depth, frames * 10))
     np.testing.assert_array_equal(depths, expected * 10)
+
+
+def test_a_lens_at_the_limit_of_the_served_range_is_taken(estimator, monkeypatch):
+    monkeypatch.setattr(estimator, "card", structs.replace(estimator.card, fov_deg=(90, 110)))
+    assert estimator(bordered_frame("circle")[0], FieldOfView(90)).view.degrees < 90
+    with pytest.raises(MdeError, match="spans 88 degrees"):
+        estimator(bordered_frame("circle")[0], FieldOfView(88.5))
