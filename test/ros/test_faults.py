@@ -301,10 +301,15 @@ def test_two_nodes_keep_to_their_namespaces(rig, executor, start_node, estimator
     assert all(depth.header.stamp.sec < 9000 for depth in rig.heard["depth"])
 
 
-def test_a_zoom_is_refused_until_it_is_undone(rig, info, sequence_folder):
+def test_a_zoom_is_refused_until_it_is_undone(rig, start_node, sequence_folder):
     picture = cv2.resize(cv2.imread(str(sequence_folder / "images/000002.jpg")), (150, 150))
     plain = np.pad(picture[..., ::-1], ((45, 45), (85, 85), (0, 0)))
     zoomed = cv2.warpAffine(plain, cv2.getRotationMatrix2D((159.5, 119.5), 0, 1.3), (320, 240))
+    start_node()
+    rig.listen("depth", "depth/status")
+    rig.start_camera()
+    first = image_message(Header(), plain)
+    rig.stream_until("depth", "depth/status", info=rig.info_publisher(), message=first)
     frames = (plain, plain, zoomed, zoomed, plain)
     _, *statuses = (rig.exchange(image_message(Header(), rgb)) for rgb in frames)
     assert ["zoomed" in each.status[0].message for each in statuses] == [False, True, True, False]
