@@ -1,1 +1,0 @@
-"""The camera's poses, as a robot or a tracker gives them."""
