@@ -11,10 +11,10 @@ import msgspec
 
 from mde_core import DepthEstimator
 from mde_core.evaluation.sequences import score_clips
-from mde_core.io.clip import find_clips
+from mde_core.io.sources.clip import find_clips
+from mde_core.train.data.sources import gather_clips
 from mde_core.train.recipe import VIT_DEFAULTS, Source, read_recipe
-from mde_core.train.sources import gather_clips
-from mde_core.workers import cores
+from mde_core.utils.workers import cores
 
 RECIPE = Path(__file__).parents[1] / "training/bundled.yaml"
 PATIENTS = 16

@@ -14,11 +14,11 @@ from rosbags.typesys import Stores, get_typestore
 
 from mde_core.cli import options
 from mde_core.cli.main import main as mde
-from mde_core.io import fields
 from mde_core.io.bag import cdr
 from mde_core.io.bag.writer import BagWriter
-from mde_core.io.inputs import open_input
-from mde_core.io.source import Header, Reading
+from mde_core.io.messages import fields
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Header, Reading
 
 VIEWS = 40
 

@@ -13,16 +13,16 @@ import torch
 from table1 import RECIPES
 from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
 
-from mde_core.memory import reuse_freed_memory
 from mde_core.model.vit_dpt import VitDpt
-from mde_core.train import alignment
-from mde_core.train.batch import Batch
+from mde_core.train.data.batch import Batch
 from mde_core.train.depth_optimizer import depth_optimizer
 from mde_core.train.loop import Loop, Plan
-from mde_core.train.losses import silog
 from mde_core.train.machines import accelerated, place
-from mde_core.train.objective import Objective
+from mde_core.train.methods import alignment
+from mde_core.train.methods.losses import silog
+from mde_core.train.methods.objective import Objective
 from mde_core.train.recipe import read_recipe
+from mde_core.utils.memory import reuse_freed_memory
 
 RANGE = 0.1
 

@@ -8,14 +8,14 @@ import numpy as np
 from std_msgs.msg import Header
 
 from mde_core import DepthEstimator
-from mde_core.arrays import Array
 from mde_core.cli import benchmark, options
-from mde_core.io import fields
-from mde_core.io.messages import decode_image
-from mde_core.memory import reuse_freed_memory
-from mde_core.outputs.topics import answered
+from mde_core.io.messages import fields
+from mde_core.io.messages.images import decode_image
+from mde_core.pipeline.outputs.topics import answered
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import load_backend
+from mde_core.utils.arrays import Array
+from mde_core.utils.memory import reuse_freed_memory
 from mde_ros.messages import to_message
 from mde_ros.outputs import TOPICS, Outputs
 from mde_ros.parameters import Settings

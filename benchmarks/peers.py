@@ -21,9 +21,6 @@ import torch
 from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
 
 from mde_core import DepthEstimator
-from mde_core.arrays import Array
-from mde_core.files.images import read_rgb
-from mde_core.memory import reuse_freed_memory
 from mde_core.model.card import BUNDLED, ModelCard
 from mde_core.model.layouts import renamed
 from mde_core.model.vit import HEAD_WIDTH
@@ -32,6 +29,9 @@ from mde_core.model.weights import load_network, read_model
 from mde_core.runtime.agreement import Agreement
 from mde_core.runtime.choice import describe, load_backend
 from mde_core.runtime.torch_backend import TorchBackend
+from mde_core.utils.arrays import Array
+from mde_core.utils.files.images import read_rgb
+from mde_core.utils.memory import reuse_freed_memory
 
 TURN = 0.25  # Seconds. A fast contender repeats its frame for this long.
 PAUSE = 0.05  # Lets the last contender's threads stop spinning.

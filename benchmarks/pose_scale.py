@@ -9,14 +9,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mde_core import DepthEstimator, Tracking
-from mde_core.arrays import Array, normalized
 from mde_core.cli import options
 from mde_core.evaluation.metrics import mean_scores, score_frame
-from mde_core.io.inputs import open_input
-from mde_core.io.poses import read_poses
-from mde_core.io.source import Reading
-from mde_core.pose.track import Mounting, PoseTrack
-from mde_core.units import MM
+from mde_core.geometry.pose_buffer import Mounting, PoseTrack
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Reading
+from mde_core.io.trajectories.poses import read_poses
+from mde_core.utils.arrays import Array, normalized
+from mde_core.utils.units import MM
 
 POSITION_NOISE, ANGLE_NOISE, BREATH_SECONDS, SETTLING = 0.2 * MM, np.radians(0.3), 4.0, 1.0
 

@@ -12,9 +12,9 @@ from bag_speed import write_bag
 
 from mde_core import FieldOfView
 from mde_core.cli.main import main as mde
-from mde_core.files.images import list_images, read_rgb
-from mde_core.io import sequence
+from mde_core.io.sources import sequence
 from mde_core.sim.scope import Scope
+from mde_core.utils.files.images import list_images, read_rgb
 
 sys.path.append(str(Path(__file__).parents[1] / "test"))
 from boards import filmed, printed

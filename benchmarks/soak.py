@@ -25,8 +25,8 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from mde_core import Camera, FieldOfView
-from mde_core.io import fields
-from mde_core.io.messages import decode_camera_info
+from mde_core.io.messages import fields
+from mde_core.io.messages.images import decode_camera_info
 from mde_core.runtime.pattern import tube_pattern
 from mde_ros.messages import stamp_of, to_message
 from mde_ros.process import executor_for, ros_process

@@ -17,10 +17,10 @@ from table_formats import Result, write_tables
 from mde_core import DepthEstimator
 from mde_core.evaluation.metrics import Scores
 from mde_core.evaluation.sequences import score_clips
-from mde_core.io.clip import find_clips
+from mde_core.io.sources.clip import find_clips
 from mde_core.sim.dataset import render_dataset
 from mde_core.sim.simulation import Simulation
-from mde_core.workers import cores
+from mde_core.utils.workers import cores
 
 RECIPES = Path(__file__).resolve().parents[1] / "training"
 

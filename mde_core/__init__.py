@@ -3,26 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mde_core.errors import MdeError as MdeError
+from mde_core.utils.errors import MdeError as MdeError
 
 if TYPE_CHECKING:
-    from mde_core.camera import Camera as Camera
-    from mde_core.camera import FieldOfView as FieldOfView
-    from mde_core.content.framing import Framing as Framing
-    from mde_core.estimator import DepthEstimator as DepthEstimator
-    from mde_core.frame import DepthFrame as DepthFrame
-    from mde_core.pose.tracking import Tracking as Tracking
+    from mde_core.geometry.camera import Camera as Camera
+    from mde_core.geometry.camera import FieldOfView as FieldOfView
+    from mde_core.geometry.pose import Tracking as Tracking
+    from mde_core.pipeline.estimator import DepthEstimator as DepthEstimator
+    from mde_core.view.content.framing import Framing as Framing
+    from mde_core.view.frame import DepthFrame as DepthFrame
 
 __version__ = "0.5.0"
 
 # Imported on first use, so that `mde doctor` still runs where a dependency is missing.
 _HOMES = {
-    "Camera": "camera",
-    "DepthEstimator": "estimator",
-    "DepthFrame": "frame",
-    "FieldOfView": "camera",
-    "Framing": "content.framing",
-    "Tracking": "pose.tracking",
+    "Camera": "geometry.camera",
+    "DepthEstimator": "pipeline.estimator",
+    "DepthFrame": "view.frame",
+    "FieldOfView": "geometry.camera",
+    "Framing": "view.content.framing",
+    "Tracking": "geometry.pose",
 }
 __all__ = ["MdeError", *_HOMES]
 

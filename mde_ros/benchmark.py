@@ -5,12 +5,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mde_core.camera import Camera
 from mde_core.cli import benchmark
-from mde_core.files.images import write_image
-from mde_core.io.sequence import CAMERA
-from mde_core.program import report_errors
+from mde_core.geometry.camera import Camera
+from mde_core.io.sources.sequence import CAMERA
 from mde_core.runtime.model_files import model_file, read_card
+from mde_core.utils.files.images import write_image
+from mde_core.utils.program import report_errors
 from mde_ros.trial import Listener, run_trial
 
 

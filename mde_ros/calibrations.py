@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 from sensor_msgs.msg import CameraInfo
 
-from mde_core.camera import Camera
-from mde_core.errors import CalibrationError
-from mde_core.io.messages import decode_camera_info, is_calibrated
+from mde_core.geometry.camera import Camera
+from mde_core.io.messages.images import decode_camera_info, is_calibrated
 from mde_core.model.card import ModelCard
+from mde_core.utils.errors import CalibrationError
 from mde_ros.messages import seconds_of
 
 OWN_WAIT = 0.02  # A driver sends a frame's own CameraInfo just before or after it.

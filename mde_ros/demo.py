@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from sensor_msgs.msg import Image, PointCloud2
 
-from mde_core.arrays import Array
 from mde_core.cli import options
 from mde_core.cli.main import main as mde
-from mde_core.errors import CalibrationError, MdeError
 from mde_core.evaluation.metrics import Scores, mean_scores, score_frame
-from mde_core.files.images import write_image
-from mde_core.io.inputs import open_input
-from mde_core.io.messages import decode_image
-from mde_core.io.node_topics import TRUTH
-from mde_core.io.source import Reading
-from mde_core.outputs.cloud import POINT
-from mde_core.outputs.cloud_picture import draw_overview
-from mde_core.program import report_errors
+from mde_core.io.messages.images import decode_image
+from mde_core.io.messages.topics import TRUTH
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Reading
+from mde_core.pipeline.outputs.cloud import POINT
+from mde_core.pipeline.outputs.cloud_picture import draw_overview
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import CalibrationError, MdeError
+from mde_core.utils.files.images import write_image
+from mde_core.utils.program import report_errors
 from mde_ros.messages import depth_pixels, stamp_of
 from mde_ros.trial import Listener, run_trial
 

@@ -11,7 +11,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from mde_core.io import fields
+from mde_core.io.messages import fields
 from mde_ros.messages import to_message
 from mde_ros.tally import Tally
 

@@ -8,12 +8,12 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
-from mde_core.camera import Calibration
-from mde_core.errors import CalibrationError
-from mde_core.io.messages import decode_pose
-from mde_core.io.rectified import is_rectified
+from mde_core.geometry.camera import Calibration
+from mde_core.geometry.pose_buffer import PoseTrack
+from mde_core.io.messages.images import decode_pose
+from mde_core.io.messages.rectified import is_rectified
 from mde_core.model.card import ModelCard
-from mde_core.pose.track import PoseTrack
+from mde_core.utils.errors import CalibrationError
 from mde_ros.calibrations import Calibrations
 from mde_ros.messages import seconds_of
 from mde_ros.subscription import MatchingSubscription

@@ -17,10 +17,10 @@ from sensor_msgs.msg import (
 )
 from std_msgs.msg import Header
 
-from mde_core.arrays import Array
-from mde_core.io import fields
-from mde_core.io.fields import Fields
-from mde_core.units import NANOSECONDS
+from mde_core.io.messages import fields
+from mde_core.io.messages.fields import Fields
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import NANOSECONDS
 
 CLASSES = {
     fields.IMAGE: Image,

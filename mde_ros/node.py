@@ -12,12 +12,12 @@ from typing import Any
 from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
-from mde_core.camera import Calibration
-from mde_core.errors import MdeError
-from mde_core.estimator import DepthEstimator
-from mde_core.io.node_topics import GEOMETRY, NAMESPACE
-from mde_core.pose.track import PoseTrack
-from mde_core.runtime.progress import Throttled
+from mde_core.geometry.camera import Calibration
+from mde_core.geometry.pose_buffer import PoseTrack
+from mde_core.io.messages.topics import GEOMETRY, NAMESPACE
+from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.utils.errors import MdeError
+from mde_core.utils.progress import Throttled
 from mde_ros.diagnostics import Condition, Diagnostics
 from mde_ros.inputs import Inputs, takes_rectified
 from mde_ros.outputs import Outputs

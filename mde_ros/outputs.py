@@ -7,11 +7,11 @@ from rclpy.lifecycle import LifecycleNode
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from mde_core.frame import DepthFrame
-from mde_core.io import fields
-from mde_core.io.node_topics import DEPTH, STATUS, TYPES, UNCERTAINTY
-from mde_core.outputs.topics import FrameTopics, Style
-from mde_core.view import ModelView
+from mde_core.io.messages import fields
+from mde_core.io.messages.topics import DEPTH, STATUS, TYPES, UNCERTAINTY
+from mde_core.pipeline.outputs.topics import FrameTopics, Style
+from mde_core.view.frame import DepthFrame
+from mde_core.view.model_view import ModelView
 from mde_ros.messages import CLASSES, depth_pixels, to_message
 from mde_ros.sending import Sending
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mde_core.errors import InputError
+from mde_core.utils.errors import InputError
 from mde_ros.parameter_files import ANY_NODE, SHARED_FILES, Section, misspelt, sections_in_arguments
 
 ROS_OWN = ("qos_overrides", "start_type_description_service")

@@ -12,8 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from mde_core.errors import InputError
-from mde_core.files.text import parse_yaml_strings, read_yaml_strings
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.text import parse_yaml_strings, read_yaml_strings
 
 PARAMETERS_KEY = "ros__parameters"
 # The launch file lists here the files that an including one gives to all of its nodes.

@@ -10,13 +10,13 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from mde_core.camera import Calibration, Camera, FieldOfView
-from mde_core.content.framing import Framing
-from mde_core.errors import InputError, MdeError
-from mde_core.grid import DEFAULT_MAX_SIDE
-from mde_core.outputs.topics import Style
-from mde_core.pose.track import Mounting
+from mde_core.geometry.camera import Calibration, Camera, FieldOfView
+from mde_core.geometry.pose_buffer import Mounting
+from mde_core.pipeline.outputs.topics import Style
 from mde_core.runtime.model_files import BACKENDS
+from mde_core.utils.errors import InputError, MdeError
+from mde_core.view.content.framing import Framing
+from mde_core.view.grid import DEFAULT_MAX_SIDE
 from mde_ros.overrides import read_overrides
 
 MAX_SIDES = range(32, 4097)

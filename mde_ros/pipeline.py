@@ -9,14 +9,14 @@ from typing import NamedTuple, TypeAlias
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from mde_core.camera import Calibration
-from mde_core.errors import CalibrationError, InputError
-from mde_core.estimator import DepthEstimator
-from mde_core.files.bit_depth import BitDepth
-from mde_core.io.messages import decode_image
-from mde_core.outputs import topics
-from mde_core.pose.clock import Clock
-from mde_core.pose.track import PoseTrack
+from mde_core.geometry.camera import Calibration
+from mde_core.geometry.clock import Clock
+from mde_core.geometry.pose_buffer import PoseTrack
+from mde_core.io.messages.images import decode_image
+from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.outputs import topics
+from mde_core.utils.errors import CalibrationError, InputError
+from mde_core.utils.files.bit_depth import BitDepth
 from mde_ros.messages import seconds_of
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Settings

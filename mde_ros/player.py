@@ -16,18 +16,19 @@ from rclpy.utilities import remove_ros_args
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
-from mde_core.camera import Camera
 from mde_core.cli import options, play
 from mde_core.cli.reporting import report_problems
-from mde_core.content.framing import Framing
-from mde_core.io import fields, source
-from mde_core.io.inputs import open_input
-from mde_core.io.node_topics import TRUTH
-from mde_core.io.source import InputFrame
-from mde_core.io.video import DEFAULT_FRAME_RATE
-from mde_core.program import report_errors
-from mde_core.units import NANOSECONDS
-from mde_core.view_finder import ViewFinder
+from mde_core.geometry.camera import Camera
+from mde_core.io.messages import fields
+from mde_core.io.messages.topics import TRUTH
+from mde_core.io.sources import source
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import InputFrame
+from mde_core.io.video.container import DEFAULT_FRAME_RATE
+from mde_core.utils.program import report_errors
+from mde_core.utils.units import NANOSECONDS
+from mde_core.view.content.framing import Framing
+from mde_core.view.finder import ViewFinder
 from mde_ros.messages import to_message
 from mde_ros.process import executor_for, ros_process
 

@@ -12,11 +12,11 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import get_rmw_implementation_identifier
 
-from mde_core.dds import localhost, segments
-from mde_core.dds.descriptors import exposed_sockets
-from mde_core.errors import InputError, MdeError
-from mde_core.memory import reuse_freed_memory
-from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES
+from mde_core.io.dds import localhost, segments
+from mde_core.io.dds.descriptors import exposed_sockets
+from mde_core.utils.errors import InputError, MdeError
+from mde_core.utils.memory import reuse_freed_memory
+from mde_core.utils.share import DDS_PROFILE, DDS_PROFILE_VARIABLES
 from mde_ros.signals import stop_event
 
 

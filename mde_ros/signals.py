@@ -3,7 +3,7 @@
 import signal
 import threading
 
-from mde_core.program import heeded_stop_signals
+from mde_core.utils.program import heeded_stop_signals
 
 
 def stop_event() -> threading.Event:

@@ -18,8 +18,8 @@ from diagnostic_msgs.msg import DiagnosticArray, KeyValue
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
-from mde_core.dds.localhost import PEER_VARIABLES, RANGE
-from mde_core.errors import MdeError
+from mde_core.io.dds.localhost import PEER_VARIABLES, RANGE
+from mde_core.utils.errors import MdeError
 from mde_ros.messages import stamp_of
 from mde_ros.process import executor_for, ros_process
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import pixel_grid
+from mde_core.utils.arrays import pixel_grid
 
 SQUARE = 64  # Pixels in the board's picture.
 

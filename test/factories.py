@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from mde_core import Camera
-from mde_core.arrays import pixel_grid
-from mde_core.frame import DepthFrame
-from mde_core.io.video import VideoWriter
-from mde_core.lens import Lens
+from mde_core.geometry.lens import Lens
+from mde_core.io.video.container import VideoWriter
 from mde_core.runtime.pattern import tube_pattern
-from mde_core.view import ModelView
+from mde_core.utils.arrays import pixel_grid
+from mde_core.view.frame import DepthFrame
+from mde_core.view.model_view import ModelView
 
 LENSES = {
     "pinhole": Lens(),

@@ -13,16 +13,16 @@ import numpy as np
 from factories import LENSES, bordered_frame, make_camera
 
 from mde_core import Camera, Framing, MdeError
-from mde_core.files.images import encode_image
-from mde_core.io import fields
-from mde_core.io.depth_messages import decode_depth
-from mde_core.io.messages import ENCODINGS, decode_camera_info, decode_image
-from mde_core.io.poses import read_poses
+from mde_core.geometry.pose_buffer import Mounting
+from mde_core.io.messages import fields
+from mde_core.io.messages.depth import decode_depth
+from mde_core.io.messages.images import ENCODINGS, decode_camera_info, decode_image
+from mde_core.io.trajectories.poses import read_poses
 from mde_core.model.card import ModelCard
-from mde_core.pose.track import Mounting
 from mde_core.runtime.model_files import BUNDLED_MODEL, read_card
 from mde_core.train.recipe import read_recipe
-from mde_core.view_finder import ViewFinder
+from mde_core.utils.files.images import encode_image
+from mde_core.view.finder import ViewFinder
 
 RGB = bordered_frame("none", 32, 24)[0]
 WORDS = (

@@ -11,7 +11,7 @@ from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
-from mde_core.io import fields
+from mde_core.io.messages import fields
 from mde_ros.messages import to_message
 from mde_ros.outputs import TOPICS
 

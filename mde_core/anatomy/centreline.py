@@ -5,9 +5,9 @@ import trimesh
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
-from mde_core.arrays import Array, arc_lengths, interpolated, length
-from mde_core.errors import InputError
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, arc_lengths, interpolated, length
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 VOXEL = 1.0 * MM
 ROUTE_STEP = 0.5 * MM

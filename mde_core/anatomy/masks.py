@@ -9,9 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from mde_core.anatomy.segments import choose_segments
-from mde_core.arrays import Array, normalized
-from mde_core.errors import InputError
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, normalized
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 MAX_VOXELS = 2**31
 BLOCK = 4  # Voxels on a side, in the coarse search for stray ones.

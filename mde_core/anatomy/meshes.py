@@ -8,8 +8,8 @@ import trimesh
 from mde_core.anatomy.masks import read_mask
 from mde_core.anatomy.plausibility import check_extent, check_mask, check_wall
 from mde_core.anatomy.volume import mask_surface
-from mde_core.errors import InputError
-from mde_core.units import MM
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 MESH_SUFFIXES = (".stl", ".ply", ".obj")
 MASK_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")

@@ -4,9 +4,9 @@ import numpy as np
 import trimesh
 
 from mde_core.anatomy.masks import Mask
-from mde_core.arrays import Array, length, normalized
-from mde_core.errors import InputError
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, length, normalized
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 MILLILITRE = 1e-6
 LARGEST_VOLUME = 500 * MILLILITRE

@@ -6,9 +6,9 @@ import numpy as np
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 
-from mde_core.arrays import Array, length, normalized
 from mde_core.sim.airway import Airway
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, length, normalized
+from mde_core.utils.units import MM
 
 
 @dataclass(frozen=True)

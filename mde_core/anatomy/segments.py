@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
 
 MOST_LABELS = 200  # Whole-body label maps have about 120.
 AIR = -500  # Hounsfield units. No label is as low.

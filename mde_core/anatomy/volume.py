@@ -5,8 +5,8 @@ import trimesh
 from scipy import ndimage
 from skimage.measure import marching_cubes
 
-from mde_core.arrays import Array
-from mde_core.units import MM
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import MM
 
 SMOOTHING = 0.5 * MM
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.calibration.boards import Sighting
 from mde_core.calibration.fit import Fit
-from mde_core.camera import Camera
-from mde_core.errors import CalibrationError
+from mde_core.geometry.camera import Camera
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import CalibrationError
 
 STEPS, NUDGE = 12, 1e-6
 PER_VIEW = 10  # A turn, a shift, three curvatures and a stretch.

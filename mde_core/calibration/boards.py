@@ -10,8 +10,8 @@ from itertools import cycle
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, length, pixel_grid
 from mde_core.calibration import charuco
+from mde_core.utils.arrays import Array, length, pixel_grid
 
 FEWEST_CORNERS = 12
 CHECKERBOARD = "checkerboard"

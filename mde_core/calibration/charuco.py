@@ -7,7 +7,7 @@ interpolation must be told the layout, and gives wrong corners if its release nu
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, length
+from mde_core.utils.arrays import Array, length
 
 # The largest dictionary of each family holds the smaller ones.
 FAMILIES = (

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mde_core.arrays import Array, length
 from mde_core.calibration.bending import refit_bent
 from mde_core.calibration.boards import Sighting
 from mde_core.calibration.fit import FORMS, Fit, Form, fit_lens
-from mde_core.camera import Camera
+from mde_core.geometry.camera import Camera
+from mde_core.utils.arrays import Array, length
 
 FOLDS = 4
 HELD_SHARE = 0.9  # Of the picture. Its farthest corners are out of any board's reach.

@@ -6,11 +6,11 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, length
 from mde_core.calibration.boards import Sighting
-from mde_core.camera import Camera
-from mde_core.errors import CalibrationError
-from mde_core.lens import Lens
+from mde_core.geometry.camera import Camera
+from mde_core.geometry.lens import Lens
+from mde_core.utils.arrays import Array, length
+from mde_core.utils.errors import CalibrationError
 
 Family = Literal["pinhole", "fisheye"]
 STOP = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 40, 1e-7)

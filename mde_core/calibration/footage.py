@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.arrays import Array, length
 from mde_core.calibration.boards import BoardFinder, Sighting
-from mde_core.camera import Border
-from mde_core.content.fit import fit_area
-from mde_core.content.framing import Framing
-from mde_core.content.survey import PROBES, survey
-from mde_core.errors import InputError
-from mde_core.io.source import Input
-from mde_core.view_finder import ViewFinder
+from mde_core.geometry.camera import Border
+from mde_core.io.sources.source import Input
+from mde_core.utils.arrays import Array, length
+from mde_core.utils.errors import InputError
+from mde_core.view.content.fit import fit_area
+from mde_core.view.content.framing import Framing
+from mde_core.view.content.survey import PROBES, survey
+from mde_core.view.finder import ViewFinder
 
 MOST_SEARCHED, MOST_VIEWS = 100, 36
 ALIKE = 0.02  # Of the frame's height. Closer views would repeat one error, and add no evidence.

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.calibration import doubt
 from mde_core.calibration.boards import Sighting
 from mde_core.calibration.fit import FORMS, Family, Fit, fit_lens
 from mde_core.calibration.footage import Footage
 from mde_core.calibration.trimming import trim
-from mde_core.camera import Camera, FieldOfView
-from mde_core.errors import CalibrationError
-from mde_core.warp import bounding_box
+from mde_core.geometry.camera import Camera, FieldOfView
+from mde_core.geometry.warp import bounding_box
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import CalibrationError
 
 STARTING_DEGREES = (100, 60, 140)
 FEWEST_VIEWS = 8

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mde_core.calibration.boards import Sighting
 from mde_core.calibration.fit import FORMS, Fit, fit_lens
-from mde_core.camera import Camera
+from mde_core.geometry.camera import Camera
 
 ROUGH_FORMS = FORMS[:2]
 OUTLIER, NEVER_AN_OUTLIER = 6.0, 0.5  # Times the usual miss, and pixels.

@@ -9,17 +9,17 @@ from functools import partial
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Calibration, FieldOfView
 from mde_core.cli import options
 from mde_core.cli.handover import hand_over
-from mde_core.estimator import DepthEstimator
-from mde_core.extras import has_ros, how_to_get_ros
+from mde_core.geometry.camera import Calibration, FieldOfView
 from mde_core.model.card import ModelCard
+from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe
 from mde_core.runtime.pattern import tube_pattern
-from mde_core.view import around_square
+from mde_core.utils.arrays import Array
+from mde_core.utils.extras import has_ros, how_to_get_ros
+from mde_core.view.model_view import around_square
 
 EXAMPLE = "mde benchmark --model scope.engine --size 1280x720"
 DEGREES = 110.0

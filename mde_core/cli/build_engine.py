@@ -7,11 +7,11 @@ from pathlib import Path
 from mde_core.cli import options
 from mde_core.cli.export import export
 from mde_core.cli.output_file import output_file
-from mde_core.errors import InputError
-from mde_core.extras import needs_extra
 from mde_core.runtime.gpu.library import load_tensorrt
 from mde_core.runtime.model_files import is_bundled, model_file
-from mde_core.runtime.progress import Throttled
+from mde_core.utils.errors import InputError
+from mde_core.utils.extras import needs_extra
+from mde_core.utils.progress import Throttled
 
 EXAMPLE = "mde build-engine scope.onnx --out scope.engine"
 

@@ -9,11 +9,11 @@ from mde_core.calibration.solve import calibrate
 from mde_core.cli import options
 from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import report_input, report_problems
-from mde_core.content.framing import Framing
-from mde_core.files.folders import atomic_path
-from mde_core.io.inputs import open_input
-from mde_core.io.source import Reading
-from mde_core.view import ModelView
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Reading
+from mde_core.utils.files.folders import atomic_path
+from mde_core.view.content.framing import Framing
+from mde_core.view.model_view import ModelView
 
 EXAMPLE = "mde calibrate board.mp4 --out camera.yaml"
 

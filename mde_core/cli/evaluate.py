@@ -13,19 +13,19 @@ import msgspec
 
 from mde_core.cli import options
 from mde_core.cli.reporting import report_input, report_problems
-from mde_core.errors import InputError, ThresholdError
-from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.contenders import Contender, Model, Recorded
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.run import evaluate, short_names
 from mde_core.evaluation.summary import Summary, figure, summarise
 from mde_core.evaluation.thresholds import Threshold, with_defaults
-from mde_core.files.folders import atomic_path, locked
-from mde_core.files.results import not_ours, read_record
-from mde_core.files.text import printable
-from mde_core.io.discovery import find_left_out
-from mde_core.io.inputs import open_inputs
+from mde_core.io.sources.discovery import find_left_out
+from mde_core.io.sources.factory import open_inputs
+from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.runtime.model_files import BUNDLED_NAME
+from mde_core.utils.errors import InputError, ThresholdError
+from mde_core.utils.files.folders import atomic_path, locked
+from mde_core.utils.files.results import not_ours, read_record
+from mde_core.utils.files.text import printable
 
 EXAMPLE = "mde evaluate bags/ --model bundled --model scope.onnx --out report"
 FILES = ("metrics.json", "frames.csv", "report.html")

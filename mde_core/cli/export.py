@@ -6,11 +6,11 @@ from pathlib import Path
 from mde_core.cli import options
 from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import loading_torch
-from mde_core.errors import ModelError
 from mde_core.model.card import Precision
 from mde_core.runtime.model_files import is_bundled, model_file
-from mde_core.runtime.progress import Throttled
 from mde_core.runtime.reference import Reference
+from mde_core.utils.errors import ModelError
+from mde_core.utils.progress import Throttled
 
 EXAMPLE = "mde export runs/proposed/best.safetensors --out scope.onnx"
 
@@ -34,5 +34,5 @@ def export(
     if model.suffix.lower() != ".safetensors":
         raise ModelError(f"an export starts from a .safetensors model, not from {model.name}")
     with loading_torch():
-        from mde_core.runtime.export import export_onnx
+        from mde_core.export.onnx_export import export_onnx
     return export_onnx(model, out, precision, frames, Throttled())

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from mde_core.cli import options
 from mde_core.cli.reporting import report_input, report_problems
-from mde_core.errors import InputError
-from mde_core.extraction.extract import extract_frames
-from mde_core.files.folders import require_empty
-from mde_core.io.inputs import open_input
-from mde_core.io.sequence import CAMERA, IMAGES
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.sequence import CAMERA, IMAGES
+from mde_core.train.data.extraction.extract import extract_frames
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import require_empty
 
 EXAMPLE = "mde extract case1.mp4 case2.mp4 --camera camera.yaml --out data/real"
 

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
-from mde_core.extras import require_ros
+from mde_core.utils.extras import require_ros
 
 
 def hand_over(module: str, words: list[str]) -> NoReturn:

@@ -7,9 +7,9 @@ from pathlib import Path
 from mde_core.cli import options
 from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import loading_torch
-from mde_core.errors import InputError
 from mde_core.model.card import PATCH
-from mde_core.units import MM
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 EXAMPLE = "mde import facebook/dinov2-small --out weights/start_vits.safetensors"
 

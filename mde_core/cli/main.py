@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mde_core import __version__
-from mde_core.memory import reuse_freed_memory
-from mde_core.program import report_errors, stopping_cleanly
+from mde_core.utils.memory import reuse_freed_memory
+from mde_core.utils.program import report_errors, stopping_cleanly
 
 # Each command's module, in the order of the workflow.
 COMMANDS = {
-    "doctor": "doctor",
+    "doctor": "doctor.command",
     "calibrate": "calibrate",
     "predict": "predict",
     "extract": "extract",

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TypeVar, get_args
 
 from mde_core.cli.pose_options import add_pose_log, pose_log_options
-from mde_core.content.framing import Framing
-from mde_core.errors import InputError
-from mde_core.io.depth_unit import UNIT_FILE, DepthUnit
-from mde_core.io.source import DEFAULT_TOLERANCE, Reading
+from mde_core.geometry.pose_buffer import Mounting
+from mde_core.io.sources.depth_unit import UNIT_FILE, DepthUnit
+from mde_core.io.sources.source import DEFAULT_TOLERANCE, Reading
 from mde_core.model.card import Precision
-from mde_core.pose.track import Mounting
 from mde_core.runtime.model_files import BACKENDS
+from mde_core.utils.errors import InputError
+from mde_core.view.content.framing import Framing
 
 Number = TypeVar("Number", int, float)
 

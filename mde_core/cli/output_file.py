@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mde_core.cli import options
-from mde_core.errors import InputError
-from mde_core.files.folders import locked_file
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import locked_file
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import argparse
 
 from mde_core.cli import options
 from mde_core.cli.handover import hand_over
-from mde_core.io.source import DEFAULT_FRAME_ID
+from mde_core.io.sources.source import DEFAULT_FRAME_ID
 
 EXAMPLE = "mde play video.mp4 --camera camera.yaml --loop"
 

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from mde_core.calibration_check import MISFIT
 from mde_core.cli import options
 from mde_core.cli.predict_folder import PredictFolder
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.cli.savers import ArraySaver, BagSaver, PreviewSaver, Saver, ScaleSaver
-from mde_core.errors import CalibrationError, InputError
-from mde_core.estimator import DepthEstimator
-from mde_core.files.folders import locked
-from mde_core.files.results import Place
-from mde_core.io.inputs import open_input
-from mde_core.io.node_topics import TYPES
-from mde_core.io.source import Input
-from mde_core.playback import Playback
+from mde_core.io.messages.topics import TYPES
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Input
+from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.playback import Playback
+from mde_core.utils.errors import CalibrationError, InputError
+from mde_core.utils.files.folders import locked
+from mde_core.utils.files.results import Place
+from mde_core.view.calibration_check import MISFIT
 
 EXAMPLE = "mde predict video.mp4 --camera camera.yaml --out results --preview"
 

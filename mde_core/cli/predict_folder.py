@@ -10,15 +10,15 @@ from typing import Any
 import msgspec
 
 from mde_core.cli.savers import SCALES_FILE
-from mde_core.errors import InputError
-from mde_core.estimator import DepthEstimator
-from mde_core.files.folders import atomic_path, visible_files
-from mde_core.files.results import Journal, Place, not_ours, read_record
-from mde_core.files.text import printable
 from mde_core.io.bag.files import METADATA, STORAGE_NAME
-from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
-from mde_core.io.source import Input
-from mde_core.playback import Answer
+from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
+from mde_core.io.sources.source import Input
+from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.playback import Answer
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import atomic_path, visible_files
+from mde_core.utils.files.results import Journal, Place, not_ours, read_record
+from mde_core.utils.files.text import printable
 
 FRAME_FILES = ("depth/{}.npy", "uncertainty/{}.npy", "preview/{}.jpg")
 FRAME_NUMBER = re.compile("[0-9]{6}")

@@ -4,13 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from mde_core.camera import Camera, FieldOfView
 from mde_core.cli import options
 from mde_core.cli.pose_options import add_pose_log, pose_log_options
-from mde_core.errors import InputError
-from mde_core.extras import needs_extra
-from mde_core.io.inputs import open_input
-from mde_core.io.poses import read_poses
+from mde_core.geometry.camera import Camera, FieldOfView
+from mde_core.io.sources.factory import open_input
+from mde_core.io.trajectories.poses import read_poses
+from mde_core.utils.errors import InputError
+from mde_core.utils.extras import needs_extra
 
 EXAMPLE = "mde render airway.nii.gz --like data/real --scatter --frames 2500 --out data/renders/a"
 DEFAULT_SIZE, DEFAULT_FOV, DEFAULT_FRAMES = (256, 256), 110.0, 200

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mde_core.extras import needs_extra
-from mde_core.files.text import printable
-from mde_core.io.source import Input
+from mde_core.io.sources.source import Input
+from mde_core.utils.extras import needs_extra
+from mde_core.utils.files.text import printable
 
 
 def report_input(source: Input) -> None:

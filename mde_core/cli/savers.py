@@ -7,20 +7,20 @@ from typing import Protocol
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.files.folders import atomic_path
-from mde_core.files.images import write_image
-from mde_core.files.results import Place
-from mde_core.files.text import spreadsheet_text
-from mde_core.grid import Grid
 from mde_core.io.bag.files import METADATA
-from mde_core.io.discovery import BAG_FILE, PREVIEW_VIDEO
-from mde_core.io.node_topics import NAMESPACE, STATUS
-from mde_core.io.source import Header, InputFrame
-from mde_core.io.video import DEFAULT_FRAME_RATE, VideoWriter
-from mde_core.outputs import topics
-from mde_core.outputs.preview import side_by_side
-from mde_core.playback import Answer
+from mde_core.io.messages.topics import NAMESPACE, STATUS
+from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO
+from mde_core.io.sources.source import Header, InputFrame
+from mde_core.io.video.container import DEFAULT_FRAME_RATE, VideoWriter
+from mde_core.pipeline.outputs import topics
+from mde_core.pipeline.outputs.preview import side_by_side
+from mde_core.pipeline.playback import Answer
+from mde_core.utils.arrays import Array
+from mde_core.utils.files.folders import atomic_path
+from mde_core.utils.files.images import write_image
+from mde_core.utils.files.results import Place
+from mde_core.utils.files.text import spreadsheet_text
+from mde_core.view.grid import Grid
 
 SCALES_FILE = "predicted_scales.csv"
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from mde_core.cli.reporting import loading_torch
-from mde_core.share import shared_file
+from mde_core.utils.share import shared_file
 
 EXAMPLE = "mde train proposed --out runs/proposed --set schedule.epochs=10"
 

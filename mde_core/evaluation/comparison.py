@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.evaluation.intervals import interval, mean
 from mde_core.evaluation.results import Record, Results
+from mde_core.utils.arrays import Array
 
 # column: (its sign if more is better, its name, the pixels that it is about)
 QUESTIONS = {

@@ -7,15 +7,15 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera
-from mde_core.content.framing import Framing
-from mde_core.errors import InputError
-from mde_core.estimator import DepthEstimator
-from mde_core.frame import Scale
-from mde_core.io.source import Input, InputFrame
-from mde_core.playback import Playback
-from mde_core.view_finder import picture_finder
+from mde_core.geometry.camera import Camera
+from mde_core.io.sources.source import Input, InputFrame
+from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.playback import Playback
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.view.content.framing import Framing
+from mde_core.view.finder import picture_finder
+from mde_core.view.frame import Scale
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import TextIO
 
 from mde_core.evaluation.contenders import Attempt
 from mde_core.evaluation.results import COLUMNS
-from mde_core.files.text import spreadsheet_text
-from mde_core.io.source import InputFrame
-from mde_core.units import NANOSECONDS
+from mde_core.io.sources.source import InputFrame
+from mde_core.utils.files.text import spreadsheet_text
+from mde_core.utils.units import NANOSECONDS
 
 LEADING = (
     "model",

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.warp import bounding_box
+from mde_core.geometry.warp import bounding_box
+from mde_core.utils.arrays import Array
 
 KEPT, SIDE = 48, 240
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.evaluation.metrics import has_distance, is_scored
+from mde_core.utils.arrays import Array
 
 HONESTY = ("within_two_deviations", "surest_rmse_share")
 UNKNOWN = (np.nan, np.nan)

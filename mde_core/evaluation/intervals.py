@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 BLOCKS, FEWEST_FRAMES = 5, 10
 # Student's t at 97.5%, for 1 to 9 degrees of freedom.

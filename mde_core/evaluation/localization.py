@@ -9,12 +9,12 @@ import small_gicp
 import trimesh
 
 from mde_core.anatomy.meshes import read_surface
-from mde_core.arrays import Array, normalized, pixel_grid
-from mde_core.camera import Camera
-from mde_core.errors import InputError
 from mde_core.evaluation.metrics import has_distance
-from mde_core.pose.tracking import angle, distance
-from mde_core.units import MM
+from mde_core.geometry.camera import Camera
+from mde_core.geometry.pose import angle, distance
+from mde_core.utils.arrays import Array, normalized, pixel_grid
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 START_SHIFT, START_TURN = 4 * MM, np.radians(15.0)
 SURFACE_SPACING, CLOUD_SPACING = 0.7 * MM, 1 * MM

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.units import MM
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import MM
 
 BAND_EDGES_MM = (1, 5, 10, 20, 30, 50, 100)
 NEAREST, FARTHEST = BAND_EDGES_MM[0] * MM, BAND_EDGES_MM[-1] * MM

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera
-from mde_core.errors import InputError
 from mde_core.evaluation.contenders import Attempt
-from mde_core.extras import needs_extra
-from mde_core.io import sequence
-from mde_core.io.pose_feeds import PoseLog
-from mde_core.io.source import Input, InputFrame
+from mde_core.geometry.camera import Camera
+from mde_core.geometry.pose import is_pose, pose_matrix
+from mde_core.geometry.pose_buffer import Mounting
+from mde_core.io.sources import sequence
+from mde_core.io.sources.source import Input, InputFrame
+from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.options import PoseLogOptions
-from mde_core.pose.track import Mounting
-from mde_core.pose.tracking import is_pose, pose_matrix
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.extras import needs_extra
 
 Errors = tuple[float, float, float, float]  # Position and angle, and the same with the true depth.
 UNPLACED = (np.nan,) * 4

@@ -12,8 +12,8 @@ from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.placing import Placing
 from mde_core.evaluation.results import Record, Results, Sequence
 from mde_core.evaluation.scorer import Scorer, score_attempts
-from mde_core.files.text import printable
-from mde_core.io.source import Input
+from mde_core.io.sources.source import Input
+from mde_core.utils.files.text import printable
 
 
 def evaluate(

@@ -4,8 +4,6 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
 from mde_core.evaluation.contenders import Attempt, on_grid
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.gallery import Snapshot
@@ -14,9 +12,11 @@ from mde_core.evaluation.metrics import FrameScores, has_distance, is_scored, sc
 from mde_core.evaluation.placing import UNPLACED, Placing
 from mde_core.evaluation.results import Results, Sequence, row_of
 from mde_core.evaluation.steadiness import Flicker, coverage
-from mde_core.files.text import printable
-from mde_core.io.depth_unit import DepthSurvey
-from mde_core.io.source import Input, InputFrame, Truth
+from mde_core.io.sources.depth_unit import DepthSurvey
+from mde_core.io.sources.source import Input, InputFrame, Truth
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.text import printable
 
 DOUBTFUL_FRAMES = 300  # With truth on so many frames and no wall in range, its unit is wrong.
 

@@ -3,10 +3,10 @@
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.metrics import Scores, mean_scores, score_frame
-from mde_core.io import sequence
-from mde_core.io.clip import Clip
+from mde_core.io.sources import sequence
+from mde_core.io.sources.clip import Clip
+from mde_core.pipeline.estimator import DepthEstimator
 
 
 def score_clips(estimator: DepthEstimator, clips: list[Clip]) -> tuple[Scores, Scores]:

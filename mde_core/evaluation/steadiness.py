@@ -4,9 +4,9 @@ from collections import deque
 
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.evaluation.intervals import mean
 from mde_core.evaluation.metrics import has_distance
+from mde_core.utils.arrays import Array
 
 SAMPLES_ACROSS = 128
 

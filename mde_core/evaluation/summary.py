@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.evaluation.comparison import compare
 from mde_core.evaluation.honesty import HONESTY
 from mde_core.evaluation.intervals import interval, mean
 from mde_core.evaluation.metrics import BAND_EDGES_MM
 from mde_core.evaluation.results import PLACING, REGIONS, SCORES, Record, Results, Sequence
-from mde_core.files.text import printable
+from mde_core.utils.arrays import Array
+from mde_core.utils.files.text import printable
 
 FORMAT_VERSION = 1
 UNREADABLE = "the frame is lost, damaged or malformed"

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import onnx
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files.folders import atomic_path
+from mde_core.export.int8.quantise import quantise
 from mde_core.model.card import CARD_KEY, ModelCard, Precision
 from mde_core.model.weights import load_network
 from mde_core.runtime.folding import folded
 from mde_core.runtime.half import halved, rounding_as_half
-from mde_core.runtime.int8.quantise import quantise
 from mde_core.runtime.network import Network, Outputs
 from mde_core.runtime.openvino_backend import compiled
-from mde_core.runtime.progress import Progress
 from mde_core.runtime.reference import REFERENCE_KEY, Reference
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.runtime.tracing import traced
 from mde_core.runtime.views import Views, sampled_views
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import atomic_path
+from mde_core.utils.progress import Progress
 
 # ONNX Runtime reports to its maker on import unless this is set first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import yaml
 
-from mde_core.arrays import MAX_SIDE, Array, pixel_grid
-from mde_core.errors import CalibrationError
-from mde_core.files.text import read_yaml_strings
-from mde_core.lens import EQUIDISTANT, Lens
+from mde_core.geometry.lens import EQUIDISTANT, Lens
+from mde_core.utils.arrays import MAX_SIDE, Array, pixel_grid
+from mde_core.utils.errors import CalibrationError
+from mde_core.utils.files.text import read_yaml_strings
 
 BINNING_REST = 16  # Cropping this few pixels only makes a frame's size divide evenly.
 

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mde_core.arrays import Array, length
-from mde_core.errors import CalibrationError
+from mde_core.utils.arrays import Array, length
+from mde_core.utils.errors import CalibrationError
 
 COEFFICIENT_COUNTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
 # Depth along z shrinks to nothing at 90 degrees.

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from mde_core.arrays import Array, pixel_grid
-from mde_core.camera import Camera
+from mde_core.geometry.camera import Camera
+from mde_core.utils.arrays import Array, pixel_grid
 
 # Two calibrations of one lens agree more closely than this, and so do two fits of its border.
 TOLERANCE = 0.05

@@ -8,9 +8,9 @@ from numbers import Real
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.units import MM
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 JUMP = 40 * MM  # No scope moves this far from one frame to the next.
 ROTATION_TOLERANCE = 0.02  # Of a rotation matrix or a unit quaternion, for rounded numbers.

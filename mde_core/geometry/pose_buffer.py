@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.pose.clock import LONGEST_SWAP
-from mde_core.pose.tracking import Tracking, is_pose, pose_matrix
+from mde_core.geometry.clock import LONGEST_SWAP
+from mde_core.geometry.pose import Tracking, is_pose, pose_matrix
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
 
 # Seconds: to interpolate across, to extrapolate over, and to take one pose as it is.
 LONGEST_GAP, LONGEST_EXTRAPOLATION, NEAREST = 0.35, 0.1, 0.02

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, Rectangle, pixel_grid
-from mde_core.camera import Camera
+from mde_core.geometry.camera import Camera
+from mde_core.utils.arrays import Array, Rectangle, pixel_grid
 
 # Lenses are smooth: solving on a lattice this fine and interpolating errs by under 0.02 px.
 LATTICE_SIDE = 320

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from mde_core.errors import ModelError
-from mde_core.optics import Optics
-from mde_core.view import ViewKind
+from mde_core.geometry.optics import Optics
+from mde_core.utils.errors import ModelError
+from mde_core.view.model_view import ViewKind
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 CARD_KEY = "mde_card"

@@ -14,9 +14,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mde_core.errors import ModelError
-from mde_core.files.text import read_text
 from mde_core.model.vit import IMAGENET
+from mde_core.utils.errors import ModelError
+from mde_core.utils.files.text import read_text
 
 SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt")
 Settings = TypeVar("Settings")

@@ -15,7 +15,7 @@ from mde_core.model.context import Context
 from mde_core.model.deviation import DeviationHead
 from mde_core.model.network import DepthNetwork
 from mde_core.model.recognition import RecognitionHead
-from mde_core.units import MM
+from mde_core.utils.units import MM
 
 WIDTHS = (32, 64, 104, 144)
 TYPICAL_RANGE = 12 * MM

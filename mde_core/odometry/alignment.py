@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, pixel_grid
-from mde_core.motion.sight import FEWEST_POINTS, Level, Sight, correlation
-from mde_core.units import MM
+from mde_core.odometry.sight import FEWEST_POINTS, Level, Sight, correlation
+from mde_core.utils.arrays import Array, pixel_grid
+from mde_core.utils.units import MM
 
 NUDGES = 1.7 * (pixel_grid(7, 7).reshape(-1, 2) - 3).astype(np.float32)  # In pixels.
 OCTAVE, FARTHEST = 1.5, 3.5

@@ -7,7 +7,7 @@ every keyframe.
 
 import math
 
-from mde_core.frame import Scale
+from mde_core.view.frame import Scale
 
 PRIOR = 0.35**2  # The variance of the model's log scale.
 DRIFT = 0.08**2  # What the gauges add to it, for each typical range that the camera travels.

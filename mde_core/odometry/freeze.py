@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.motion.sight import Sight
-from mde_core.pose.tracking import JUMP, angle, distance, relative
-from mde_core.units import MM
+from mde_core.geometry.pose import JUMP, angle, distance, relative
+from mde_core.odometry.sight import Sight
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import MM
 
 SAME_LEVELS, SAME_TEXTURE = 1.0, 0.9
 # What the pose of a resting camera may do: its noise, and breathing up to its full swing.

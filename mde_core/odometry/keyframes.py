@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.motion.sight import Sight
+from mde_core.odometry.sight import Sight
+from mde_core.utils.arrays import Array
 
 WIDEST_TURN = np.radians(35.0)
 

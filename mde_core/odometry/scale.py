@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.frame import Scale
-from mde_core.motion.alignment import Alignment, align
-from mde_core.motion.belief import Belief
-from mde_core.motion.keyframes import WIDEST_TURN, Keyframe, partner
-from mde_core.motion.sight import Sight
-from mde_core.pose.tracking import JUMP, angle, distance, relative
-from mde_core.units import MM
+from mde_core.geometry.pose import JUMP, angle, distance, relative
+from mde_core.odometry.alignment import Alignment, align
+from mde_core.odometry.belief import Belief
+from mde_core.odometry.keyframes import WIDEST_TURN, Keyframe, partner
+from mde_core.odometry.sight import Sight
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import MM
+from mde_core.view.frame import Scale
 
 SCALES = np.geomspace(0.25, 4, 30)  # A factor outside these is a fault in the poses.
 POSE_NOISE, BREATHING, BREATHING_SPEED, ALIGNMENT_NOISE = 0.3 * MM, 1.2 * MM, 1.1 * MM, 0.02

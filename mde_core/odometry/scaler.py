@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from mde_core.frame import DepthFrame
-from mde_core.motion.freeze import Freeze
-from mde_core.motion.scale import NO_POSE, ScaleFilter
-from mde_core.motion.sight import Eye
-from mde_core.pose.clock import Clock
-from mde_core.pose.tracking import Tracking
+from mde_core.geometry.clock import Clock
+from mde_core.geometry.pose import Tracking
+from mde_core.odometry.freeze import Freeze
+from mde_core.odometry.scale import NO_POSE, ScaleFilter
+from mde_core.odometry.sight import Eye
+from mde_core.view.frame import DepthFrame
 
 
 class MotionScaler:

@@ -6,11 +6,11 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera
-from mde_core.frame import DepthFrame
-from mde_core.grid import Grid
-from mde_core.view import ModelView, equidistant_camera
+from mde_core.geometry.camera import Camera
+from mde_core.utils.arrays import Array
+from mde_core.view.frame import DepthFrame
+from mde_core.view.grid import Grid
+from mde_core.view.model_view import ModelView, equidistant_camera
 
 SIDES = (80, 160)  # Coarse to fine.
 FINE_BLUR, COARSE_BLUR, CONTRAST_BLUR = 0.8, 2.2, 4.0  # In pixels of each level.

@@ -5,19 +5,19 @@ from threading import RLock
 
 import numpy as np
 
-from mde_core.arrays import MAX_SIDE, Array
-from mde_core.camera import Calibration
-from mde_core.content.framing import Framing
-from mde_core.errors import CalibrationError, InputError, ModelError
-from mde_core.frame import DepthFrame
-from mde_core.motion.scaler import MotionScaler
-from mde_core.optics import border_difference, lens_difference
-from mde_core.pose.tracking import Tracking
-from mde_core.preprocessing import Preprocessor
+from mde_core.geometry.camera import Calibration
+from mde_core.geometry.optics import border_difference, lens_difference
+from mde_core.geometry.pose import Tracking
+from mde_core.odometry.scaler import MotionScaler
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe, load_backend
-from mde_core.runtime.progress import Progress
-from mde_core.view import ModelView
+from mde_core.utils.arrays import MAX_SIDE, Array
+from mde_core.utils.errors import CalibrationError, InputError, ModelError
+from mde_core.utils.progress import Progress
+from mde_core.view.content.framing import Framing
+from mde_core.view.frame import DepthFrame
+from mde_core.view.model_view import ModelView
+from mde_core.view.preprocessing import Preprocessor
 
 MIN_SIDE = 16
 ANGLE_SLACK = 1.0  # In degrees. The border is only known to a pixel or two.

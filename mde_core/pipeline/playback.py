@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass
 
-from mde_core.errors import CalibrationError, InputError, MdeError
-from mde_core.estimator import DepthEstimator
-from mde_core.frame import DepthFrame
-from mde_core.io.source import Input, InputFrame
+from mde_core.io.sources.source import Input, InputFrame
+from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.utils.errors import CalibrationError, InputError, MdeError
+from mde_core.view.frame import DepthFrame
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import ModelError
 from mde_core.model.card import Precision
-from mde_core.units import MM
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import ModelError
+from mde_core.utils.units import MM
 
 MEAN_LIMITS: dict[Precision, float] = {"fp32": 0.0002, "fp16": 0.005, "int8": 0.02}
 TAIL_FACTOR = 5  # The limit at the 99th percentile, over that on the mean.

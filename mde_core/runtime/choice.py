@@ -4,13 +4,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from mde_core.errors import MdeError, ModelError
-from mde_core.extras import needs_extra
 from mde_core.runtime.backend import CPU, Backend
 from mde_core.runtime.engine_file import Engine
 from mde_core.runtime.gpu import device, library
 from mde_core.runtime.model_files import is_bundled, model_file
-from mde_core.runtime.progress import Progress, Throttled
+from mde_core.utils.errors import MdeError, ModelError
+from mde_core.utils.extras import needs_extra
+from mde_core.utils.progress import Progress, Throttled
 
 
 def load_backend(

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from mde_core.errors import ModelError
-from mde_core.files.folders import atomic_path
 from mde_core.model.card import ModelCard
 from mde_core.runtime.reference import Reference
+from mde_core.utils.errors import ModelError
+from mde_core.utils.files.folders import atomic_path
 
 CARD, BUILD, REFERENCE, PLAN = "card.json", "build.json", "reference.npz", "plan"
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mde_core.errors import ModelError
-from mde_core.extras import needs_extra
 from mde_core.model.card import BUNDLED, ModelCard, require_model_file
 from mde_core.runtime.engine_file import Engine
+from mde_core.utils.errors import ModelError
+from mde_core.utils.extras import needs_extra
 
 BUNDLED_NAME = "bundled"  # What users call it, in place of a file.
 BUNDLED_MODEL = BUNDLED / "airway.onnx"

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from mde_core.arrays import Array
 from mde_core.model.card import ModelCard
+from mde_core.utils.arrays import Array
 
 Outputs = tuple[Array, ...]
 Network = Callable[[Array, Array], Outputs]

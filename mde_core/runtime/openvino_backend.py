@@ -7,12 +7,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from mde_core.arrays import Array
-from mde_core.errors import ModelError
 from mde_core.model.card import CARD_KEY, ModelCard
 from mde_core.runtime.backend import CPU
 from mde_core.runtime.network import Network, Outputs
 from mde_core.runtime.reference import REFERENCE_KEY, Reference
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import ModelError
 
 # OpenVINO reports to its maker on import unless this is set first.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 
 def tube_pattern(width: int, height: int, phase: float = 0.0, round_border: bool = False) -> Array:

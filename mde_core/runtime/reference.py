@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import ModelError
 from mde_core.model.card import ModelCard
 from mde_core.runtime.agreement import Agreement
 from mde_core.runtime.network import Model, Network
 from mde_core.runtime.views import Views, simulated_views
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import ModelError
 
 REFERENCE_KEY = "mde_reference"
 

@@ -3,11 +3,11 @@
 import torch
 from torch import nn
 
-from mde_core.arrays import Array
 from mde_core.model.card import ModelCard
 from mde_core.runtime.backend import CPU
 from mde_core.runtime.network import Outputs
 from mde_core.runtime.reference import Reference
+from mde_core.utils.arrays import Array
 
 
 class TorchBackend:

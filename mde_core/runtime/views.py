@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera, FieldOfView
-from mde_core.errors import InputError
-from mde_core.files.images import list_images, read_rgb
-from mde_core.io.clip import Clip, find_clips
-from mde_core.io.sequence import camera_file
+from mde_core.geometry.camera import Camera, FieldOfView
+from mde_core.io.sources.clip import Clip, find_clips
+from mde_core.io.sources.sequence import camera_file
 from mde_core.model.card import BUNDLED, ModelCard
-from mde_core.view_finder import ViewFinder
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import list_images, read_rgb
+from mde_core.view.finder import ViewFinder
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from mde_core.arrays import Array, length
-from mde_core.sim.medial_axis import find_routes, wall_finder, wall_points
+from mde_core.anatomy.centreline import find_routes, wall_finder, wall_points
+from mde_core.utils.arrays import Array, length
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, normalized
-from mde_core.errors import InputError
-from mde_core.io.poses import Poses
 from mde_core.io.trajectories.matching import Timeline
-from mde_core.units import MM
+from mde_core.io.trajectories.poses import Poses
+from mde_core.utils.arrays import Array, normalized
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 CONTOUR_STEP = 5 * MM
 # Neighbouring pixels further apart than this ratio lie on an occluding edge.

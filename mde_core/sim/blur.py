@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.sim.clutter import Clutter
-from mde_core.units import MM
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import MM
 
 # Red light travels furthest under the mucosa.
 SCATTERED = np.array([1, 0.4, 0.3], np.float32)

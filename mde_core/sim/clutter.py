@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.units import MM
+from mde_core.utils.units import MM
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,11 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
+from mde_core.anatomy.centreline import find_routes
 from mde_core.anatomy.meshes import read_surface
-from mde_core.camera import FieldOfView
-from mde_core.errors import InputError
-from mde_core.files.folders import appearing_whole, atomic_path, locked, require_empty
+from mde_core.geometry.camera import FieldOfView
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Look
-from mde_core.sim.medial_axis import find_routes
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.simulation import Simulation
@@ -21,8 +19,10 @@ from mde_core.sim.trajectory import scatter
 from mde_core.sim.tree import procedural_surface
 from mde_core.sim.variation import varied
 from mde_core.sim.writer import write_sequence
-from mde_core.units import MM
-from mde_core.workers import in_processes
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import appearing_whole, atomic_path, locked, require_empty
+from mde_core.utils.units import MM
+from mde_core.utils.workers import in_processes
 
 RECORD = "simulation.json"
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mde_core.arrays import Array, length, normalized
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, length, normalized
+from mde_core.utils.units import MM
 
 # Steel, a white sheath, black plastic, and coloured sheaths.
 COLOURS = np.array(

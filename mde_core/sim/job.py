@@ -9,13 +9,10 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from mde_core.anatomy.meshes import read_surface, write_surface
-from mde_core.errors import InputError
-from mde_core.files.folders import atomic_folder, new_folder, require_empty
-from mde_core.files.images import write_image
-from mde_core.io import sequence
-from mde_core.io.poses import Poses
-from mde_core.io.source import Input
+from mde_core.io.sources import sequence
+from mde_core.io.sources.source import Input
 from mde_core.io.trajectories.matching import Timeline
+from mde_core.io.trajectories.poses import Poses
 from mde_core.sim.airway import Airway
 from mde_core.sim.alignment import overlay, poses_for_frames
 from mde_core.sim.look import Look
@@ -24,6 +21,9 @@ from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import fly_through, scatter
 from mde_core.sim.variation import procedural_airway, varied
 from mde_core.sim.writer import write_bag, write_sequence
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import atomic_folder, new_folder, require_empty
+from mde_core.utils.files.images import write_image
 
 
 @dataclass(frozen=True)

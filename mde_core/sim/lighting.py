@@ -5,8 +5,8 @@ Vectors are 3 x N here, in the camera's frame and in centimetres, which suit flo
 
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.sim.look import Lamps, Look
+from mde_core.utils.arrays import Array
 
 CENTIMETRE = 0.01
 BOUNCE_SOURCES = 32

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mde_core.sim.clutter import Clutter
-from mde_core.units import MM
+from mde_core.utils.units import MM
 
 Colour = tuple[float, float, float]
 

@@ -9,20 +9,20 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
-from mde_core.arrays import Array, length, normalized
-from mde_core.io.poses import Poses
+from mde_core.anatomy.raycast import Hits, Raycaster
+from mde_core.io.trajectories.poses import Poses
 from mde_core.sim.airway import Airway
 from mde_core.sim.blur import degraded
 from mde_core.sim.clutter import Clutter
 from mde_core.sim.instrument import TUBE_RADII, Rod, Tube, random_tool
 from mde_core.sim.lighting import CENTIMETRE, bounce_rays, bounced_light, direct_light
 from mde_core.sim.look import Look
-from mde_core.sim.raycast import Hits, Raycaster
 from mde_core.sim.scope import Scope
 from mde_core.sim.secretions import frothy, stained
 from mde_core.sim.sensor import develop, grain
 from mde_core.sim.texture import surface_detail
-from mde_core.workers import cores, in_threads
+from mde_core.utils.arrays import Array, length, normalized
+from mde_core.utils.workers import cores, in_threads
 
 # A ray that meets nothing is shaded as if it ended this far away, in the dark.
 FAR = 10.0

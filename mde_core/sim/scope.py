@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, length, pixel_grid
-from mde_core.camera import Camera, FieldOfView
-from mde_core.errors import CalibrationError
-from mde_core.io.clip import find_clips
-from mde_core.lens import Lens
+from mde_core.geometry.camera import Camera, FieldOfView
+from mde_core.geometry.lens import Lens
+from mde_core.io.sources.clip import find_clips
 from mde_core.sim.usual_view import usual_view
-from mde_core.view import middle_square
+from mde_core.utils.arrays import Array, length, pixel_grid
+from mde_core.utils.errors import CalibrationError
+from mde_core.view.model_view import middle_square
 
 BORDERS = ("round", "octagon", "none")
 

@@ -6,10 +6,10 @@ Vectors are 3 x N.
 import numpy as np
 from scipy.special import ndtri
 
-from mde_core.arrays import Array, normalized
 from mde_core.sim.clutter import Clutter
 from mde_core.sim.waves import waves
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, normalized
+from mde_core.utils.units import MM
 
 
 def stained(

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
 from mde_core.sim.look import Sensor
+from mde_core.utils.arrays import Array
 
 
 def develop(light: Array, content: Array, sensor: Sensor, rng: np.random.Generator) -> Array:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from mde_core.units import MM
+from mde_core.utils.units import MM
 
 ADULT_TRACHEA = 17 * MM  # Across its narrower axis.
 # The thinnest common scopes are about 4 mm across.

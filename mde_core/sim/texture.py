@@ -5,10 +5,10 @@ from functools import cache
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.anatomy.raycast import Hits
 from mde_core.sim.look import Tissue
-from mde_core.sim.raycast import Hits
-from mde_core.units import MM
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import MM
 
 TILE = 512
 TEXEL = 0.1 * MM

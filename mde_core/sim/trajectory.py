@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mde_core.arrays import Array, length, normalized
-from mde_core.errors import InputError
-from mde_core.io.poses import Poses
+from mde_core.anatomy.centreline import ROUTE_STEP
+from mde_core.io.trajectories.poses import Poses
 from mde_core.sim.airway import Airway
-from mde_core.sim.medial_axis import ROUTE_STEP
 from mde_core.sim.simulation import SCOPE_RADIUS
 from mde_core.sim.waves import waves
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, length, normalized
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import MM
 
 FRAME_RATE = 30.0
 

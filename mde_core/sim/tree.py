@@ -7,8 +7,8 @@ import numpy as np
 import trimesh
 
 from mde_core.anatomy.volume import isosurface, mask_surface
-from mde_core.arrays import Array, length, normalized
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, length, normalized
+from mde_core.utils.units import MM
 
 THINNEST = 1.25 * MM
 POSTERIOR = np.array([0.0, 1.0, 0.0])

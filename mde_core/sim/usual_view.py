@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from mde_core.errors import InputError
-from mde_core.io.clip import Clip
-from mde_core.view import ModelView
-from mde_core.view_finder import ViewFinder
+from mde_core.io.sources.clip import Clip
+from mde_core.utils.errors import InputError
+from mde_core.view.finder import ViewFinder
+from mde_core.view.model_view import ModelView
 
 FRAMES_LOOKED_AT = 32
 

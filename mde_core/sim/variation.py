@@ -4,13 +4,13 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from mde_core.arrays import Array, length, normalized
+from mde_core.anatomy.centreline import ROUTE_STEP
 from mde_core.sim.airway import Airway, Tumour
-from mde_core.sim.medial_axis import ROUTE_STEP
 from mde_core.sim.simulation import ADULT_TRACHEA
 from mde_core.sim.tree import POSTERIOR, procedural_surface
 from mde_core.sim.waves import waves
-from mde_core.units import MM
+from mde_core.utils.arrays import Array, length, normalized
+from mde_core.utils.units import MM
 
 
 def procedural_airway(rng: np.random.Generator) -> Airway:

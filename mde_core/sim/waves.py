@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mde_core.arrays import Array, normalized
+from mde_core.utils.arrays import Array, normalized
 
 
 def waves(points: Array, wavelength: float, rng: np.random.Generator, outputs: int = 1) -> Array:

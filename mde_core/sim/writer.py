@@ -7,14 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera
-from mde_core.files.images import write_image
-from mde_core.io import fields, sequence
-from mde_core.io.node_topics import NAMESPACE, TRUTH
-from mde_core.io.poses import Poses, write_poses
-from mde_core.io.source import Header, Pose
+from mde_core.geometry.camera import Camera
+from mde_core.io.messages import fields
+from mde_core.io.messages.topics import NAMESPACE, TRUTH
+from mde_core.io.sources import sequence
+from mde_core.io.sources.source import Header, Pose
+from mde_core.io.trajectories.poses import Poses, write_poses
 from mde_core.sim.renderer import LabelledView
+from mde_core.utils.arrays import Array
+from mde_core.utils.files.images import write_image
 
 
 def write_sequence(

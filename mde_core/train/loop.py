@@ -11,14 +11,14 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-from mde_core.errors import InputError, ModelError
-from mde_core.train.batch import Batch
-from mde_core.train.batches import Streams
+from mde_core.train.data.batch import Batch
+from mde_core.train.data.batches import Streams
 from mde_core.train.machines import autocast
 from mde_core.train.monitor import Monitor, Review
 from mde_core.train.optimizer import Optimizer
 from mde_core.train.recipe import Precision
 from mde_core.train.run import Run
+from mde_core.utils.errors import InputError, ModelError
 
 # In the saved state, the network's tensors have the names that they have in a model file.
 NETWORK = "network."

@@ -7,8 +7,8 @@ import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from mde_core.arrays import Array
 from mde_core.train.run import Run
+from mde_core.utils.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from mde_core.errors import InputError
-from mde_core.files.text import parse_yaml_strings, read_yaml_strings
 from mde_core.model.card import (
     Architecture,
     AttentionBlocks,
@@ -16,6 +14,8 @@ from mde_core.model.card import (
     check_input_size,
 )
 from mde_core.sim.simulation import Count, Simulation
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.text import parse_yaml_strings, read_yaml_strings
 
 # The upper bound also rules out NaN and infinity.
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1000)]

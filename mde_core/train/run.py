@@ -14,11 +14,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mde_core.errors import InputError
-from mde_core.files.folders import atomic_path, locked, require_empty
-from mde_core.files.results import not_ours
 from mde_core.model.weights import save_tensors
-from mde_core.train.samples import RECORDS
+from mde_core.train.data.samples import RECORDS
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import atomic_path, locked, require_empty
+from mde_core.utils.files.results import not_ours
 
 STATE_VERSION = 1
 # What a run writes, besides its recipe, state, cache and result.

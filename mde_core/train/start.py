@@ -9,17 +9,17 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from mde_core.errors import ModelError
 from mde_core.model.backbone import CELL, from_dinov2
 from mde_core.model.card import ANY_FOV, ModelCard, Provenance, view_of
 from mde_core.model.network import DepthNetwork
 from mde_core.model.vit import resized_positions
 from mde_core.model.weights import build_network, read_model
 from mde_core.runtime.model_files import BUNDLED_MODEL, is_bundled
-from mde_core.train.checks import served_degrees
-from mde_core.train.data import Data
+from mde_core.train.data.checks import served_degrees
+from mde_core.train.data.datasets import Data
 from mde_core.train.recipe import Recipe
-from mde_core.units import MM
+from mde_core.utils.errors import ModelError
+from mde_core.utils.units import MM
 
 
 def starting_network(

@@ -10,19 +10,19 @@ from msgspec.structs import replace
 from mde_core.model.card import ModelCard
 from mde_core.model.generator import Translated
 from mde_core.model.weights import load_translator, save_network
-from mde_core.train.augment import AUGMENTATIONS
-from mde_core.train.batches import Streams
-from mde_core.train.data import prepare_data
+from mde_core.train.data.augment import AUGMENTATIONS
+from mde_core.train.data.batches import Streams
+from mde_core.train.data.datasets import prepare_data
+from mde_core.train.data.unusable import with_unusable
 from mde_core.train.depth_optimizer import depth_optimizer
-from mde_core.train.deviation import calibrate
 from mde_core.train.loop import Loop, Plan
 from mde_core.train.machines import accelerated, place
+from mde_core.train.methods.deviation import calibrate
+from mde_core.train.methods.objective import Objective
 from mde_core.train.monitor import Review
-from mde_core.train.objective import Objective
 from mde_core.train.recipe import Recipe, Schedule
 from mde_core.train.run import Run
 from mde_core.train.start import finished_card, starting_network
-from mde_core.train.unusable import with_unusable
 from mde_core.train.validation import validate
 
 

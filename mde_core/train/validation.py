@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from torch import nn
 
-from mde_core.arrays import Array
-from mde_core.estimator import DepthEstimator
 from mde_core.evaluation.sequences import score_clips
-from mde_core.files.images import write_image
 from mde_core.model.card import ModelCard
-from mde_core.outputs.preview import colourise
+from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.outputs.preview import colourise
 from mde_core.runtime.torch_backend import TorchBackend
-from mde_core.train.batch import Batch
-from mde_core.train.data import Data
+from mde_core.train.data.batch import Batch
+from mde_core.train.data.datasets import Data
+from mde_core.train.data.samples import Samples
 from mde_core.train.monitor import Review
-from mde_core.train.samples import Samples
+from mde_core.utils.arrays import Array
+from mde_core.utils.files.images import write_image
 
 
 def validate(

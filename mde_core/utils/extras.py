@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from mde_core.errors import MdeError
-from mde_core.share import shared_file
+from mde_core.utils.errors import MdeError
+from mde_core.utils.share import shared_file
 
 NUMPY_1_DISTROS = ("humble", "jazzy", "kilted")
 

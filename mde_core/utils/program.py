@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from mde_core.errors import MdeError
-from mde_core.extras import how_to_complete_base
+from mde_core.utils.errors import MdeError
+from mde_core.utils.extras import how_to_complete_base
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 NO_ROOM = {errno.ENOSPC: "the disk is full", errno.EDQUOT: "the disk is full (your quota is spent)"}

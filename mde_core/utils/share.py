@@ -5,7 +5,7 @@ from pathlib import Path
 
 def shared_file(name: str) -> Path:
     """Such as `config/depth.yaml`, in a checkout or in a pip or colcon install."""
-    above = Path(__file__).resolve().parents[1:]
+    above = Path(__file__).resolve().parents[2:]
     roots = [above[0], *(folder / "share/mde_ros" for folder in above)]
     return next((root for root in roots if (root / "package.xml").is_file()), roots[0]) / name
 

@@ -14,8 +14,8 @@ from typing import TypeVar
 import cv2
 from threadpoolctl import threadpool_limits
 
-from mde_core.errors import MdeError
-from mde_core.memory import reuse_freed_memory
+from mde_core.utils.errors import MdeError
+from mde_core.utils.memory import reuse_freed_memory
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -2,7 +2,7 @@
 
 import math
 
-from mde_core.camera import Border, Camera
+from mde_core.geometry.camera import Border, Camera
 
 # Every refusal that another calibration would cure starts with this.
 MISFIT = "the calibration does not fit the picture"

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.calibration_check import find_misfit
-from mde_core.camera import Border, Calibration, Camera, FieldOfView
-from mde_core.content.area import ContentArea
-from mde_core.content.framing import Framing
-from mde_core.content.survey import enlarged
-from mde_core.content.tracker import AreaTracker
-from mde_core.errors import CalibrationError, InputError
-from mde_core.view import ModelView, ViewKind, around_square
-from mde_core.warp import bounding_box
+from mde_core.geometry.camera import Border, Calibration, Camera, FieldOfView
+from mde_core.geometry.warp import bounding_box
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import CalibrationError, InputError
+from mde_core.view.calibration_check import find_misfit
+from mde_core.view.content.area import ContentArea
+from mde_core.view.content.framing import Framing
+from mde_core.view.content.survey import enlarged
+from mde_core.view.content.tracker import AreaTracker
+from mde_core.view.model_view import ModelView, ViewKind, around_square
 
 # A square crop takes the same pixels whatever the lens.
 ANY_LENS = Camera(2, 2, 2, 2, 0.5, 0.5)

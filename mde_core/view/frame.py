@@ -7,10 +7,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera
+from mde_core.geometry.camera import Camera
 from mde_core.model.card import ModelCard
-from mde_core.view import ModelView
+from mde_core.utils.arrays import Array
+from mde_core.view.model_view import ModelView
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera
-from mde_core.frame import DepthFrame
-from mde_core.view import ModelView
-from mde_core.warp import DepthWarp, ImageWarp
+from mde_core.geometry.camera import Camera
+from mde_core.geometry.warp import DepthWarp, ImageWarp
+from mde_core.utils.arrays import Array
+from mde_core.view.frame import DepthFrame
+from mde_core.view.model_view import ModelView
 
 DEFAULT_MAX_SIDE = 512
 # Beyond this, a pinhole spends its pixels on the rim.

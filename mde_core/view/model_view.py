@@ -11,13 +11,13 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, Rectangle, pixel_grid
-from mde_core.camera import Camera
-from mde_core.content.screening import Screen
-from mde_core.errors import CalibrationError
-from mde_core.lens import EQUIDISTANT
-from mde_core.optics import Optics
-from mde_core.warp import DepthWarp, ImageWarp, bounding_box
+from mde_core.geometry.camera import Camera
+from mde_core.geometry.lens import EQUIDISTANT
+from mde_core.geometry.optics import Optics
+from mde_core.geometry.warp import DepthWarp, ImageWarp, bounding_box
+from mde_core.utils.arrays import Array, Rectangle, pixel_grid
+from mde_core.utils.errors import CalibrationError
+from mde_core.view.content.screening import Screen
 
 ViewKind = Literal["equidistant", "square_crop"]
 ZOOM_STEP = np.radians(1.0)

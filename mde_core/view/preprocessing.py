@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from mde_core.arrays import Array
-from mde_core.calibration_check import find_misfit
-from mde_core.camera import Calibration, Camera
-from mde_core.content.framing import Framing
-from mde_core.content.screening import BLANK
-from mde_core.view import ModelView, ViewKind
-from mde_core.view_finder import ViewFinder
-from mde_core.zoom import ZoomWatch
+from mde_core.geometry.camera import Calibration, Camera
+from mde_core.utils.arrays import Array
+from mde_core.view.calibration_check import find_misfit
+from mde_core.view.content.framing import Framing
+from mde_core.view.content.screening import BLANK
+from mde_core.view.finder import ViewFinder
+from mde_core.view.model_view import ModelView, ViewKind
+from mde_core.view.zoom import ZoomWatch
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.calibration_check import SMALLEST_ZOOM, ZOOMED
-from mde_core.camera import Border
-from mde_core.view import ModelView
+from mde_core.geometry.camera import Border
+from mde_core.utils.arrays import Array
+from mde_core.view.calibration_check import SMALLEST_ZOOM, ZOOMED
+from mde_core.view.model_view import ModelView
 
 SIDE = 96
 LEAST_CORRELATION, MARGIN = 0.5, 0.15

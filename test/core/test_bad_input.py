@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from fuzzing import PARSERS, fuzz
 
-from mde_core.files.images import encode_image
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.train.loop import Loop
+from mde_core.utils.files.images import encode_image
 
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
 

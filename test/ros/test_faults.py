@@ -21,10 +21,10 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from mde_core import FieldOfView
-from mde_core.files.images import encode_image
-from mde_core.io.messages import decode_camera_info
+from mde_core.io.messages.images import decode_camera_info
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.openvino_backend import OpenVinoBackend
+from mde_core.utils.files.images import encode_image
 from mde_ros import calibrations, pipeline
 from mde_ros.messages import depth_pixels
 from mde_ros.node import DepthNode

@@ -6,7 +6,7 @@ from mcap.reader import make_reader
 from rclpy.serialization import deserialize_message
 from ros_rig import values_of
 
-from mde_core.io.inputs import open_input
+from mde_core.io.sources.factory import open_input
 from mde_ros.messages import CLASSES, depth_pixels
 from mde_ros.outputs import TOPICS
 

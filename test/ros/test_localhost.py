@@ -6,11 +6,11 @@ import stat
 import pytest
 from rclpy.utilities import get_rmw_implementation_identifier
 
-from mde_core.dds.descriptors import exposed_sockets, open_files
-from mde_core.dds.localhost import RANGE, is_fast_dds
-from mde_core.dds.segments import own_segments
-from mde_core.errors import MdeError
-from mde_core.share import DDS_PROFILE_VARIABLES
+from mde_core.io.dds.descriptors import exposed_sockets, open_files
+from mde_core.io.dds.localhost import RANGE, is_fast_dds
+from mde_core.io.dds.segments import own_segments
+from mde_core.utils.errors import MdeError
+from mde_core.utils.share import DDS_PROFILE_VARIABLES
 from mde_ros import process
 
 OWN_PROFILE = """<dds xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles"><profiles>

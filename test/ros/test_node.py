@@ -15,9 +15,9 @@ from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import Header
 
 from mde_core import FieldOfView, MdeError
-from mde_core.files.images import decode_rgb, encode_image
-from mde_core.io.messages import decode_camera_info
+from mde_core.io.messages.images import decode_camera_info
 from mde_core.runtime.openvino_backend import OpenVinoBackend
+from mde_core.utils.files.images import decode_rgb, encode_image
 from mde_ros import outputs
 from mde_ros.messages import depth_pixels
 from mde_ros.parameters import Settings
@@ -70,7 +70,7 @@ def test_every_output_carries_the_frames_header_and_the_offline_result(rig, star
 
 
 def test_an_output_with_no_subscriber_is_not_computed(running, rig, monkeypatch):
-    monkeypatch.setattr("mde_core.outputs.topics.point_cloud", None)
+    monkeypatch.setattr("mde_core.pipeline.outputs.topics.point_cloud", None)
     assert values_of(rig.exchange())["outcome"] == "answered"
     rig.listen("points")
     rig.until(lambda: values_of(rig.exchange())["outcome"] == "failed")

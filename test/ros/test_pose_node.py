@@ -6,9 +6,10 @@ from rclpy.qos import qos_profile_sensor_data
 from ros_rig import RGB, image_message, values_of
 from std_msgs.msg import Header
 
-from mde_core.io import fields, source
-from mde_core.io.inputs import open_input
-from mde_core.io.poses import read_poses
+from mde_core.io.messages import fields
+from mde_core.io.sources import source
+from mde_core.io.sources.factory import open_input
+from mde_core.io.trajectories.poses import read_poses
 from mde_ros.messages import depth_pixels, to_message
 
 

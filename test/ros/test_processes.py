@@ -11,8 +11,8 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from mde_core.evaluation.sequences import score_clips
-from mde_core.files.images import read_rgb
-from mde_core.io.clip import find_clips
+from mde_core.io.sources.clip import find_clips
+from mde_core.utils.files.images import read_rgb
 from mde_ros.demo import _save_picture
 from mde_ros.messages import depth_pixels
 

@@ -19,8 +19,8 @@ from rosbags.typesys import Stores, get_typestore
 from sensor_msgs.msg import CameraInfo, Image
 
 from mde_core import Camera
-from mde_core.io.inputs import open_input
-from mde_core.io.node_topics import NAMESPACE
+from mde_core.io.messages.topics import NAMESPACE
+from mde_core.io.sources.factory import open_input
 from mde_ros.outputs import TOPICS
 
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"

@@ -8,8 +8,8 @@ from ros_rig import CAMERA, RGB, camera_info_message, values_of
 from std_msgs.msg import Header
 
 from mde_core import Camera, DepthEstimator, MdeError
-from mde_core.io.messages import decode_camera_info
-from mde_core.view import ModelView
+from mde_core.io.messages.images import decode_camera_info
+from mde_core.view.model_view import ModelView
 from mde_ros.messages import depth_pixels
 
 SCOPE = ModelView(CAMERA, border_mask("circle", 320, 240), 56, "square_crop").optics

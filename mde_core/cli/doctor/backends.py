@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-from mde_core.doctor.finding import Finding
-from mde_core.doctor.probe import answer_of, missing
-from mde_core.errors import MdeError
-from mde_core.extras import how_to_complete_base, how_to_install
+from mde_core.cli.doctor.finding import Finding
+from mde_core.cli.doctor.probe import answer_of, missing
 from mde_core.runtime.gpu import device, library
+from mde_core.utils.errors import MdeError
+from mde_core.utils.extras import how_to_complete_base, how_to_install
 
 RUN_BUNDLED = """
-from mde_core import DepthEstimator, Framing, FieldOfView
+from mde_core import DepthEstimator
+from mde_core import Framing
+from mde_core import FieldOfView
 from mde_core.runtime.choice import describe
 from mde_core.runtime.pattern import tube_pattern
 estimator = DepthEstimator.load(backend="{backend}", framing=Framing(screening=False))

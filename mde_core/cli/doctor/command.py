@@ -2,8 +2,8 @@
 
 import argparse
 
-from mde_core.doctor import backends, packages, ros
-from mde_core.errors import MdeError
+from mde_core.cli.doctor import backends, packages, ros
+from mde_core.utils.errors import MdeError
 
 EXAMPLE = "mde doctor        # in a workspace: ros2 run mde_ros mde doctor"
 

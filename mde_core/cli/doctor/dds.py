@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from mde_core.dds import localhost
-from mde_core.dds.profile import is_loopback_only, network_transports
-from mde_core.dds.segments import SHARED_MEMORY, dead_segments
-from mde_core.doctor.finding import Finding
-from mde_core.errors import InputError
-from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
+from mde_core.cli.doctor.finding import Finding
+from mde_core.io.dds import localhost
+from mde_core.io.dds.profile import is_loopback_only, network_transports
+from mde_core.io.dds.segments import SHARED_MEMORY, dead_segments
+from mde_core.utils.errors import InputError
+from mde_core.utils.share import DDS_PROFILE, DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
 
 SEGMENT, PROCESSES = 64 << 20, 4  # A camera, the node, a subscriber and a recorder.
 RECEIVE_BUFFER, LEAST_BUFFER = Path("/proc/sys/net/core/rmem_max"), 16 << 20

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 
 from mde_core import __version__
-from mde_core.doctor.finding import Finding
-from mde_core.doctor.probe import answer_of, missing
-from mde_core.errors import MdeError
-from mde_core.extras import how_to_complete_base, how_to_install
+from mde_core.cli.doctor.finding import Finding
+from mde_core.cli.doctor.probe import answer_of, missing
+from mde_core.utils.errors import MdeError
+from mde_core.utils.extras import how_to_complete_base, how_to_install
 
 BASE = (
     *("numpy", "cv2", "av", "simplejpeg", "yaml", "tqdm", "jinja2", "msgspec"),

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
-from mde_core.errors import MdeError
+from mde_core.utils.errors import MdeError
 
 
 def answer_of(*arguments: str, patience: float = 120) -> str:

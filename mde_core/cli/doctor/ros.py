@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from mde_core.doctor import dds
-from mde_core.doctor.finding import Finding
-from mde_core.doctor.probe import answer_of, missing
-from mde_core.errors import MdeError
-from mde_core.extras import how_to_get_ros
+from mde_core.cli.doctor import dds
+from mde_core.cli.doctor.finding import Finding
+from mde_core.cli.doctor.probe import answer_of, missing
+from mde_core.utils.errors import MdeError
+from mde_core.utils.extras import how_to_get_ros
 
 INSTALLS = Path("/opt/ros")
 BUILD = "in the workspace, with this Python: python -m colcon build && source install/setup.bash"

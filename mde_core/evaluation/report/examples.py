@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, interpolated
 from mde_core.evaluation.gallery import Snapshot
 from mde_core.evaluation.metrics import FARTHEST, has_distance, is_scored
 from mde_core.evaluation.results import Record, Results
-from mde_core.files.images import encode_image
-from mde_core.outputs.preview import colourise, with_scale
+from mde_core.pipeline.outputs.preview import colourise, with_scale
+from mde_core.utils.arrays import Array, interpolated
+from mde_core.utils.files.images import encode_image
 
 LARGEST_ERROR = 0.8
 # Too near, right, and too far.

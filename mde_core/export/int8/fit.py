@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from mde_core.runtime.int8.layer import LEVELS, Int8Conv
-from mde_core.runtime.int8.rounding import round_weights
-from mde_core.runtime.int8.statistics import InputStatistics, Weighted
+from mde_core.export.int8.layer import LEVELS, Int8Conv
+from mde_core.export.int8.rounding import round_weights
+from mde_core.export.int8.statistics import InputStatistics, Weighted
 
 HEADROOM = 1.1  # For frames that go past the range of these.
 SMOOTHING = 0.75  # How much of a channel's excess range moves to the weights (Xiao et al., 2023).

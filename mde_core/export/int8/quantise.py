@@ -6,16 +6,16 @@ from functools import partial
 
 from torch import nn
 
+from mde_core.export.int8.fit import fit_layer
+from mde_core.export.int8.layer import Int8Conv
+from mde_core.export.int8.statistics import InputStatistics, Weighted
 from mde_core.model.card import ModelCard
 from mde_core.runtime.folding import FoldedBlock, FoldedEncoder
-from mde_core.runtime.int8.fit import fit_layer
-from mde_core.runtime.int8.layer import Int8Conv
-from mde_core.runtime.int8.statistics import InputStatistics, Weighted
-from mde_core.runtime.progress import Progress
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.sparse import Pattern, pattern_for
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.runtime.views import Views
+from mde_core.utils.progress import Progress
 
 # Shares of int8's limit that may be spent. The rest is the margin for other frames.
 FOR_LAYERS, IN_ALL = 0.6, 0.8

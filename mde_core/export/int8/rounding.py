@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from mde_core.arrays import Array
-from mde_core.runtime.int8.layer import WEIGHT_LEVELS
+from mde_core.export.int8.layer import WEIGHT_LEVELS
+from mde_core.utils.arrays import Array
 
 BLOCK = 64
 

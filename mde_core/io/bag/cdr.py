@@ -7,7 +7,7 @@ from rosbags.interfaces import Nodetype
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
-from mde_core.errors import InputError
+from mde_core.utils.errors import InputError
 
 # The types that are used here are the same in every release of ROS 2.
 _STORE = get_typestore(Stores.ROS2_HUMBLE)

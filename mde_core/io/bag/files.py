@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from mde_core.errors import InputError
-from mde_core.files.folders import visible_files
-from mde_core.files.text import read_yaml_strings
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import visible_files
+from mde_core.utils.files.text import read_yaml_strings
 
 METADATA = "metadata.yaml"
 STORAGE_NAME = re.compile(

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
+from mde_core.geometry.clock import MOST_LATE
 from mde_core.io.bag.reader import Message
 from mde_core.io.stamps import is_out_of_line
-from mde_core.pose.clock import MOST_LATE
 
 WINDOW = 3  # Messages that are looked at together, so that two which swapped places still pair.
 

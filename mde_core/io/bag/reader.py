@@ -12,11 +12,11 @@ from typing import Any
 import zstandard
 from tqdm import tqdm
 
-from mde_core.errors import InputError
 from mde_core.io.bag import cdr, mcap_file, sqlite_file
 from mde_core.io.bag.files import BagFiles
 from mde_core.io.bag.storage import CUT_SHORT, OnDamage, Storage, Topic
-from mde_core.units import NANOSECONDS
+from mde_core.utils.errors import InputError
+from mde_core.utils.units import NANOSECONDS
 
 MOST_WARNINGS = 20
 

@@ -9,26 +9,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Calibration, Camera
-from mde_core.errors import CalibrationError, InputError, MdeError
+from mde_core.geometry.camera import Calibration, Camera
+from mde_core.geometry.clock import Clock, is_wild
+from mde_core.geometry.optics import same_grid
+from mde_core.geometry.pose import Tracking
 from mde_core.io.bag.files import BagFiles
 from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, steps
 from mde_core.io.bag.reader import Bag, Message
 from mde_core.io.bag.storage import Topic
 from mde_core.io.bag.topics import Roles, choose_topics, info_beside
-from mde_core.io.depth_messages import decode_depth
-from mde_core.io.depth_unit import stated_unit, unit_file
-from mde_core.io.messages import (
+from mde_core.io.messages.depth import decode_depth
+from mde_core.io.messages.images import (
     decode_camera_info,
     decode_pose,
     decode_region,
     decode_stored_image,
     is_calibrated,
 )
-from mde_core.io.pose_feeds import PoseFeed, TimedPose
-from mde_core.io.rectified import is_rectified
-from mde_core.io.source import (
+from mde_core.io.messages.rectified import is_rectified
+from mde_core.io.sources.depth_unit import stated_unit, unit_file
+from mde_core.io.sources.source import (
     Header,
     Input,
     InputFrame,
@@ -38,11 +38,11 @@ from mde_core.io.source import (
     Truth,
     frame_name,
 )
-from mde_core.io.video import DEFAULT_FRAME_RATE
-from mde_core.optics import same_grid
-from mde_core.pose.clock import Clock, is_wild
-from mde_core.pose.tracking import Tracking
-from mde_core.units import NANOSECONDS
+from mde_core.io.trajectories.feeds import PoseFeed, TimedPose
+from mde_core.io.video.container import DEFAULT_FRAME_RATE
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import CalibrationError, InputError, MdeError
+from mde_core.utils.units import NANOSECONDS
 
 PARTNERS = ("truth", "mask", "boundary", "pose", "recorded")
 HOPELESS = 300  # After this many messages that pair with no frame, the clocks differ.

@@ -7,8 +7,8 @@ from typing import Any
 
 import apsw
 
-from mde_core.errors import InputError
 from mde_core.io.bag.storage import CUT_SHORT, OnDamage, Stored, Topic
+from mde_core.utils.errors import InputError
 
 MAGIC = b"SQLite format 3\0"
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from mde_core.errors import InputError
-from mde_core.io import fields
 from mde_core.io.bag.reader import Bag
 from mde_core.io.bag.storage import Topic
-from mde_core.io.depth_messages import holds_depth
-from mde_core.io.node_topics import NAMESPACE, STATUS, TYPES
-from mde_core.io.source import Reading
+from mde_core.io.messages import fields
+from mde_core.io.messages.depth import holds_depth
+from mde_core.io.messages.topics import NAMESPACE, STATUS, TYPES
+from mde_core.io.sources.source import Reading
+from mde_core.utils.errors import InputError
 
 PICTURES = (fields.IMAGE, fields.COMPRESSED_IMAGE)
 NONE = "none"

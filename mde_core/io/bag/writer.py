@@ -7,12 +7,12 @@ from pathlib import Path
 import yaml
 from mcap.writer import CompressionType, Writer
 
-from mde_core.files.folders import atomic_path
 from mde_core.io.bag import cdr
 from mde_core.io.bag.files import METADATA
 from mde_core.io.bag.storage import Topic
-from mde_core.io.fields import Fields, header_fields
-from mde_core.io.source import Header
+from mde_core.io.messages.fields import Fields, header_fields
+from mde_core.io.sources.source import Header
+from mde_core.utils.files.folders import atomic_path
 
 
 class BagWriter:

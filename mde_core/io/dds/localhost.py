@@ -10,8 +10,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from mde_core.dds.profile import is_loopback_only, on_loopback
-from mde_core.share import DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
+from mde_core.io.dds.profile import is_loopback_only, on_loopback
+from mde_core.utils.share import DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
 
 RANGE, LOCALHOST_ONLY = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"
 INHERITED = "MDE_ROS_LOCALHOST"  # Set where LOCALHOST has been replaced.

@@ -4,8 +4,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from mde_core.errors import InputError
-from mde_core.share import LOOPBACK_PROFILE
+from mde_core.utils.errors import InputError
+from mde_core.utils.share import LOOPBACK_PROFILE
 
 LOOPBACK = "127.0.0.1"
 # What says where a participant listens and whom it calls, below <rtps>.

@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from mde_core.dds.descriptors import open_files
+from mde_core.io.dds.descriptors import open_files
 
 SHARED_MEMORY = Path("/dev/shm")
 LOCK_FILE = re.compile(r"(fastrtps|fastdds)_[0-9a-f]{16}_el")

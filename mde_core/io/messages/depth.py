@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files.images import decode_pixels
-from mde_core.io.depth_unit import DepthUnit
-from mde_core.io.messages import stored_pixels
-from mde_core.io.rvl import decode_rvl
-from mde_core.units import MM
+from mde_core.io.messages.images import stored_pixels
+from mde_core.io.messages.rvl import decode_rvl
+from mde_core.io.sources.depth_unit import DepthUnit
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import decode_pixels
+from mde_core.utils.units import MM
 
 RAW_TYPES = {"32fc1": "f4", "16uc1": "u2", "mono16": "u2"}
 # compressedDepth's header. A float's code is `a / metres + b`, which wraps past 16 bits.

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera
-from mde_core.files.images import encode_image
-from mde_core.io.source import Header, Pose
-from mde_core.units import NANOSECONDS
+from mde_core.geometry.camera import Camera
+from mde_core.io.sources.source import Header, Pose
+from mde_core.utils.arrays import Array
+from mde_core.utils.files.images import encode_image
+from mde_core.utils.units import NANOSECONDS
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"

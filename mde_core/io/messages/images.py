@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from mde_core.arrays import MAX_SIDE, Array
-from mde_core.camera import Camera
-from mde_core.errors import CalibrationError, InputError
-from mde_core.files.bit_depth import BitDepth
-from mde_core.files.images import as_region, decode_colour, decode_pixels
-from mde_core.io.source import Pose
+from mde_core.geometry.camera import Camera
+from mde_core.io.sources.source import Pose
+from mde_core.utils.arrays import MAX_SIDE, Array
+from mde_core.utils.errors import CalibrationError, InputError
+from mde_core.utils.files.bit_depth import BitDepth
+from mde_core.utils.files.images import as_region, decode_colour, decode_pixels
 
 # OpenCV names a Bayer pattern by its second row, ROS by its first.
 _BAYER = {

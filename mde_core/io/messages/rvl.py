@@ -8,8 +8,8 @@ import struct
 
 import numpy as np
 
-from mde_core.arrays import MAX_SIDE, Array
-from mde_core.errors import InputError
+from mde_core.utils.arrays import MAX_SIDE, Array
+from mde_core.utils.errors import InputError
 
 SIZE = struct.Struct("<II")
 

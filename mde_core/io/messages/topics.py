@@ -1,6 +1,6 @@
 """The names and types of the node's topics."""
 
-from mde_core.io import fields
+from mde_core.io.messages import fields
 
 NAMESPACE = "/endoscope"
 DEPTH, UNCERTAINTY, STATUS, TRUTH = "depth", "depth/uncertainty", "depth/status", "truth/depth"

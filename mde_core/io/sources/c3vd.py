@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.errors import InputError
-from mde_core.files.images import list_images, read_pixels
-from mde_core.io.source import Truth
-from mde_core.units import MM
+from mde_core.io.sources.source import Truth
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import list_images, read_pixels
+from mde_core.utils.units import MM
 
 FULL_SCALE, FULL_DEPTH = 65535, 100 * MM
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import cv2
 
-from mde_core.arrays import Array
-from mde_core.camera import Camera
-from mde_core.errors import InputError
-from mde_core.files.bit_depth import BitDepth
-from mde_core.files.images import read_colour
-from mde_core.io import sequence
-from mde_core.io.frame_files import list_frames
+from mde_core.geometry.camera import Camera
+from mde_core.io.sources import sequence
+from mde_core.io.sources.frame_files import list_frames
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.bit_depth import BitDepth
+from mde_core.utils.files.images import read_colour
 
 FRAMES_FOR_BIT_DEPTH = 8
 

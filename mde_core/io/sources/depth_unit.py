@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files.text import MOST_YAML, read_text
-from mde_core.units import MM
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.text import MOST_YAML, read_text
+from mde_core.utils.units import MM
 
 UNIT_FILE = "depth_unit.txt"
 LENGTHS = {"um": 1e-3 * MM, "\u03bcm": 1e-3 * MM, "mm": MM, "cm": 10 * MM, "m": 1.0}

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from mde_core.errors import InputError
-from mde_core.files.images import IMAGE_SUFFIXES
 from mde_core.io.bag.files import BagFiles
-from mde_core.io.discovery import Recording, find_all, find_one, path_of
-from mde_core.io.frame_files import is_stack
-from mde_core.io.image_source import open_folder, open_images
-from mde_core.io.source import Input, Reading
-from mde_core.io.video_source import open_stack, open_video
+from mde_core.io.sources.discovery import Recording, find_all, find_one, path_of
+from mde_core.io.sources.frame_files import is_stack
+from mde_core.io.sources.images import open_folder, open_images
+from mde_core.io.sources.source import Input, Reading
+from mde_core.io.sources.video import open_stack, open_video
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import IMAGE_SUFFIXES
 
 
 def open_input(path: Path, reading: Reading | None = None) -> Input:

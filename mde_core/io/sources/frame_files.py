@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files.images import TIFF_SUFFIXES, list_images
-from mde_core.files.tiff import TiffPages
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import TIFF_SUFFIXES, list_images
+from mde_core.utils.files.tiff import TiffPages
 
 LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,20})(?:\.([0-9]{1,20}))?([^0-9]*)")
 EPOCH_DIGITS = {13: 1e3, 16: 1e6, 19: 1e9}  # Milliseconds to nanoseconds since 1970.

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from mde_core.errors import InputError
-from mde_core.files.folders import visible_files
-from mde_core.files.images import read_colour
-from mde_core.io import c3vd, sequence
-from mde_core.io.frame_files import list_frames, times_in_names
-from mde_core.io.source import Input, InputFrame, LeftOut, Loader, Reading, Truth
+from mde_core.io.sources import c3vd, sequence
+from mde_core.io.sources.frame_files import list_frames, times_in_names
+from mde_core.io.sources.source import Input, InputFrame, LeftOut, Loader, Reading, Truth
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import visible_files
+from mde_core.utils.files.images import read_colour
 
 Labels = Mapping[Path, Callable[[], Truth]]  # For each image that has a truth, its reader.
 NOT_PICTURES = {".txt", ".yaml", ".yml", ".json", ".csv", ".md", ".db", ".ini", ".ply"}

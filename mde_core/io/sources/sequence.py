@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files.folders import visible_files
-from mde_core.files.images import TIFF_SUFFIXES, as_region, read_pixels, write_image
-from mde_core.io.depth_unit import DepthSurvey, DepthUnit, stated_unit, unit_file
-from mde_core.units import MM
+from mde_core.io.sources.depth_unit import DepthSurvey, DepthUnit, stated_unit, unit_file
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import visible_files
+from mde_core.utils.files.images import TIFF_SUFFIXES, as_region, read_pixels, write_image
+from mde_core.utils.units import MM
 
 IMAGES, DEPTH, BOUNDARY, MASK, OVERLAY = "images", "depth", "boundary", "mask", "overlay"
 INSTRUMENT = "instrument"

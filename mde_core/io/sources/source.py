@@ -6,17 +6,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mde_core.arrays import Array
-from mde_core.camera import Calibration, Camera, FieldOfView
-from mde_core.errors import InputError
-from mde_core.files.bit_depth import BitDepth
-from mde_core.io.depth_unit import DepthUnit
-from mde_core.io.pose_feeds import PoseLog
+from mde_core.geometry.camera import Calibration, Camera, FieldOfView
+from mde_core.geometry.pose import Tracking
+from mde_core.geometry.pose_buffer import Mounting
+from mde_core.io.sources.depth_unit import DepthUnit
+from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
-from mde_core.pose.track import Mounting
-from mde_core.pose.tracking import Tracking
-from mde_core.units import NANOSECONDS
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.bit_depth import BitDepth
+from mde_core.utils.units import NANOSECONDS
 
 DEFAULT_TOLERANCE = 0.010
 DEFAULT_FRAME_ID = "endoscope_optical_frame"

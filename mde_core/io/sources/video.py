@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files.images import decode_colour
-from mde_core.files.tiff import TiffPages
-from mde_core.io.source import Input, InputFrame, LeftOut, Loader, Reading, frame_name
-from mde_core.io.video import DEFAULT_FRAME_RATE, VideoReader
+from mde_core.io.sources.source import Input, InputFrame, LeftOut, Loader, Reading, frame_name
+from mde_core.io.video.container import DEFAULT_FRAME_RATE, VideoReader
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import decode_colour
+from mde_core.utils.files.tiff import TiffPages
 
 
 def open_video(path: Path, reading: Reading) -> Input:

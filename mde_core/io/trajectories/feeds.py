@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mde_core.errors import InputError
-from mde_core.io.poses import read_poses
+from mde_core.geometry.clock import LONGEST_SWAP, MOST_LATE, is_wild
+from mde_core.geometry.pose import Tracking
+from mde_core.geometry.pose_buffer import Mounting, PoseTrack
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
-from mde_core.pose.clock import LONGEST_SWAP, MOST_LATE, is_wild
-from mde_core.pose.track import Mounting, PoseTrack
-from mde_core.pose.tracking import Tracking
+from mde_core.io.trajectories.poses import read_poses
+from mde_core.utils.errors import InputError
 
 LATEST_POSE = 1.0  # Seconds after its frame that a pose is still taken to be of the same lap.
 

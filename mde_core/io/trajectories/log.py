@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 
 class LogError(ValueError):

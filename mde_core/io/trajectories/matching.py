@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
+from mde_core.geometry.clock import LEAP, LONGEST_SWAP, MOST_LATE, is_wild
+from mde_core.geometry.pose_buffer import LONGEST_GAP, pose_at
 from mde_core.io.trajectories.units import ASSUMED_RATE, usual_step
-from mde_core.pose.clock import LEAP, LONGEST_SWAP, MOST_LATE, is_wild
-from mde_core.pose.track import LONGEST_GAP, pose_at
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
 
 JITTER, DRIFT = 0.05, 0.002  # How far two clocks may differ: in seconds, and as a share.
 _BY_ROW = "--pose-match row if row i is frame i's"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mde_core.arrays import Array, normalized
+from mde_core.geometry.pose import MIRRORED, ROTATION_TOLERANCE
 from mde_core.io.trajectories.log import LogError
-from mde_core.pose.tracking import MIRRORED, ROTATION_TOLERANCE
+from mde_core.utils.arrays import Array, normalized
 
 
 def poses_of_matrices(values: Array, lines: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mde_core.units import MM
+from mde_core.utils.units import MM
 
 LENGTH_UNITS = {"m": 1.0, "cm": 10 * MM, "mm": MM, "in": 25.4 * MM}
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}

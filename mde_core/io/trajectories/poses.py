@@ -6,9 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.arrays import Array, length
-from mde_core.errors import InputError
-from mde_core.files.text import read_text
+from mde_core.geometry.pose import NO_VALUE, ROTATION_TOLERANCE
 from mde_core.io.trajectories.header import NAME_THEM
 from mde_core.io.trajectories.log import Log, LogError
 from mde_core.io.trajectories.matching import PoseMatcher, Timeline
@@ -17,7 +15,9 @@ from mde_core.io.trajectories.options import LENGTH_UNITS, TIME_UNITS, PoseLogOp
 from mde_core.io.trajectories.plus import PLUS_SUFFIXES, read_plus
 from mde_core.io.trajectories.table import TUM_COLUMNS, read_table
 from mde_core.io.trajectories.units import ASSUMED_RATE, infer_length_unit, infer_time_unit
-from mde_core.pose.tracking import NO_VALUE, ROTATION_TOLERANCE
+from mde_core.utils.arrays import Array, length
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.text import read_text
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from mde_core.io.trajectories.header import (
 )
 from mde_core.io.trajectories.log import Log, LogError, choose_tool
 from mde_core.io.trajectories.options import LENGTH_UNITS, PoseLogOptions
-from mde_core.units import NANOSECONDS
+from mde_core.utils.units import NANOSECONDS
 
 TUM_COLUMNS = "time tx ty tz qx qy qz qw"
 LONGEST_PREAMBLE, LONGEST_LINE = 1000, 20_000  # In lines, and in characters.

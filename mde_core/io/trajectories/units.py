@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mde_core.arrays import Array, length
 from mde_core.io.trajectories.log import LogError
 from mde_core.io.trajectories.options import TIME_UNITS
+from mde_core.utils.arrays import Array, length
 
 ASSUMED_RATE = 30.0  # Rows a second, in a log without times.
 EPOCH = (1e9, 4e9)  # Unix time, from 2001 to 2096.

@@ -7,7 +7,7 @@ from typing import Any
 
 import cv2
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 DEFAULT_FRAME_RATE = 30.0
 FINEST_RATE = 1001  # The largest denominator, which is NTSC's.
@@ -18,7 +18,7 @@ class VideoReader:
     """A video's frames on the grid that they are stored on, since a calibration describes that."""
 
     def __init__(self, path: Path) -> None:
-        from mde_core.io.video_index import VideoIndex
+        from mde_core.io.video.index import VideoIndex
 
         self._path, self._index = path, VideoIndex(path, DEFAULT_FRAME_RATE)
         self.timeline, self.pixel_aspect = self._index.timeline, self._index.pixel_aspect
@@ -27,7 +27,7 @@ class VideoReader:
 
     def __iter__(self) -> Iterator[tuple[int, Array | str]]:
         """Yield each frame's number, with its RGB pixels or else the reason why it has none."""
-        from mde_core.io.video_decoder import VideoDecoder
+        from mde_core.io.video.decoder import VideoDecoder
 
         return iter(VideoDecoder(self._path, self._index))
 

@@ -9,11 +9,11 @@ from typing import Any
 import av
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files import jpeg
-from mde_core.files.images import check_size
-from mde_core.io.video_index import VideoIndex, open_video, read_packets
+from mde_core.io.video.index import VideoIndex, open_video, read_packets
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files import jpeg
+from mde_core.utils.files.images import check_size
 
 DAMAGED, DEPENDENT = "the video's frame is damaged", "it depends on a damaged or lost frame"
 UNTIMED = "its time is in doubt, since the file does not say which frame beside it is lost"

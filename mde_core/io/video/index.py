@@ -13,10 +13,10 @@ import av
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.io.h264 import Picture, SliceHeaders
-from mde_core.io.video_times import FrameTimes
+from mde_core.io.video.h264 import Picture, SliceHeaders
+from mde_core.io.video.timestamps import FrameTimes
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
 
 NOT_A_VIDEO = "not an image, or a video that can be decoded"
 STATE_THEIR_LENGTH = ("mov", "matroska", "asf", "flv", "mxf")  # FFmpeg estimates the others'.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 JITTER = 0.3  # Of a period: how far a step between frames may be from a whole number of periods.
 MOST_IRREGULAR = 0.25  # With a larger share of steps off the grid, the rate is variable.

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.frame import DepthFrame
-from mde_core.grid import Grid
+from mde_core.utils.arrays import Array
+from mde_core.view.frame import DepthFrame
+from mde_core.view.grid import Grid
 
 # PCL's layout: `rgb` is a float whose bytes are blue, green, red and alpha.
 POINT = np.dtype([("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("rgb", "<f4")])

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.outputs.preview import beside_frame
-from mde_core.units import MM
+from mde_core.pipeline.outputs.preview import beside_frame
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import MM
 
 TURN = np.radians(55.0)
 BACKGROUND = 24

@@ -5,10 +5,10 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.frame import DepthFrame
-from mde_core.grid import Grid
-from mde_core.units import MM
+from mde_core.utils.arrays import Array
+from mde_core.utils.units import MM
+from mde_core.view.frame import DepthFrame
+from mde_core.view.grid import Grid
 
 NEAR = 2 * MM
 TICKS_MM = (2, 5, 10, 20, 50, 100, 200)

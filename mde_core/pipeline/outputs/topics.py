@@ -6,14 +6,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.frame import DepthFrame, Scale
-from mde_core.grid import DEFAULT_MAX_SIDE, Grid
-from mde_core.io import fields
-from mde_core.io.fields import Fields
-from mde_core.io.node_topics import DEPTH, GEOMETRY, UNCERTAINTY
-from mde_core.outputs.cloud import point_cloud
-from mde_core.outputs.preview import preview
+from mde_core.io.messages import fields
+from mde_core.io.messages.fields import Fields
+from mde_core.io.messages.topics import DEPTH, GEOMETRY, UNCERTAINTY
+from mde_core.pipeline.outputs.cloud import point_cloud
+from mde_core.pipeline.outputs.preview import preview
+from mde_core.utils.arrays import Array
+from mde_core.view.frame import DepthFrame, Scale
+from mde_core.view.grid import DEFAULT_MAX_SIDE, Grid
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mde_core.errors import ModelError
-from mde_core.files.folders import atomic_path
-from mde_core.program import report_errors
 from mde_core.runtime.gpu.device import find_gpu
 from mde_core.runtime.gpu.library import load_tensorrt
+from mde_core.utils.errors import ModelError
+from mde_core.utils.files.folders import atomic_path
+from mde_core.utils.program import report_errors
 
 # TensorRT logs to stdout, and its words belong with the errors.
 PROGRESS = os.fdopen(os.dup(1), "w")

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mde_core.errors import ModelError
-from mde_core.runtime.progress import Progress
+from mde_core.utils.errors import ModelError
+from mde_core.utils.progress import Progress
 
 COMMAND = (sys.executable, "-W", "ignore", "-m", "mde_core.runtime.gpu.build_process")
 HEARTBEAT = 0.25

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from mde_core.arrays import Array
-from mde_core.errors import ModelError
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import ModelError
 
 
 def call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:

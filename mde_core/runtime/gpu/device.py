@@ -3,7 +3,7 @@
 import ctypes
 import os
 
-from mde_core.errors import ModelError
+from mde_core.utils.errors import ModelError
 
 DRIVER = "libcuda.so.1"
 _STUB_LIBRARY, _NO_DEVICE = 34, 100

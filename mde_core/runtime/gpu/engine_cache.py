@@ -6,8 +6,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from mde_core.errors import ModelError
-from mde_core.extras import needs_extra
 from mde_core.model.card import Precision
 from mde_core.runtime.engine_file import Build, Engine
 from mde_core.runtime.gpu.builder import build_plan
@@ -15,7 +13,9 @@ from mde_core.runtime.gpu.device import find_gpu
 from mde_core.runtime.gpu.library import release
 from mde_core.runtime.gpu.tensorrt_backend import TensorRtBackend
 from mde_core.runtime.model_files import read_card
-from mde_core.runtime.progress import Progress
+from mde_core.utils.errors import ModelError
+from mde_core.utils.extras import needs_extra
+from mde_core.utils.progress import Progress
 
 ENGINES_KEPT = 8
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import onnx
 
-from mde_core.errors import ModelError
-from mde_core.extras import needs_extra
 from mde_core.model.card import ModelCard, Precision
 from mde_core.runtime.half import halved
 from mde_core.runtime.reference import Reference
+from mde_core.utils.errors import ModelError
+from mde_core.utils.extras import needs_extra
 
 
 def engine_source(model: Path, precision: Precision) -> tuple[bytes, ModelCard, Reference]:

@@ -4,8 +4,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from mde_core.errors import ModelError
-from mde_core.extras import needs_extra
+from mde_core.utils.errors import ModelError
+from mde_core.utils.extras import needs_extra
 
 OLDEST = (10, 3)
 

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import numpy as np
 from cuda.bindings import driver
 
-from mde_core.arrays import Array
 from mde_core.runtime.gpu import cuda
+from mde_core.utils.arrays import Array
 
 # Puts the work on a stream, given the device addresses of the inputs and then the outputs.
 Compute = Callable[[Sequence[int], int], None]

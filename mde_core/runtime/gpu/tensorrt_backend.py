@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import ModelError
 from mde_core.runtime.engine_file import Build, Engine
 from mde_core.runtime.gpu import cuda
 from mde_core.runtime.gpu.device import capability, find_gpu
@@ -15,6 +13,8 @@ from mde_core.runtime.gpu.library import load_tensorrt, release
 from mde_core.runtime.gpu.replay import Replay
 from mde_core.runtime.network import Outputs
 from mde_core.runtime.reference import Reference
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import ModelError
 
 ADVICE = "build the engine at a higher --precision, or with another release of TensorRT"
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from mde_core.arrays import Array
-from mde_core.errors import ModelError
 from mde_core.model.card import ModelCard
 from mde_core.runtime.folding import folded
 from mde_core.runtime.gpu.device import find_gpu
 from mde_core.runtime.network import Outputs
-from mde_core.runtime.progress import Progress
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import ModelError
+from mde_core.utils.progress import Progress
 
 WARM_UP_RUNS = 3
 ADVICE = "use an fp32 TensorRT engine, or set CUDA_VISIBLE_DEVICES= to run on the CPU"

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files.folders import atomic_folder
-from mde_core.files.images import list_images, write_image
-from mde_core.io import sequence
-from mde_core.io.clip import find_clips
-from mde_core.io.depth_unit import UNIT_FILE, unit_file
+from mde_core.geometry.warp import bounding_box
+from mde_core.io.sources import sequence
+from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.depth_unit import UNIT_FILE, unit_file
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import load_translator
-from mde_core.view_finder import picture_finder
-from mde_core.warp import bounding_box
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import atomic_folder
+from mde_core.utils.files.images import list_images, write_image
+from mde_core.view.finder import picture_finder
 
 
 def translate_folders(translator: Path, root: Path, out: Path) -> int:

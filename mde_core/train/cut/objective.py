@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mde_core.model.generator import Generator, conv_norm, to_signed
-from mde_core.train.alignment import frozen_call
-from mde_core.train.batch import Batch
+from mde_core.train.data.batch import Batch
+from mde_core.train.methods.alignment import frozen_call
 
 PATCHES = 256
 TEMPERATURE = 0.07

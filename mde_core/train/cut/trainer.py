@@ -5,24 +5,24 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mde_core.arrays import Array
-from mde_core.files.images import write_image
-from mde_core.io.clip import find_clips
+from mde_core.io.sources.clip import find_clips
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import save_translator
-from mde_core.train import checks
-from mde_core.train.augment import mirrored
-from mde_core.train.batch import Batch
-from mde_core.train.batches import Streams
 from mde_core.train.cut.objective import CutObjective
+from mde_core.train.data import checks
+from mde_core.train.data.augment import mirrored
+from mde_core.train.data.batch import Batch
+from mde_core.train.data.batches import Streams
+from mde_core.train.data.samples import Samples
 from mde_core.train.loop import Loop, Plan
 from mde_core.train.machines import accelerated, place
 from mde_core.train.monitor import Review
 from mde_core.train.optimizer import Optimizer
 from mde_core.train.recipe import Section
 from mde_core.train.run import Run
-from mde_core.train.samples import Samples
+from mde_core.utils.arrays import Array
+from mde_core.utils.files.images import write_image
 
 LEARNING_RATE = 2e-4
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mde_core.arrays import Array
-from mde_core.train.batch import Batch
-from mde_core.train.draws import Draws
-from mde_core.train.processing import processed
+from mde_core.train.data.batch import Batch
+from mde_core.train.data.draws import Draws
+from mde_core.train.data.processing import processed
+from mde_core.utils.arrays import Array
 
 Augmentation = Callable[[Batch, Draws], Batch]
 

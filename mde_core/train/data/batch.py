@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 
 @dataclass(frozen=True)

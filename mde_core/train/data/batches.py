@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mde_core.arrays import Array
-from mde_core.train.augment import Augmentation
-from mde_core.train.batch import Batch, as_rows
-from mde_core.train.draws import Draws
-from mde_core.train.samples import Samples
-from mde_core.workers import in_threads
+from mde_core.train.data.augment import Augmentation
+from mde_core.train.data.batch import Batch, as_rows
+from mde_core.train.data.draws import Draws
+from mde_core.train.data.samples import Samples
+from mde_core.utils.arrays import Array
+from mde_core.utils.workers import in_threads
 
 BATCHES_AHEAD = 4
 RESIDENT_SHARE = 0.4  # Samples that fit in this share of a GPU's free memory are kept there.

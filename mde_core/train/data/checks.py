@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mde_core.errors import InputError
-from mde_core.io.clip import Clip
-from mde_core.io.sequence import check_depth_unit
+from mde_core.geometry.optics import Optics, lens_difference
+from mde_core.io.sources.clip import Clip
+from mde_core.io.sources.sequence import check_depth_unit
 from mde_core.model.card import ANY_FOV
-from mde_core.optics import Optics, lens_difference
 from mde_core.sim.dataset import is_rendered
-from mde_core.train.samples import Samples
+from mde_core.train.data.samples import Samples
+from mde_core.utils.errors import InputError
 
 # A compact model serves scopes up to this ratio narrower or wider than those it learnt from.
 FOV_MARGIN = 1.1

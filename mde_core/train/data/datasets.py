@@ -4,14 +4,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from mde_core.io.clip import Clip
+from mde_core.geometry.optics import Optics
+from mde_core.io.sources.clip import Clip
 from mde_core.model.card import view_of
-from mde_core.optics import Optics
-from mde_core.train import checks
+from mde_core.train.data import checks
+from mde_core.train.data.samples import Samples
+from mde_core.train.data.sources import gather_clips
 from mde_core.train.recipe import Recipe
 from mde_core.train.run import Run
-from mde_core.train.samples import Samples
-from mde_core.train.sources import gather_clips
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from skimage import data
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 SIDE, SCENES = 256, 600
 # These come inside scikit-image, and are CC0 or in the public domain. Some count more than once.

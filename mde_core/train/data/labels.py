@@ -5,9 +5,9 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.view import ModelView
-from mde_core.warp import pixel_map, sample_mask
+from mde_core.geometry.warp import pixel_map, sample_mask
+from mde_core.utils.arrays import Array
+from mde_core.view.model_view import ModelView
 
 # Neighbouring labels further apart than this ratio lie on two surfaces.
 DEPTH_EDGE = 1.25

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.errors import MdeError
-from mde_core.estimator import DepthEstimator
-from mde_core.io import sequence
-from mde_core.io.clip import Clip
-from mde_core.optics import Optics, lens_difference
+from mde_core.geometry.optics import Optics, lens_difference
+from mde_core.io.sources import sequence
+from mde_core.io.sources.clip import Clip
+from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.runtime.backend import Backend
-from mde_core.train.labels import resample_label, resample_region
-from mde_core.train.records import RecordFile
-from mde_core.view import ViewKind
-from mde_core.view_finder import ViewFinder
-from mde_core.workers import in_processes
+from mde_core.train.data.labels import resample_label, resample_region
+from mde_core.train.data.records import RecordFile
+from mde_core.utils.errors import MdeError
+from mde_core.utils.workers import in_processes
+from mde_core.view.finder import ViewFinder
+from mde_core.view.model_view import ViewKind
 
 # The cuts depend on the clip alone, so that every machine prepares the same samples.
 SHORTEST_STRETCH, MOST_STRETCHES = 250, 64

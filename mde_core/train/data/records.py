@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 
 class RecordFile:

@@ -8,14 +8,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.files.folders import appearing_whole
-from mde_core.io import sequence
-from mde_core.io.clip import Clip
-from mde_core.train.preparing import Preparation, Summary
-from mde_core.train.records import RecordFile
-from mde_core.train.teacher import load_teacher
-from mde_core.view import ViewKind
+from mde_core.io.sources import sequence
+from mde_core.io.sources.clip import Clip
+from mde_core.train.data.preparing import Preparation, Summary
+from mde_core.train.data.records import RecordFile
+from mde_core.train.data.teacher import load_teacher
+from mde_core.utils.arrays import Array
+from mde_core.utils.files.folders import appearing_whole
+from mde_core.view.model_view import ViewKind
 
 RECORDS, SUMMARIES = "samples.npy", "clips.json"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from mde_core.io.clip import Clip
+from mde_core.io.sources.clip import Clip
 
 
 @dataclass(frozen=True)

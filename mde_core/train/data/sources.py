@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from mde_core.errors import InputError
-from mde_core.io.clip import Clip, find_clips
+from mde_core.io.sources.clip import Clip, find_clips
 from mde_core.sim.dataset import render_dataset
+from mde_core.train.data.sets import Sets
+from mde_core.train.data.split import read_split
 from mde_core.train.recipe import Recipe, Source
-from mde_core.train.sets import Sets
-from mde_core.train.split import read_split
+from mde_core.utils.errors import InputError
 
 
 def gather_clips(recipe: Recipe) -> Sets:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from mde_core.errors import InputError
-from mde_core.files.text import read_text
-from mde_core.io.clip import Clip
+from mde_core.io.sources.clip import Clip
+from mde_core.train.data.sets import Sets
 from mde_core.train.recipe import Section
-from mde_core.train.sets import Sets
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.text import read_text
 
 
 class _Pair(msgspec.Struct):

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mde_core.train.batch import Batch
-from mde_core.train.draws import Draws
-from mde_core.train.elsewhere import drawn_scenes, photographs
-from mde_core.train.processing import blurred
+from mde_core.train.data.batch import Batch
+from mde_core.train.data.draws import Draws
+from mde_core.train.data.elsewhere import drawn_scenes, photographs
+from mde_core.train.data.processing import blurred
 
 SHARES = 0.06, 0.04, 0.015  # Of the samples, in the order of `UNUSABLE`.
 

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from mde_core.evaluation.metrics import NEAREST
 from mde_core.model.deviation import DeviationHead
-from mde_core.train.batch import Batch
-from mde_core.train.samples import Samples
+from mde_core.train.data.batch import Batch
+from mde_core.train.data.samples import Samples
 
 WITHIN_TWO = 0.9545
 MOST_FRAMES, STEP = 1024, 2

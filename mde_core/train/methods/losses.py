@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from mde_core.evaluation.metrics import NEAREST, SILOG_LAMBDA
 from mde_core.train.recipe import Loss
-from mde_core.units import MM
+from mde_core.utils.units import MM
 
 # Labels beyond the range are clamped this far past it, so that they read as out of range.
 OVERSHOOT = 1.5

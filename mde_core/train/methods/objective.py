@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from mde_core.model.network import DepthNetwork
-from mde_core.train import alignment
-from mde_core.train.batch import Batch
-from mde_core.train.deviation import deviation_loss
-from mde_core.train.losses import depth_loss, instrument_loss, screening_loss
+from mde_core.train.data.batch import Batch
+from mde_core.train.methods import alignment
+from mde_core.train.methods.deviation import deviation_loss
+from mde_core.train.methods.losses import depth_loss, instrument_loss, screening_loss
 from mde_core.train.recipe import Adaptation, Loss
 
 

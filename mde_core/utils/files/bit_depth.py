@@ -5,7 +5,7 @@ from functools import reduce
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 BIT_DEPTHS = (10, 12, 14, 16)
 LATTICE_SIDE, LEAST_STEP = 128, 4  # The step keeps a demosaiced hot pixel to one sample.

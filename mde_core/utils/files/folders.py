@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
-from mde_core.errors import InputError
+from mde_core.utils.errors import InputError
 
 STAGING = ".partial"
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mde_core.arrays import MAX_SIDE, Array
-from mde_core.errors import InputError
-from mde_core.files import jpeg, tiff
-from mde_core.files.bit_depth import BitDepth
-from mde_core.files.folders import atomic_path, visible_files
+from mde_core.utils.arrays import MAX_SIDE, Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files import jpeg, tiff
+from mde_core.utils.files.bit_depth import BitDepth
+from mde_core.utils.files.folders import atomic_path, visible_files
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
 JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif"}

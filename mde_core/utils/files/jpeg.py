@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import simplejpeg
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
 
 MAGIC = b"\xff\xd8"
 END, SCAN, RESTART_INTERVAL = b"\xff\xd9", b"\xff\xda", b"\xff\xdd\x00\x04"

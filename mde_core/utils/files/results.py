@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from mde_core.errors import InputError
-from mde_core.files.folders import STAGING, atomic_path, remove_unfinished, staging
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import STAGING, atomic_path, remove_unfinished, staging
 
 # Gives the path to write a result to, from its name in the folder, such as `depth/000000.npy`.
 Place = Callable[[str], Path]

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from mde_core.errors import InputError
+from mde_core.utils.errors import InputError
 
 MOST_TEXT, MOST_YAML = 500e6, 1e6  # Bytes: ten hours of poses at 100 Hz, and any calibration.
 

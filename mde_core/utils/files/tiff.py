@@ -10,8 +10,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from mde_core.arrays import MAX_SIDE, Array
-from mde_core.errors import InputError
+from mde_core.utils.arrays import MAX_SIDE, Array
+from mde_core.utils.errors import InputError
 
 MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # With a plus, it is a BigTIFF.
 SUBFILE_TYPE, WIDTH, HEIGHT, ORIENTATION = 254, 256, 257, 274

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 Line = tuple[float, float, float]  # (a, b, c) with a^2 + b^2 = 1: content has a x + b y < c.
 # Centre, and radii along x and y, which differ where pixels are not square.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.content.area import Circle
+from mde_core.utils.arrays import Array
+from mde_core.view.content.area import Circle
 
 MIN_POINTS = 25
 MAX_STRETCH = 1.6

@@ -6,11 +6,11 @@ from itertools import product
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.content.area import Box, ContentArea, Line
-from mde_core.content.circle import fit_circle
-from mde_core.content.surround import TOLERANCE
-from mde_core.content.survey import MAX_SPILL, NOISE, Survey
+from mde_core.utils.arrays import Array
+from mde_core.view.content.area import Box, ContentArea, Line
+from mde_core.view.content.circle import fit_circle
+from mde_core.view.content.surround import TOLERANCE
+from mde_core.view.content.survey import MAX_SPILL, NOISE, Survey
 
 MIN_POINTS_ON_SIDE = 8
 MIN_POINTS_ON_CUT = 4

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from mde_core.arrays import Array, Rectangle
-from mde_core.content.mask_file import read_mask
-from mde_core.errors import InputError
+from mde_core.utils.arrays import Array, Rectangle
+from mde_core.utils.errors import InputError
+from mde_core.view.content.mask_file import read_mask
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.content.surround import colour_distance
+from mde_core.utils.arrays import Array
+from mde_core.view.content.surround import colour_distance
 
 SHORTEST, SHORTEST_OUTLINE = 11, 30  # A side that starts a search, and all sides together.
 SHORTEST_CHORD = 30  # A side that has no corner to back it.

@@ -5,9 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.errors import InputError
-from mde_core.files.images import read_pixels
+from mde_core.utils.arrays import Array
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import read_pixels
 
 SAME_COLOUR = 24  # In 8-bit levels, which clears JPEG's noise.
 LEAST_USABLE = 0.02  # Of the frame.

@@ -7,7 +7,7 @@ darker where it is deeper.
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 SIDE = 64
 BLANK = "the frame is blank"

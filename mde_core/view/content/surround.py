@@ -7,7 +7,7 @@ Tissue can be as smooth, but it fades into what lies around it.
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 TOLERANCE, LEAST_STEP = 5, 11  # In 8-bit levels: within a background, and at its end.
 SMALLEST, LARGE = 0.002, 0.15  # Shares of the frame.

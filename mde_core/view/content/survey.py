@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, arc_lengths, interpolated, normalized
-from mde_core.content.area import ContentArea
-from mde_core.content.surround import TOLERANCE, colour_distance, find_surround
+from mde_core.utils.arrays import Array, arc_lengths, interpolated, normalized
+from mde_core.view.content.area import ContentArea
+from mde_core.view.content.surround import TOLERANCE, colour_distance, find_surround
 
 COARSE_SIDE = 128
 PROBES = 128

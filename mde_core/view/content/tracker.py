@@ -3,12 +3,19 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
-from mde_core.content.area import ContentArea
-from mde_core.content.fit import fit_area
-from mde_core.content.occlusions import VIDEO_BLACK, OcclusionTracker
-from mde_core.content.surround import colour_distance
-from mde_core.content.survey import NOISE, Survey, border_still_shown, coarse_grid, enlarged, survey
+from mde_core.utils.arrays import Array
+from mde_core.view.content.area import ContentArea
+from mde_core.view.content.fit import fit_area
+from mde_core.view.content.occlusions import VIDEO_BLACK, OcclusionTracker
+from mde_core.view.content.surround import colour_distance
+from mde_core.view.content.survey import (
+    NOISE,
+    Survey,
+    border_still_shown,
+    coarse_grid,
+    enlarged,
+    survey,
+)
 
 SURVEY_PERIOD = 25  # In frames, while nothing happens at the border.
 # In 8-bit levels: the surround since the last survey, and the picture's rim since the last frame.

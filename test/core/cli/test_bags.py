@@ -15,10 +15,10 @@ from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
 
 from mde_core import Camera
-from mde_core.io.inputs import open_input
-from mde_core.io.node_topics import TYPES
-from mde_core.io.poses import read_poses
-from mde_core.io.source import Reading
+from mde_core.io.messages.topics import TYPES
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Reading
+from mde_core.io.trajectories.poses import read_poses
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from boards import filmed, printed, ray_error
 from factories import LENSES, border_mask, make_camera, save_video
 
 from mde_core import Camera
-from mde_core.files.images import write_image
-from mde_core.lens import Lens
+from mde_core.geometry.lens import Lens
 from mde_core.runtime.pattern import tube_pattern
+from mde_core.utils.files.images import write_image
 
 WIDE = Camera(400, 320, 135, 136, 202, 157, LENSES["equidistant"])
 CIRCLE = border_mask("circle", 400, 320)

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from mde_core import MdeError
-from mde_core.dds.localhost import LOCALHOST_ONLY, PEER_VARIABLES, RANGE
-from mde_core.doctor import backends, dds, probe, ros
-from mde_core.share import DDS_PROFILE, DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
+from mde_core.cli.doctor import backends, dds, probe, ros
+from mde_core.io.dds.localhost import LOCALHOST_ONLY, PEER_VARIABLES, RANGE
+from mde_core.utils.share import DDS_PROFILE, DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
 
 FAST = "rmw_fastrtps_cpp"
 
@@ -19,7 +19,7 @@ def by_subject(findings):
 
 def test_with_no_library_installed_it_still_runs_and_names_each_fix():
     bare = [sys.executable, "-S", "-E", "-m", "mde_core", "doctor"]
-    done = subprocess.run(bare, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = subprocess.run(bare, cwd=Path(__file__).parents[3], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "FAULT libraries      no numpy" in done.stdout
     assert all(fix in done.stdout for fix in ("docs/install.md", ".[sim]", ".[tensorrt]"))

@@ -13,9 +13,9 @@ from factories import bordered_frame
 
 from mde_core.cli.main import main
 from mde_core.evaluation.sequences import score_clips
-from mde_core.files.images import decode_rgb, read_rgb, write_image
-from mde_core.io.clip import find_clips
-from mde_core.io.sequence import read_depth
+from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.sequence import read_depth
+from mde_core.utils.files.images import decode_rgb, read_rgb, write_image
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from factories import border_mask, make_camera, save_video
 from surrounds import laid_on, outline, tissue
 
 from mde_core import Camera
-from mde_core.files.images import list_images, read_rgb, write_image
+from mde_core.utils.files.images import list_images, read_rgb, write_image
 
 CAMERA = replace(make_camera(width=480, height=270), cx=283)
 PICTURE = border_mask("off-centre circle", 480, 270)

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from factories import bordered_frame
 
-from mde_core.errors import MdeError
-from mde_core.files.folders import atomic_folder, locked, locked_file
-from mde_core.files.images import write_image
-from mde_core.program import report_errors
 from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run
+from mde_core.utils.errors import MdeError
+from mde_core.utils.files.folders import atomic_folder, locked, locked_file
+from mde_core.utils.files.images import write_image
+from mde_core.utils.program import report_errors
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 from factories import bordered_frame
 
 from mde_core import Camera
-from mde_core.calibration_check import MISFIT
-from mde_core.files.images import read_rgb, write_image
-from mde_core.io.video import VideoReader
-from mde_core.playback import Playback
+from mde_core.io.video.container import VideoReader
+from mde_core.pipeline.playback import Playback
+from mde_core.utils.files.images import read_rgb, write_image
+from mde_core.view.calibration_check import MISFIT
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ from scipy.spatial.transform import Rotation
 
 from mde_core import Camera
 from mde_core.cli.main import main
-from mde_core.files.images import read_rgb, write_image
-from mde_core.io.poses import Poses, read_poses
-from mde_core.io.sequence import read_depth
+from mde_core.io.sources.sequence import read_depth
 from mde_core.io.trajectories.matching import Timeline
+from mde_core.io.trajectories.poses import Poses, read_poses
 from mde_core.sim import renderer, writer
 from mde_core.sim.alignment import poses_for_frames
+from mde_core.utils.files.images import read_rgb, write_image
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ from mde_core.evaluation.metrics import (
     score_in_detail,
 )
 from mde_core.evaluation.sequences import score_clips
-from mde_core.files.images import write_image
-from mde_core.io.clip import find_clips
-from mde_core.io.sequence import label_path, write_depth
+from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.sequence import label_path, write_depth
+from mde_core.utils.files.images import write_image
 
 
 def test_worked_example():

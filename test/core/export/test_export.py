@@ -8,9 +8,8 @@ import torch
 from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
-from mde_core.files.images import read_rgb
+from mde_core.export import onnx_export as export
 from mde_core.model.weights import load_network, save_network
-from mde_core.runtime import export
 from mde_core.runtime.agreement import Agreement
 from mde_core.runtime.folding import folded
 from mde_core.runtime.gpu.torch_cuda_backend import HalfPrecision
@@ -18,6 +17,7 @@ from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.runtime.views import sampled_views, simulated_views
+from mde_core.utils.files.images import read_rgb
 
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
 LIMITS = {"fp32": 1e-4, "fp16": 0.005, "int8": 0.02}

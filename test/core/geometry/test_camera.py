@@ -4,9 +4,9 @@ import pytest
 from factories import LENSES, make_camera
 
 from mde_core import Camera, FieldOfView, MdeError
-from mde_core.arrays import normalized, pixel_grid
-from mde_core.errors import CalibrationError
-from mde_core.lens import Lens
+from mde_core.geometry.lens import Lens
+from mde_core.utils.arrays import normalized, pixel_grid
+from mde_core.utils.errors import CalibrationError
 
 YAML = """\
 image_width: 320

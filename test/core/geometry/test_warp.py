@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from factories import LENSES, frame_of, make_camera, tilted_plane
 
-from mde_core.view import ModelView
-from mde_core.warp import DepthWarp, ImageWarp, pixel_map
+from mde_core.geometry.warp import DepthWarp, ImageWarp, pixel_map
+from mde_core.view.model_view import ModelView
 
 
 @pytest.mark.parametrize("lens", LENSES)

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import pytest
 
 from mde_core import MdeError
-from mde_core.dds import localhost, segments
-from mde_core.dds.descriptors import exposed_sockets
-from mde_core.dds.profile import is_loopback_only, on_loopback
-from mde_core.share import DDS_PROFILE, LOOPBACK_PROFILE
+from mde_core.io.dds import localhost, segments
+from mde_core.io.dds.descriptors import exposed_sockets
+from mde_core.io.dds.profile import is_loopback_only, on_loopback
+from mde_core.utils.share import DDS_PROFILE, LOOPBACK_PROFILE
 
 
 def test_only_sockets_beyond_loopback_count_as_exposed():

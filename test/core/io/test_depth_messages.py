@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from factories import raw_image
 
-from mde_core.errors import InputError
-from mde_core.files.images import encode_image
-from mde_core.io.depth_messages import decode_depth
-from mde_core.io.rvl import decode_rvl
+from mde_core.io.messages.depth import decode_depth
+from mde_core.io.messages.rvl import decode_rvl
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import encode_image
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from mde_core import MdeError
-from mde_core.files.folders import atomic_folder, atomic_path
-from mde_core.files.images import list_images, write_image
-from mde_core.io.sequence import check_depth_unit, read_depth, write_depth
+from mde_core.io.sources.sequence import check_depth_unit, read_depth, write_depth
+from mde_core.utils.files.folders import atomic_folder, atomic_path
+from mde_core.utils.files.images import list_images, write_image
 
 
 def test_depth_that_the_format_cannot_hold_becomes_unknown(tmp_path):

@@ -5,13 +5,13 @@ import pytest
 from videos import numbered, write_video
 
 from mde_core import MdeError
-from mde_core.files.images import encode_image, write_image
-from mde_core.io.clip import find_clips
-from mde_core.io.depth_unit import DepthUnit
-from mde_core.io.discovery import find_all, find_left_out
-from mde_core.io.inputs import open_input
-from mde_core.io.sequence import find_sequences
-from mde_core.io.source import Reading
+from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.depth_unit import DepthUnit
+from mde_core.io.sources.discovery import find_all, find_left_out
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.sequence import find_sequences
+from mde_core.io.sources.source import Reading
+from mde_core.utils.files.images import encode_image, write_image
 
 JPEG = encode_image(numbered(0), ".jpg")
 # Most of an airway's picture is near wall.

@@ -10,11 +10,11 @@ from factories import raw_image
 from videos import numbered
 
 from mde_core import MdeError
-from mde_core.files.bit_depth import BitDepth
-from mde_core.files.images import decode_rgb, encode_image, read_rgb, write_image
-from mde_core.io.discovery import find_all
-from mde_core.io.inputs import open_input
-from mde_core.io.messages import decode_image
+from mde_core.io.messages.images import decode_image
+from mde_core.io.sources.discovery import find_all
+from mde_core.io.sources.factory import open_input
+from mde_core.utils.files.bit_depth import BitDepth
+from mde_core.utils.files.images import decode_rgb, encode_image, read_rgb, write_image
 
 RGB = numbered(0)
 JPEG = encode_image(RGB, ".jpg")

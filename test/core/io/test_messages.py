@@ -6,8 +6,8 @@ import pytest
 from factories import make_camera, raw_image
 
 from mde_core import MdeError
-from mde_core.files.images import encode_image
-from mde_core.io.messages import ENCODINGS, decode_camera_info, decode_image, decode_region
+from mde_core.io.messages.images import ENCODINGS, decode_camera_info, decode_image, decode_region
+from mde_core.utils.files.images import encode_image
 
 COLOUR = (200, 60, 30)
 RGB = np.full((8, 12, 3), COLOUR, np.uint8)

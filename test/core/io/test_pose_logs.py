@@ -5,11 +5,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from mde_core import MdeError
-from mde_core.io.pose_feeds import PoseLog
-from mde_core.io.poses import Poses, read_poses, write_poses
+from mde_core.geometry.pose_buffer import Mounting
+from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
-from mde_core.pose.track import Mounting
+from mde_core.io.trajectories.poses import Poses, read_poses, write_poses
 
 COUNT = 40
 TIMES = np.arange(COUNT) / 30

@@ -7,11 +7,11 @@ import pytest
 from videos import RATE, damaging, losing, number_in, numbered, write_video
 
 from mde_core import MdeError
-from mde_core.io.inputs import open_input
-from mde_core.io.source import Reading
-from mde_core.io.video import VideoWriter
-from mde_core.io.video_index import ANY_METADATA
-from mde_core.io.video_times import FrameTimes
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Reading
+from mde_core.io.video.container import VideoWriter
+from mde_core.io.video.index import ANY_METADATA
+from mde_core.io.video.timestamps import FrameTimes
 
 KINDS = [("libx264", "mp4"), ("libx264", "avi"), ("mpeg4", "mp4"), ("mpeg2video", "ts")]
 

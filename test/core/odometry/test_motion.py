@@ -8,14 +8,14 @@ from scipy.spatial.transform import Rotation
 
 from mde_core import DepthEstimator, MdeError, Tracking
 from mde_core.evaluation.metrics import score_frame
-from mde_core.io.inputs import open_input
-from mde_core.io.pose_feeds import PoseFeed, TimedPose
-from mde_core.io.poses import Poses, read_poses, write_poses
-from mde_core.io.source import Reading
-from mde_core.motion.scaler import MotionScaler
-from mde_core.pose.clock import Clock
-from mde_core.pose.track import Mounting, PoseTrack
-from mde_core.pose.tracking import pose_matrix
+from mde_core.geometry.clock import Clock
+from mde_core.geometry.pose import pose_matrix
+from mde_core.geometry.pose_buffer import Mounting, PoseTrack
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Reading
+from mde_core.io.trajectories.feeds import PoseFeed, TimedPose
+from mde_core.io.trajectories.poses import Poses, read_poses, write_poses
+from mde_core.odometry.scaler import MotionScaler
 
 STILL = (0, 0, 0, 1)
 

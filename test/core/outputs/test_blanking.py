@@ -4,9 +4,9 @@ from surrounds import laid_on, outline, tissue
 
 from mde_core import FieldOfView
 from mde_core.evaluation.gallery import Snapshot
-from mde_core.grid import Grid
-from mde_core.outputs.cloud import point_cloud
-from mde_core.outputs.preview import side_by_side
+from mde_core.pipeline.outputs.cloud import point_cloud
+from mde_core.pipeline.outputs.preview import side_by_side
+from mde_core.view.grid import Grid
 
 RGB, INSIDE = laid_on("grey with text", tissue(270), outline("circle", 270))
 

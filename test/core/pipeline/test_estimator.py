@@ -8,12 +8,12 @@ from msgspec import structs
 
 from mde_core import DepthEstimator, FieldOfView, Framing, MdeError
 from mde_core.evaluation.metrics import mean_scores, score_frame
-from mde_core.files.images import write_image
 from mde_core.sim.look import Look
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import scatter
 from mde_core.sim.variation import procedural_airway
+from mde_core.utils.files.images import write_image
 
 FOV = FieldOfView(100)
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from factories import LENSES, frame_of, make_camera, tilted_plane
 
-from mde_core.grid import Grid
-from mde_core.lens import Lens
-from mde_core.outputs.cloud import point_cloud
-from mde_core.outputs.preview import colourise
+from mde_core.geometry.lens import Lens
+from mde_core.pipeline.outputs.cloud import point_cloud
+from mde_core.pipeline.outputs.preview import colourise
+from mde_core.view.grid import Grid
 
 
 @pytest.mark.parametrize("lens", LENSES)

@@ -7,12 +7,12 @@ from factories import bordered_frame, frame_of, make_camera, tilted_plane
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
 from mde_core.evaluation.honesty import score_uncertainty
-from mde_core.frame import Scale
-from mde_core.io.node_topics import UNCERTAINTY
-from mde_core.outputs.topics import FrameTopics, Style
+from mde_core.io.messages.topics import UNCERTAINTY
+from mde_core.pipeline.outputs.topics import FrameTopics, Style
 from mde_core.runtime.reference import Reference
 from mde_core.sim.dataset import render_dataset
 from mde_core.sim.simulation import Simulation
+from mde_core.view.frame import Scale
 
 
 def unsure(frame, shape=0.03, scale=0.04):

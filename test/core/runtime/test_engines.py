@@ -11,7 +11,6 @@ import torch
 from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
-from mde_core.errors import ModelError
 from mde_core.runtime import choice
 from mde_core.runtime.engine_file import Engine
 from mde_core.runtime.gpu import (
@@ -23,6 +22,7 @@ from mde_core.runtime.gpu import (
 )
 from mde_core.runtime.gpu.engine_cache import cache_folder
 from mde_core.runtime.model_files import BUNDLED_MODEL
+from mde_core.utils.errors import ModelError
 
 FRAME = bordered_frame("circle")[0], FieldOfView(120)
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")

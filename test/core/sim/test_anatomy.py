@@ -5,12 +5,12 @@ import trimesh
 
 from mde_core import MdeError
 from mde_core.anatomy.meshes import read_surface
-from mde_core.arrays import length
 from mde_core.sim.airway import Airway
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.trajectory import fly_through, scatter
 from mde_core.sim.tree import procedural_surface
 from mde_core.sim.variation import procedural_airway
+from mde_core.utils.arrays import length
 
 BALL_MM = np.array([-20.0, 35.0, 110.0])
 

@@ -5,14 +5,14 @@ import pytest
 import trimesh
 from factories import make_camera
 
-from mde_core.arrays import length, normalized
-from mde_core.io.poses import Poses
+from mde_core.io.trajectories.poses import Poses
 from mde_core.sim.airway import Airway, Tumour
 from mde_core.sim.clutter import Clutter
 from mde_core.sim.instrument import Tube, random_tool
 from mde_core.sim.look import Lamps, Look, Sensor
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
+from mde_core.utils.arrays import length, normalized
 
 CAMERA = make_camera("pinhole", 128, 96)
 LOOK = Look(lamps=Lamps(positions=((0.002, 0, 0),), bounce=0), sensor=Sensor(noise=0, glare=0))

@@ -6,7 +6,7 @@ import trimesh
 from factories import LENSES, make_camera
 from scipy.spatial.transform import Rotation
 
-from mde_core.io.poses import Poses
+from mde_core.io.trajectories.poses import Poses
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Lamps, Look, Sensor, Tissue
 from mde_core.sim.renderer import Renderer

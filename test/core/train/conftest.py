@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from mde_core.train.data.sources import gather_clips
 from mde_core.train.loop import Loop
 from mde_core.train.recipe import read_recipe
-from mde_core.train.sources import gather_clips
 
 RECIPES = Path(__file__).parents[3] / "training"
 

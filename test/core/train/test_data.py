@@ -8,18 +8,18 @@ import torch
 from factories import make_camera, tilted_plane
 
 from mde_core import Camera, MdeError
-from mde_core.files.images import read_rgb, write_image
-from mde_core.io.clip import find_clips
-from mde_core.io.sequence import label_path, read_depth, write_depth
+from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.sequence import label_path, read_depth, write_depth
 from mde_core.runtime.pattern import tube_pattern
-from mde_core.train import preparing
-from mde_core.train.augment import AUGMENTATIONS
-from mde_core.train.batch import Batch
-from mde_core.train.data import prepare_data
-from mde_core.train.draws import Draws
+from mde_core.train.data import preparing
+from mde_core.train.data.augment import AUGMENTATIONS
+from mde_core.train.data.batch import Batch
+from mde_core.train.data.datasets import prepare_data
+from mde_core.train.data.draws import Draws
+from mde_core.train.data.samples import Samples
 from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run
-from mde_core.train.samples import Samples
+from mde_core.utils.files.images import read_rgb, write_image
 
 
 def samples_of(folder, depth_along, kind="equidistant", size=64):

@@ -3,16 +3,16 @@ import torch
 from safetensors.numpy import load_file
 
 from mde_core import DepthEstimator
-from mde_core.io.clip import find_clips
+from mde_core.io.sources.clip import find_clips
 from mde_core.model.card import CARD_KEY
 from mde_core.model.compact import CompactNet
 from mde_core.model.weights import load_network, save_tensors
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
-from mde_core.train.deviation import calibrate, deviation_loss
+from mde_core.train.data.samples import Samples
+from mde_core.train.methods.deviation import calibrate, deviation_loss
 from mde_core.train.recipe import Model, Recipe
-from mde_core.train.samples import Samples
 from mde_core.train.start import starting_network
 
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")

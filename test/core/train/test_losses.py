@@ -8,11 +8,11 @@ from mde_core.model.card import TranslatorCard
 from mde_core.model.compact import CompactNet
 from mde_core.model.generator import Generator
 from mde_core.model.vit_dpt import VitDpt
-from mde_core.train import alignment
-from mde_core.train.batch import Batch
 from mde_core.train.cut.objective import CutObjective, patch_nce
-from mde_core.train.losses import depth_loss, open_lumen, silog
-from mde_core.train.objective import Objective
+from mde_core.train.data.batch import Batch
+from mde_core.train.methods import alignment
+from mde_core.train.methods.losses import depth_loss, open_lumen, silog
+from mde_core.train.methods.objective import Objective
 from mde_core.train.recipe import Adaptation, Loss
 
 

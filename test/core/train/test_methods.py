@@ -13,7 +13,7 @@ from factories import log_of
 from safetensors.numpy import load_file
 
 from mde_core import DepthEstimator, MdeError
-from mde_core.io.clip import find_clips
+from mde_core.io.sources.clip import find_clips
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator
 from mde_core.model.weights import save_translator

@@ -9,7 +9,7 @@ from mde_core.model.vit_dpt import VitDpt
 from mde_core.model.weights import read_model, save_tensors
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.train.depth_optimizer import depth_optimizer
-from mde_core.train.objective import Objective
+from mde_core.train.methods.objective import Objective
 from mde_core.train.recipe import Loss, read_recipe
 
 RECIPES = Path(__file__).parents[3] / "training"

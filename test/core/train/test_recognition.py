@@ -7,12 +7,12 @@ from torch.nn import functional
 from mde_core.model.backbone import from_dinov2
 from mde_core.model.weights import read_model
 from mde_core.train import trainer
-from mde_core.train.augment import AUGMENTATIONS, mirrored
-from mde_core.train.batch import Batch
-from mde_core.train.draws import Draws
-from mde_core.train.losses import instrument_loss, screening_loss
+from mde_core.train.data.augment import AUGMENTATIONS, mirrored
+from mde_core.train.data.batch import Batch
+from mde_core.train.data.draws import Draws
+from mde_core.train.data.unusable import SHARES, with_unusable
+from mde_core.train.methods.losses import instrument_loss, screening_loss
 from mde_core.train.recipe import read_recipe
-from mde_core.train.unusable import SHARES, with_unusable
 
 CPU = torch.device("cpu")
 

@@ -10,13 +10,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mde_core import DepthEstimator
 from mde_core.evaluation.sequences import score_clips
-from mde_core.files.images import read_rgb
-from mde_core.io.clip import find_clips
+from mde_core.io.sources.clip import find_clips
 from mde_core.model.compact import CompactNet
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.train import loop, trainer
 from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run
+from mde_core.utils.files.images import read_rgb
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,13 @@ from factories import border_mask
 from safetensors.numpy import load_file
 from scipy.ndimage import center_of_mass
 
-from mde_core.files.images import list_images, read_rgb, write_image
-from mde_core.io.clip import find_clips
+from mde_core.io.sources.clip import find_clips
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator
 from mde_core.model.weights import save_translator
 from mde_core.train.cut.apply import translate_frame
 from mde_core.train.cut.trainer import CutRecipe, train_translator
+from mde_core.utils.files.images import list_images, read_rgb, write_image
 
 RENDERS = Path("data/smoke/train")
 

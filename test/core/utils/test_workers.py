@@ -5,7 +5,7 @@ import time
 import pytest
 
 from mde_core import MdeError
-from mde_core.workers import in_processes
+from mde_core.utils.workers import in_processes
 
 
 def test_an_error_ends_the_jobs_under_way():

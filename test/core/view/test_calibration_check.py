@@ -6,8 +6,8 @@ import pytest
 from surrounds import laid_on, outline, tissue
 
 from mde_core import Camera, DepthEstimator, Framing, MdeError
-from mde_core.camera import Border
-from mde_core.lens import EQUIDISTANT
+from mde_core.geometry.camera import Border
+from mde_core.geometry.lens import EQUIDISTANT
 
 RGB = laid_on("black", tissue(270), outline("circle", 270))[0]
 BORDER = Border(323.5, 134.5, 126.9, 126.9, is_round=True)

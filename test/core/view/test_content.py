@@ -4,8 +4,8 @@ import pytest
 from factories import bordered_frame
 
 from mde_core import Framing, MdeError
-from mde_core.content.area import ContentArea
-from mde_core.content.tracker import AreaTracker
+from mde_core.view.content.area import ContentArea
+from mde_core.view.content.tracker import AreaTracker
 
 BORDERS = [
     "circle",

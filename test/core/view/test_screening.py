@@ -4,8 +4,8 @@ import pytest
 from factories import border_mask
 
 from mde_core import DepthEstimator, FieldOfView, Framing
-from mde_core.arrays import length, pixel_grid
-from mde_core.io.inputs import open_input
+from mde_core.io.sources.factory import open_input
+from mde_core.utils.arrays import length, pixel_grid
 
 SIDE, LENS = 320, FieldOfView(100)
 RADIUS = length(pixel_grid(SIDE, SIDE) / SIDE - (0.45, 0.55))[..., None]

@@ -7,11 +7,11 @@ import torch
 from factories import bordered_frame, make_camera, tilted_plane
 
 from mde_core import Camera, DepthEstimator, FieldOfView, Framing, MdeError
-from mde_core.frame import DepthFrame
-from mde_core.grid import Grid
-from mde_core.outputs.cloud import point_cloud
+from mde_core.pipeline.outputs.cloud import point_cloud
 from mde_core.runtime.pattern import tube_pattern
-from mde_core.view import ModelView
+from mde_core.view.frame import DepthFrame
+from mde_core.view.grid import Grid
+from mde_core.view.model_view import ModelView
 
 RGB, PICTURE = bordered_frame("off-centre circle", 320, 240)
 CAMERA = make_camera()

@@ -4,8 +4,8 @@ import pytest
 from surrounds import as_jpeg, laid_on, outline, tissue, with_inset
 
 from mde_core import FieldOfView
-from mde_core.content.tracker import SURVEY_PERIOD
-from mde_core.view_finder import picture_finder
+from mde_core.view.content.tracker import SURVEY_PERIOD
+from mde_core.view.finder import picture_finder
 
 SIDE, FOV = 360, FieldOfView(100)
 SURROUNDS = [

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from factories import make_camera
 
-from mde_core.files.images import read_rgb
+from mde_core.utils.files.images import read_rgb
 
 CAMERA = make_camera(width=480, height=360)
 

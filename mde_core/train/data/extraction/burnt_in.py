@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array
+from mde_core.utils.arrays import Array
 
 SIDE = 540  # Larger frames are judged at about this height.
 STROKE = np.ones((7, 7), np.uint8)  # Wider than a letter's strokes.

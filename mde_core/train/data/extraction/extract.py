@@ -8,21 +8,21 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.arrays import Array, Rectangle
-from mde_core.calibration_check import MISFIT
-from mde_core.camera import Calibration
-from mde_core.content.framing import Framing
-from mde_core.content.screening import BLANK
-from mde_core.content.tracker import SURVEY_PERIOD
-from mde_core.errors import InputError
-from mde_core.extraction.burnt_in import BurntInText
-from mde_core.extraction.selection import SAME_BORDER, SIDE, Glance, judge
-from mde_core.files.folders import atomic_folder
-from mde_core.files.images import write_image
-from mde_core.io import sequence
-from mde_core.io.source import Input
-from mde_core.preprocessing import Preprocessor
-from mde_core.view import ModelView
+from mde_core.geometry.camera import Calibration
+from mde_core.io.sources import sequence
+from mde_core.io.sources.source import Input
+from mde_core.train.data.extraction.burnt_in import BurntInText
+from mde_core.train.data.extraction.selection import SAME_BORDER, SIDE, Glance, judge
+from mde_core.utils.arrays import Array, Rectangle
+from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import atomic_folder
+from mde_core.utils.files.images import write_image
+from mde_core.view.calibration_check import MISFIT
+from mde_core.view.content.framing import Framing
+from mde_core.view.content.screening import BLANK
+from mde_core.view.content.tracker import SURVEY_PERIOD
+from mde_core.view.model_view import ModelView
+from mde_core.view.preprocessing import Preprocessor
 
 Setting = tuple[Calibration | None, tuple[int, ...]]  # A calibration, and the frames' shape.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.arrays import Array, Rectangle
+from mde_core.utils.arrays import Array, Rectangle
 
 SIDE = 192  # Frames are judged at this size, where sensor noise has mostly averaged out.
 BLURRED = 0.6  # The share of the video's good sharpness below which a frame is blurred.

@@ -9,9 +9,9 @@ import pytest
 from bags import IMAGES, STORE, session, write_bag
 from mcap.writer import CompressionType, IndexType, Writer
 
-from mde_core.errors import InputError
-from mde_core.io.inputs import open_input, open_inputs
-from mde_core.io.source import Reading
+from mde_core.io.sources.factory import open_input, open_inputs
+from mde_core.io.sources.source import Reading
+from mde_core.utils.errors import InputError
 
 KINDS = [
     *(("mcap", mode) for mode in (None, "file", "message", "storage")),

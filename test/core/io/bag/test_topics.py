@@ -6,10 +6,10 @@ from bags import CAMERA, IMAGES, INFO, MS, START, TRUTH, session, stamp_at, writ
 from factories import make_camera
 
 from mde_core import Camera, MdeError
-from mde_core.files.images import encode_image
-from mde_core.io.inputs import open_input
-from mde_core.io.rectified import is_rectified
-from mde_core.io.source import Reading
+from mde_core.io.messages.rectified import is_rectified
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import Reading
+from mde_core.utils.files.images import encode_image
 
 RGB, DEPTH = bags.image(START, bags.picture(0)), bags.image(START, bags.true_depth(0))
 JPEG = bags.compressed(START, encode_image(bags.picture(0), ".jpg"))

@@ -1,0 +1,1 @@
+"""ONNX exports, in fp32, fp16 and int8."""

@@ -1,0 +1,1 @@
+"""Cameras, lenses, warps, poses and trajectories."""

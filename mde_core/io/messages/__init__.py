@@ -1,0 +1,1 @@
+"""ROS messages as plain fields, with no ROS."""

@@ -1,0 +1,1 @@
+"""Sources of frames, with a class for each format."""

@@ -1,0 +1,1 @@
+"""Training data: extraction, preparation, checks and augmentation."""

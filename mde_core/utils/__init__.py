@@ -1,0 +1,1 @@
+"""Helpers that know nothing of endoscopes: errors, units, files and processes."""
