@@ -18,7 +18,7 @@ from mde_core.io.bag import cdr
 from mde_core.io.bag.writer import BagWriter
 from mde_core.io.messages import fields
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Header, Reading
+from mde_core.io.sources.source import Header, ReaderOptions
 
 VIEWS = 40
 
@@ -48,7 +48,7 @@ def write_bag(folder: Path, flight: Path, count: int, with_truth: bool, storage:
             "/scope/image_raw/compressed": fields.jpeg(frame.rgb),
         }
         | ({"/truth/depth": fields.image(frame.truth.depth)} if with_truth else {})
-        for frame in open_input(flight, Reading(truth=True))
+        for frame in open_input(flight, ReaderOptions(truth=True))
     ]
     writer = BagWriter(folder / "bag_0.mcap") if storage == "mde" else Recorder(folder, storage)
     with closing(writer) as bag:

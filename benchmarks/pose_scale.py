@@ -11,9 +11,9 @@ from scipy.spatial.transform import Rotation
 from mde_core import DepthEstimator, Tracking
 from mde_core.cli import options
 from mde_core.evaluation.metrics import mean_scores, score_frame
-from mde_core.geometry.pose_buffer import Mounting, PoseTrack
+from mde_core.geometry.pose_buffer import HandEye, PoseBuffer
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.io.trajectories.poses import read_poses
 from mde_core.utils.arrays import Array, normalized
 from mde_core.utils.units import MM
@@ -63,9 +63,9 @@ def errors(estimator: DepthEstimator, folder: Path, case: Case, seed: int) -> tu
     positions += case.breathing * breath * normalized(rng.normal(size=3))
     jitter = Rotation.from_rotvec(rng.normal(0, ANGLE_NOISE, (len(poses), 3)))
     quaternions = (Rotation.from_quat(poses.quaternions) * jitter).as_quat()
-    track, scores = PoseTrack(Mounting()), []
+    track, scores = PoseBuffer(HandEye()), []
     estimator.reset()
-    for index, item in enumerate(open_input(folder, Reading(truth=True))):
+    for index, item in enumerate(open_input(folder, ReaderOptions(truth=True))):
         track.add(times[index] + case.delay, positions[index], quaternions[index])
         if index % case.stride:
             continue

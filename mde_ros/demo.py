@@ -16,7 +16,7 @@ from mde_core.evaluation.metrics import Scores, mean_scores, score_frame
 from mde_core.io.messages.images import decode_image
 from mde_core.io.messages.topics import TRUTH
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.pipeline.outputs.cloud import POINT
 from mde_core.pipeline.outputs.cloud_picture import draw_overview
 from mde_core.utils.arrays import Array
@@ -78,7 +78,7 @@ def _run(args: argparse.Namespace) -> None:
             if mde(["render", "--out", scratch, *SIMULATED, *size, *optics]):
                 raise MdeError("the simulation failed")
             optics = []
-        elif not open_input(source, Reading(args.camera, args.fov)).calibrated:
+        elif not open_input(source, ReaderOptions(args.camera, args.fov)).calibrated:
             raise CalibrationError(
                 "the model needs the camera: add FOV=degrees or CAMERA=file.yaml"
             )

@@ -9,7 +9,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from mde_core.geometry.camera import Calibration
-from mde_core.geometry.pose_buffer import PoseTrack
+from mde_core.geometry.pose_buffer import PoseBuffer
 from mde_core.io.messages.images import decode_pose
 from mde_core.io.messages.rectified import is_rectified
 from mde_core.model.card import ModelCard
@@ -44,7 +44,7 @@ class Inputs:
         transport: str,
         calibration: Calibration | None,
         card: ModelCard,
-        track: PoseTrack | None,
+        track: PoseBuffer | None,
         on_frame: Callable[[Image | CompressedImage, Callable[[], Calibration | None]], None],
     ) -> None:
         self._node, self._transport, self._on_frame = node, transport, on_frame

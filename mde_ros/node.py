@@ -13,7 +13,7 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
 from mde_core.geometry.camera import Calibration
-from mde_core.geometry.pose_buffer import PoseTrack
+from mde_core.geometry.pose_buffer import PoseBuffer
 from mde_core.io.messages.topics import GEOMETRY, NAMESPACE
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.utils.errors import MdeError
@@ -86,7 +86,7 @@ class DepthNode(LifecycleNode):
         result = super().on_activate(state)
         configured.estimator.restart()
         settings = parameters.settings
-        track = PoseTrack(settings.mounting()) if settings.scale_source == "pose" else None
+        track = PoseBuffer(settings.mounting()) if settings.scale_source == "pose" else None
         pipeline = Pipeline(
             configured.estimator,
             configured.outputs,

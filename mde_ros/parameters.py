@@ -11,7 +11,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from mde_core.geometry.camera import Calibration, Camera, FieldOfView
-from mde_core.geometry.pose_buffer import Mounting
+from mde_core.geometry.pose_buffer import HandEye
 from mde_core.pipeline.outputs.topics import Style
 from mde_core.runtime.model_files import BACKENDS
 from mde_core.utils.errors import InputError, MdeError
@@ -76,8 +76,8 @@ class Settings:
             raise InputError("set camera_file or fov_deg, not both")
         self.mounting()
 
-    def mounting(self) -> Mounting:
-        return Mounting.parse(self.hand_eye, self.video_delay_ms)
+    def mounting(self) -> HandEye:
+        return HandEye.parse(self.hand_eye, self.video_delay_ms)
 
     def calibration(self, rectified: bool = False) -> Calibration | None:
         if self.camera_file:

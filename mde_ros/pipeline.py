@@ -11,7 +11,7 @@ from std_msgs.msg import Header
 
 from mde_core.geometry.camera import Calibration
 from mde_core.geometry.clock import Clock
-from mde_core.geometry.pose_buffer import PoseTrack
+from mde_core.geometry.pose_buffer import PoseBuffer
 from mde_core.io.messages.images import decode_image
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.outputs import topics
@@ -41,7 +41,7 @@ class Pipeline:
         outputs: Outputs,
         tally: Tally,
         settings: Callable[[], Settings],
-        track: PoseTrack | None,
+        track: PoseBuffer | None,
     ) -> None:
         self._track = track
         self._estimator, self._outputs, self._tally = estimator, outputs, tally

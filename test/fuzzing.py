@@ -13,7 +13,7 @@ import numpy as np
 from factories import LENSES, bordered_frame, make_camera
 
 from mde_core import Camera, Framing, MdeError
-from mde_core.geometry.pose_buffer import Mounting
+from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.messages import fields
 from mde_core.io.messages.depth import decode_depth
 from mde_core.io.messages.images import ENCODINGS, decode_camera_info, decode_image
@@ -139,7 +139,7 @@ def recipe(rng, folder):
 def typed_settings(rng, folder):
     if rng.random() < 0.5:
         return Framing.parse(edited("10, 20, 300, 200", rng))
-    assert np.isfinite(Mounting.parse(edited("0 0 0.01 0 0.6 0 0.8", rng)).hand_eye).all()
+    assert np.isfinite(HandEye.parse(edited("0 0 0.01 0 0.6 0 0.8", rng)).hand_eye).all()
     return None
 
 

@@ -10,7 +10,7 @@ from mde_core.cli import options
 from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.utils.files.folders import atomic_path
 from mde_core.view.content.framing import Framing
 from mde_core.view.model_view import ModelView
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _calibrate(args: argparse.Namespace) -> None:
     # Any lens that is given keeps the input's own calibration, which may be broken, unread.
-    source = open_input(args.input, Reading(fov_deg=90, image_topic=args.image_topic))
+    source = open_input(args.input, ReaderOptions(fov_deg=90, image_topic=args.image_topic))
     report_input(source)
     footage = watch(source, Framing.parse(args.crop, args.mask_file))
     report_problems(source)

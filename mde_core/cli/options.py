@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TypeVar, get_args
 
 from mde_core.cli.pose_options import add_pose_log, pose_log_options
-from mde_core.geometry.pose_buffer import Mounting
+from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.sources.depth_unit import UNIT_FILE, DepthUnit
-from mde_core.io.sources.source import DEFAULT_TOLERANCE, Reading
+from mde_core.io.sources.source import DEFAULT_TOLERANCE, ReaderOptions
 from mde_core.model.card import Precision
 from mde_core.runtime.model_files import BACKENDS
 from mde_core.utils.errors import InputError
@@ -126,10 +126,10 @@ def add_poses(parser: argparse.ArgumentParser) -> None:
     add_pose_log(parser)
 
 
-def reading(args: argparse.Namespace) -> Reading:
+def reading(args: argparse.Namespace) -> ReaderOptions:
     """From the options of `add_calibration`, `add_topics` and `add_poses`."""
     topics = {name: value for name, value in vars(args).items() if name.endswith("_topic")}
-    wanted = Reading(args.camera, args.fov, pose_log=pose_log_options(args), **topics)
+    wanted = ReaderOptions(args.camera, args.fov, pose_log=pose_log_options(args), **topics)
     if "tolerance" in args:
         wanted = replace(
             wanted, truth=True, tolerance=args.tolerance / 1e3, depth_unit=args.depth_unit
@@ -138,7 +138,7 @@ def reading(args: argparse.Namespace) -> Reading:
         if not args.tracked and (args.hand_eye or args.video_delay):
             raise InputError("--hand-eye and --video-delay need --poses")
         wanted = replace(
-            wanted, poses=args.tracked, mounting=Mounting.parse(args.hand_eye, args.video_delay)
+            wanted, poses=args.tracked, mounting=HandEye.parse(args.hand_eye, args.video_delay)
         )
     return wanted
 

@@ -7,7 +7,7 @@ import numpy as np
 from mde_core.evaluation.contenders import Attempt
 from mde_core.geometry.camera import Camera
 from mde_core.geometry.pose import is_pose, pose_matrix
-from mde_core.geometry.pose_buffer import Mounting
+from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.sources import sequence
 from mde_core.io.sources.source import Input, InputFrame
 from mde_core.io.trajectories.feeds import PoseLog
@@ -27,7 +27,7 @@ class Placing:
         own = source.path / sequence.POSES
         self._log = None
         if own.is_file() and not source.is_bag:
-            self._log = PoseLog(own, source.timeline(), Mounting(), PoseLogOptions())
+            self._log = PoseLog(own, source.timeline(), HandEye(), PoseLogOptions())
         elif "pose" not in source.topics:
             raise InputError(
                 f"{source.path}: --surface needs the true poses, in poses.txt or on a bag's topic"

@@ -20,14 +20,14 @@ LONGEST_HAND_EYE, LONGEST_DELAY_MS = 2.0, 2000.0
 
 
 @dataclass(frozen=True, eq=False)
-class Mounting:
+class HandEye:
     """How the camera relates to the poses, in space and in time."""
 
     hand_eye: Array = field(default_factory=lambda: np.eye(4))
     delay: float = 0.0  # A frame's stamp is this many seconds later than what it shows.
 
     @classmethod
-    def parse(cls, hand_eye: str = "", delay_ms: float = 0.0) -> "Mounting":
+    def parse(cls, hand_eye: str = "", delay_ms: float = 0.0) -> "HandEye":
         """`hand_eye` is the optical frame's pose in the tracked frame: `x y z qx qy qz qw`."""
         if not abs(delay_ms) <= LONGEST_DELAY_MS:
             raise InputError(f"the video delay must be within {LONGEST_DELAY_MS:g} ms of 0")
@@ -51,10 +51,10 @@ class Mounting:
         return Tracking(stamp, pose_matrix(pose[:3], pose[3:]) @ self.hand_eye)
 
 
-class PoseTrack:
+class PoseBuffer:
     """The last seconds of poses. One thread may add while another asks."""
 
-    def __init__(self, mounting: Mounting) -> None:
+    def __init__(self, mounting: HandEye) -> None:
         self._mounting, self._changed = mounting, threading.Condition()
         self._times: list[float] = []
         self._poses: list[Array] = []

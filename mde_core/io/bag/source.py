@@ -34,7 +34,7 @@ from mde_core.io.sources.source import (
     InputFrame,
     LeftOut,
     Loader,
-    Reading,
+    ReaderOptions,
     Truth,
     frame_name,
 )
@@ -49,7 +49,7 @@ HOPELESS = 300  # After this many messages that pair with no frame, the clocks d
 Decoded = TypeVar("Decoded")
 
 
-def open_bag(files: BagFiles, reading: Reading) -> Input:
+def open_bag(files: BagFiles, reading: ReaderOptions) -> Input:
     bag = Bag(files)
     try:
         roles = choose_topics(bag, reading)
@@ -73,7 +73,7 @@ def open_bag(files: BagFiles, reading: Reading) -> Input:
 
 
 class _BagFrames:
-    def __init__(self, bag: Bag, roles: Roles, reading: Reading) -> None:
+    def __init__(self, bag: Bag, roles: Roles, reading: ReaderOptions) -> None:
         self._bag, self._roles, self._reading = bag, roles, reading
         lead = roles.image or roles.truth or roles.recorded
         assert lead is not None

@@ -10,7 +10,7 @@ from mde_core.io.bag.storage import Topic
 from mde_core.io.messages import fields
 from mde_core.io.messages.depth import holds_depth
 from mde_core.io.messages.topics import NAMESPACE, STATUS, TYPES
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.utils.errors import InputError
 
 PICTURES = (fields.IMAGE, fields.COMPRESSED_IMAGE)
@@ -32,7 +32,7 @@ class Roles:
     tracking: Topic | None = None
 
 
-def choose_topics(bag: Bag, reading: Reading) -> Roles:
+def choose_topics(bag: Bag, reading: ReaderOptions) -> Roles:
     return _Chooser(bag, reading).roles()
 
 
@@ -57,7 +57,7 @@ def _leaf(topic: Topic) -> str:
 
 
 class _Chooser:
-    def __init__(self, bag: Bag, reading: Reading) -> None:
+    def __init__(self, bag: Bag, reading: ReaderOptions) -> None:
         self._bag, self._reading = bag, reading
         self._topics = sorted(topic for topic, count in bag.counts.items() if count)
         self._pictures = self._of_type(*PICTURES)

@@ -7,17 +7,17 @@ from mde_core.io.bag.files import BagFiles
 from mde_core.io.sources.discovery import Recording, find_all, find_one, path_of
 from mde_core.io.sources.frame_files import is_stack
 from mde_core.io.sources.images import open_folder, open_images
-from mde_core.io.sources.source import Input, Reading
+from mde_core.io.sources.source import Input, ReaderOptions
 from mde_core.io.sources.video import open_stack, open_video
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.images import IMAGE_SUFFIXES
 
 
-def open_input(path: Path, reading: Reading | None = None) -> Input:
-    return _open(find_one(path), reading or Reading())
+def open_input(path: Path, reading: ReaderOptions | None = None) -> Input:
+    return _open(find_one(path), reading or ReaderOptions())
 
 
-def open_inputs(paths: list[Path], reading: Reading) -> list[Input]:
+def open_inputs(paths: list[Path], reading: ReaderOptions) -> list[Input]:
     found = find_all(paths)
     if len(found) > 1 and reading.poses and Path(reading.poses).is_file():
         raise InputError(
@@ -27,7 +27,7 @@ def open_inputs(paths: list[Path], reading: Reading) -> list[Input]:
     return [_open(each, reading) for each in found]
 
 
-def _open(path: Recording, reading: Reading) -> Input:
+def _open(path: Recording, reading: ReaderOptions) -> Input:
     file = reading.pose_file(path_of(path))
     if reading.poses and not file and not isinstance(path, BagFiles):
         raise InputError(f"{reading.poses}: no such pose file")
@@ -37,7 +37,7 @@ def _open(path: Recording, reading: Reading) -> Input:
     return source
 
 
-def _open_frames(path: Recording, reading: Reading) -> Input:
+def _open_frames(path: Recording, reading: ReaderOptions) -> Input:
     if isinstance(path, BagFiles):
         # Its libraries take a tenth of a second to import.
         from mde_core.io.bag.source import open_bag

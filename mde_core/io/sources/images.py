@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mde_core.io.sources import c3vd, sequence
 from mde_core.io.sources.frame_files import list_frames, times_in_names
-from mde_core.io.sources.source import Input, InputFrame, LeftOut, Loader, Reading, Truth
+from mde_core.io.sources.source import Input, InputFrame, LeftOut, Loader, ReaderOptions, Truth
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import visible_files
 from mde_core.utils.files.images import read_colour
@@ -17,7 +17,7 @@ NOT_PICTURES = {".txt", ".yaml", ".yml", ".json", ".csv", ".md", ".db", ".ini", 
 NAMES_SHOWN = 5
 
 
-def open_folder(folder: Path, reading: Reading) -> Input:
+def open_folder(folder: Path, reading: ReaderOptions) -> Input:
     inner = sequence.part(folder, sequence.IMAGES)
     numbered = {} if inner.is_dir() else c3vd.colour_images(folder)
     holder = inner if inner.is_dir() else folder
@@ -35,7 +35,7 @@ def open_folder(folder: Path, reading: Reading) -> Input:
 
 
 def open_images(
-    path: Path, images: list[Path], reading: Reading, warnings: list[str] | None = None
+    path: Path, images: list[Path], reading: ReaderOptions, warnings: list[str] | None = None
 ) -> Input:
     """With their labels, if they are a sequence's."""
     folder, warnings = images[0].parent.parent, warnings or []
@@ -62,7 +62,7 @@ def _strays(folder: Path, images: list[Path]) -> list[str]:
 
 
 def _input(
-    path: Path, images: list[Path], reading: Reading, labels: Labels, warnings: list[str]
+    path: Path, images: list[Path], reading: ReaderOptions, labels: Labels, warnings: list[str]
 ) -> Input:
     calibration = reading.calibration(sequence.camera_file(path) if path.is_dir() else None)
     times = times_in_names(images) if path.is_dir() else None
@@ -92,7 +92,7 @@ def _input(
     )
 
 
-def _sequence_labels(folder: Path, images: list[Path], reading: Reading) -> Labels:
+def _sequence_labels(folder: Path, images: list[Path], reading: ReaderOptions) -> Labels:
     labels = sequence.Labels(folder)
     depths = {image: path for image in images if (path := labels.find(image)).is_file()}
     # One frame may be a close-up, so its neighbours have a say too.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mde_core.geometry.camera import Calibration, Camera, FieldOfView
 from mde_core.geometry.pose import Tracking
-from mde_core.geometry.pose_buffer import Mounting
+from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.sources.depth_unit import DepthUnit
 from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
@@ -25,7 +25,7 @@ LOST, RUNS_SHOWN = "lost from the recording", 5
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReaderOptions:
     """What is wanted from an input, and what the user says about it."""
 
     camera_file: Path | None = None
@@ -41,7 +41,7 @@ class Reading:
     poses: str | None = (
         None  # For scale: a file, the name of one in the input's folder, or a topic.
     )
-    mounting: Mounting = field(default_factory=Mounting)
+    mounting: HandEye = field(default_factory=HandEye)
     pose_log: PoseLogOptions = field(default_factory=PoseLogOptions)
     depth_unit: DepthUnit | None = None  # Of the true depth.
 
@@ -147,7 +147,7 @@ class Input:
     def timeline(self) -> Timeline:
         return Timeline(self.count, self.times(), self.lost, self.is_stamped)
 
-    def track_with(self, file: Path, reading: Reading) -> None:
+    def track_with(self, file: Path, reading: ReaderOptions) -> None:
         self._poses = PoseLog(file, self.timeline(), reading.mounting, reading.pose_log)
 
     def __iter__(self) -> Iterator[InputFrame]:

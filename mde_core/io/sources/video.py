@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.io.sources.source import Input, InputFrame, LeftOut, Loader, Reading, frame_name
+from mde_core.io.sources.source import Input, InputFrame, LeftOut, Loader, ReaderOptions, frame_name
 from mde_core.io.video.container import DEFAULT_FRAME_RATE, VideoReader
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
@@ -14,7 +14,7 @@ from mde_core.utils.files.images import decode_colour
 from mde_core.utils.files.tiff import TiffPages
 
 
-def open_video(path: Path, reading: Reading) -> Input:
+def open_video(path: Path, reading: ReaderOptions) -> Input:
     video = VideoReader(path)
     calibration = reading.calibration(pixel_aspect=video.pixel_aspect)
     timeline, numbers = video.timeline, np.arange(video.count)
@@ -41,7 +41,7 @@ def open_video(path: Path, reading: Reading) -> Input:
     )
 
 
-def open_stack(path: Path, reading: Reading) -> Input:
+def open_stack(path: Path, reading: ReaderOptions) -> Input:
     """Open a TIFF with pages. They have no times, so poses go to them by row."""
     calibration = reading.calibration()
     places: list[int] = []

@@ -10,7 +10,7 @@ import numpy as np
 
 from mde_core.geometry.clock import LONGEST_SWAP, MOST_LATE, is_wild
 from mde_core.geometry.pose import Tracking
-from mde_core.geometry.pose_buffer import Mounting, PoseTrack
+from mde_core.geometry.pose_buffer import HandEye, PoseBuffer
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
 from mde_core.io.trajectories.poses import read_poses
@@ -40,8 +40,8 @@ def _in_line(poses: Iterator[TimedPose]) -> Iterator[TimedPose]:
 class PoseFeed:
     """Reads poses just as far as each frame needs."""
 
-    def __init__(self, poses: Iterator[TimedPose], mounting: Mounting) -> None:
-        self._poses, self._track = _in_line(poses), PoseTrack(mounting)
+    def __init__(self, poses: Iterator[TimedPose], mounting: HandEye) -> None:
+        self._poses, self._track = _in_line(poses), PoseBuffer(mounting)
         self._next = next(self._poses, None)
         self._newest = -np.inf
         self._first = self._next.seconds if self._next else -np.inf
@@ -76,7 +76,7 @@ class PoseLog:
     """A pose file, matched to an input's frames."""
 
     def __init__(
-        self, path: Path, frames: Timeline, mounting: Mounting, options: PoseLogOptions
+        self, path: Path, frames: Timeline, mounting: HandEye, options: PoseLogOptions
     ) -> None:
         self._path, self._mounting = path, mounting
         poses = read_poses(path, dropouts=True, options=options)

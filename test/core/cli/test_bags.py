@@ -17,7 +17,7 @@ from rosbags.highlevel import AnyReader
 from mde_core import Camera
 from mde_core.io.messages.topics import TYPES
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.io.trajectories.poses import read_poses
 
 
@@ -92,7 +92,7 @@ def test_an_interrupted_run_leaves_a_readable_bag(tmp_path, number):
         while process.poll() is None and not (file.exists() and file.stat().st_size > 10**6):
             time.sleep(0.01)
         process.send_signal(number)
-    written = list(open_input(tmp_path / "out", Reading(recorded=True)))
+    written = list(open_input(tmp_path / "out", ReaderOptions(recorded=True)))
     assert 2 < len(written) < 2000
     if number != signal.SIGKILL:
         assert process.returncode == 130
@@ -104,7 +104,7 @@ def test_a_rendered_bag_is_its_sequence(sequence_folder, mde, tmp_path):
         mde("render", "--out", tmp_path / "bag", "--bag", "--frames", 6, "--size", 192, "--seed", 5)
         is None
     )
-    frames = list(open_input(tmp_path / "bag", Reading(truth=True)))
+    frames = list(open_input(tmp_path / "bag", ReaderOptions(truth=True)))
     poses = read_poses(sequence_folder / "poses.txt")
     np.testing.assert_allclose(
         [frame.pose.position for frame in frames], poses.positions, atol=1e-9
@@ -112,7 +112,9 @@ def test_a_rendered_bag_is_its_sequence(sequence_folder, mde, tmp_path):
     np.testing.assert_allclose(
         [frame.header.stamp / 1e9 for frame in frames], poses.times, atol=1e-9
     )
-    for frame, twin in zip(frames, open_input(sequence_folder, Reading(truth=True)), strict=True):
+    for frame, twin in zip(
+        frames, open_input(sequence_folder, ReaderOptions(truth=True)), strict=True
+    ):
         np.testing.assert_array_equal(frame.rgb, twin.rgb)
         np.testing.assert_array_equal(frame.truth.boundary, twin.truth.boundary)
         known = ~np.isnan(twin.truth.depth)

@@ -10,7 +10,7 @@ from mde_core.io.sources.depth_unit import DepthUnit
 from mde_core.io.sources.discovery import find_all, find_left_out
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.sequence import find_sequences
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.utils.files.images import encode_image, write_image
 
 JPEG = encode_image(numbered(0), ".jpg")
@@ -34,7 +34,7 @@ def save_sequence(folder, depth=AIRWAY, unit=1e-5, images="images", labels="dept
 
 
 def truth_in(folder, **reading):
-    return next(iter(open_input(folder, Reading(truth=True, **reading)))).truth.depth
+    return next(iter(open_input(folder, ReaderOptions(truth=True, **reading)))).truth.depth
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_frames_named_by_time_get_the_poses_of_those_times(tmp_path):
     (tmp_path / "poses.txt").write_text(
         "".join(f"{100 + n / 100} {n / 1000} 0 0 0 0 0 1\n" for n in range(12))
     )
-    frames = open_input(tmp_path, Reading(poses="poses.txt"))
+    frames = open_input(tmp_path, ReaderOptions(poses="poses.txt"))
     assert [frame.tracking.pose[0, 3] for frame in frames] == pytest.approx([0.0033, 0.0067, 0.01])
 
 

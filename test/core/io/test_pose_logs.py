@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from mde_core import MdeError
-from mde_core.geometry.pose_buffer import Mounting
+from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
@@ -234,7 +234,7 @@ def matched(tmp_path):
     def matched(times, frames, match=None):
         rows = [f"{seconds} {row / 1e3} 0 0 0 0 0 1" for row, seconds in enumerate(times)]
         (tmp_path / "log.txt").write_text("\n".join(rows))
-        log = PoseLog(tmp_path / "log.txt", frames, Mounting(), PoseLogOptions(match=match))
+        log = PoseLog(tmp_path / "log.txt", frames, HandEye(), PoseLogOptions(match=match))
         poses = [log.tracking(number).pose for number in range(frames.count)]
         return np.array([np.nan if pose is None else pose[0, 3] * 1e3 for pose in poses])
 

@@ -8,7 +8,7 @@ from videos import RATE, damaging, losing, number_in, numbered, write_video
 
 from mde_core import MdeError
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.io.video.container import VideoWriter
 from mde_core.io.video.index import ANY_METADATA
 from mde_core.io.video.timestamps import FrameTimes
@@ -124,7 +124,7 @@ def test_frames_after_a_hole_in_an_avi_keep_their_numbers_and_poses(tmp_path):
     (log := tmp_path / "poses.txt").write_text(
         "".join(f"{n / RATE} {n / 1000} 0 0 0 0 0 1\n" for n in range(36))
     )
-    frames = {frame.number: frame for frame in open_input(path, Reading(poses=str(log)))}
+    frames = {frame.number: frame for frame in open_input(path, ReaderOptions(poses=str(log)))}
     assert list(frames) == [*range(13), *range(17, 36)]
     assert_true_to_their_numbers(frames)
     assert [round(frame.tracking.pose[0, 3] * 1000) for frame in frames.values()] == list(frames)

@@ -10,9 +10,9 @@ from mde_core import DepthEstimator, MdeError, Tracking
 from mde_core.evaluation.metrics import score_frame
 from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import pose_matrix
-from mde_core.geometry.pose_buffer import Mounting, PoseTrack
+from mde_core.geometry.pose_buffer import HandEye, PoseBuffer
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.io.trajectories.feeds import PoseFeed, TimedPose
 from mde_core.io.trajectories.poses import Poses, read_poses, write_poses
 from mde_core.odometry.scaler import MotionScaler
@@ -24,7 +24,7 @@ STILL = (0, 0, 0, 1)
 def flight(flight_folder):
     """Each frame with the model's own depth, its truth, and its pose."""
     estimator, poses = DepthEstimator.load(), read_poses(flight_folder / "poses.txt")
-    items = open_input(flight_folder, Reading(truth=True))
+    items = open_input(flight_folder, ReaderOptions(truth=True))
     frames, truths = zip(
         *((estimator(each.rgb, each.calibration), each.truth.depth) for each in items), strict=True
     )
@@ -171,7 +171,7 @@ def test_poses_that_come_late_and_seldom_still_set_the_scale(flight):
 
 def test_a_wild_stamp_costs_no_other_pose():
     times = [1.0, 1.1, 0.0, 1.3, 100.0, 100.1, 1.5, 1.6]
-    feed = PoseFeed((TimedPose(time, (time, 0, 0), STILL) for time in times), Mounting())
+    feed = PoseFeed((TimedPose(time, (time, 0, 0), STILL) for time in times), HandEye())
     assert [feed.at(time).pose[0, 3] for time in (1.2, 1.4, 1.6)] == pytest.approx([1.2, 1.4, 1.6])
 
 
@@ -225,7 +225,7 @@ def test_a_bags_swapped_frames_and_far_future_stamp_cost_no_other_pose(tmp_path,
         ]
     rows = [f"{bags.START + n * 10**9 // 30} {n / 1e3} 0 0 0 0 0 1" for n in range(20)]
     (tmp_path / "log.txt").write_text("\n".join(rows))
-    reading = Reading(fov_deg=100, poses=str(tmp_path / "log.txt") if as_file else "/tip")
+    reading = ReaderOptions(fov_deg=100, poses=str(tmp_path / "log.txt") if as_file else "/tip")
     frames = list(open_input(bags.write_bag(tmp_path / "bag", entries), reading))
     assert [frame.number for frame in frames if frame.restarts] == [20]
     assert frames.pop(7).tracking.pose is None
@@ -250,7 +250,7 @@ def test_a_mirrored_pose_is_refused():
 
 @pytest.mark.parametrize("rate", [10, 40, 200])
 def test_an_old_pose_is_never_taken_for_the_present_one(rate):
-    track = PoseTrack(Mounting())
+    track = PoseBuffer(HandEye())
     track.add(0, (0, 0, 0), STILL)
     assert (track.at(0.015).pose[0, 3], track.at(0.03).pose) == (0, None)
     for seconds in np.arange(1, rate + 1) / rate:
@@ -262,7 +262,7 @@ def test_an_old_pose_is_never_taken_for_the_present_one(rate):
 
 def test_poses_are_interpolated_delayed_and_carried_to_the_camera():
     turn = Rotation.from_euler("z", [[0], [20]], degrees=True).as_quat()
-    track = PoseTrack(Mounting.parse("[0.01, 0, 0, 0, 0, 0, 1]", 50))
+    track = PoseBuffer(HandEye.parse("[0.01, 0, 0, 0, 0, 0, 1]", 50))
     track.add(1.0, (0, 0, 0), turn[0])
     track.add(1.1, (0, 0, 0), (0, 0, 0, 0))
     track.add(1.2, (0, 0, 0.004), -turn[1])
@@ -284,7 +284,7 @@ def test_quaternions_turn_as_scipys_do(rng):
 @pytest.mark.parametrize("text", ["0 0 0", "0 0 0 0 0 0 0", "5 0 0 0 0 0 1", "a b c d e f g"])
 def test_a_bad_hand_eye_is_refused(text):
     with pytest.raises(MdeError, match="hand-eye"):
-        Mounting.parse(text)
+        HandEye.parse(text)
 
 
 @pytest.mark.parametrize("pose", [np.eye(3), 2 * np.eye(4), pose_matrix((1, 0, 0), STILL).T])

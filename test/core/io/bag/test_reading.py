@@ -10,7 +10,7 @@ from bags import IMAGES, STORE, session, write_bag
 from mcap.writer import CompressionType, IndexType, Writer
 
 from mde_core.io.sources.factory import open_input, open_inputs
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.utils.errors import InputError
 
 KINDS = [
@@ -20,7 +20,7 @@ KINDS = [
 
 
 def read_whole(path, count=6, first=0):
-    source = open_input(path, Reading(truth=True))
+    source = open_input(path, ReaderOptions(truth=True))
     frames = list(source)
     assert source.count == len(frames) == count
     for index, frame in enumerate(frames, first):
@@ -60,7 +60,7 @@ def test_splits_follow_their_numbers_and_pairs_cross_them(tmp_path, storage, com
         part = write_bag(tmp_path / str(number), entries[3 * number :][:3], storage, compression)
         storage_file(part).rename(folder / f"run_{storage_file(part).name}")
     read_whole(folder, 12)
-    assert len(open_inputs([next(folder.iterdir()), folder], Reading())) == 1
+    assert len(open_inputs([next(folder.iterdir()), folder], ReaderOptions())) == 1
     (folder / "run_12.mcap").touch()
     (folder / "metadata.yaml").write_text(
         "rosbag2_bagfile_information: {relative_file_paths: [bag/run_13.mcap]}"
@@ -83,7 +83,7 @@ def test_unrelated_files_in_one_folder_are_separate_bags(tmp_path):
         shutil.move(storage_file(write_bag(tmp_path / ".made" / name, session())), tmp_path)
     with pytest.raises(InputError, match=r"name one of: .*patient_1.mcap, .*patient_2.mcap"):
         open_input(tmp_path)
-    assert len(open_inputs([tmp_path, tmp_path / "patient_1.mcap"], Reading())) == 2
+    assert len(open_inputs([tmp_path, tmp_path / "patient_1.mcap"], ReaderOptions())) == 2
 
 
 def write_mcap(path, count, **options):
@@ -175,7 +175,7 @@ def test_random_damage_raises_only_the_products_errors(tmp_path, rng, storage, c
         data[rng.integers(-1500, 1500, 3) % len(data)] = rng.integers(0, 256, 3)
         data.tofile(path)
         try:
-            counts.append(len(list(open_input(path, Reading(truth=True)))))
+            counts.append(len(list(open_input(path, ReaderOptions(truth=True)))))
         except InputError:
             counts.append(0)
     assert max(counts) <= 3

@@ -8,7 +8,7 @@ from factories import make_camera
 from mde_core import Camera, MdeError
 from mde_core.io.messages.rectified import is_rectified
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Reading
+from mde_core.io.sources.source import ReaderOptions
 from mde_core.utils.files.images import encode_image
 
 RGB, DEPTH = bags.image(START, bags.picture(0)), bags.image(START, bags.true_depth(0))
@@ -24,7 +24,9 @@ NODE |= {"depth/status": STATUS, "rect/camera_info": CALIBRATION}
 def opened(tmp_path):
     def open_(entries, **options):
         entries = entries.items() if isinstance(entries, dict) else entries
-        return open_input(write_bag(tmp_path / "bag", entries), Reading(truth=True, **options))
+        return open_input(
+            write_bag(tmp_path / "bag", entries), ReaderOptions(truth=True, **options)
+        )
 
     return open_
 
@@ -117,7 +119,7 @@ def test_rectified_images_get_the_projection_matrix(opened, tmp_path, topic):
     CAMERA.to_yaml(file := tmp_path / "camera.yaml")
     fields = yaml.safe_load(file.read_text())
     file.write_text(yaml.safe_dump(fields | {"projection_matrix": {"data": p.tolist()}}))
-    (frame,) = open_input(write_bag(tmp_path / "other", entries), Reading(file))
+    (frame,) = open_input(write_bag(tmp_path / "other", entries), ReaderOptions(file))
     assert frame.calibration == pinhole
 
 
