@@ -1,5 +1,6 @@
 # make demo [INPUT=video.mp4] [FOV=100 | CAMERA=camera.yaml] [CROP=x,y,width,height]
 # make test
+# make test-quick
 # make test-installs      needs python3.10 and python3.12
 # make format
 
@@ -24,7 +25,7 @@ export DEMO_FOV := $(value FOV)
 export DEMO_CROP := $(value CROP)
 unexport INPUT CAMERA FOV CROP
 
-.PHONY: demo test test-installs format
+.PHONY: demo test test-quick test-installs format
 .PRECIOUS: .venv/for-$(ROS) .venv/has-%
 
 demo: .venv/has-sim
@@ -39,6 +40,9 @@ test: .venv/has-dev
 	$(PYTEST) test/gpu
 	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(PYTEST) -n 2 --dist loadfile -p pytest_cov.plugin \
 		test/core test/ros --cov
+
+test-quick: .venv/has-dev
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(PYTEST) -n 2 --dist loadfile -m "not slow" test/core test/ros
 
 test-installs: .venv/has-dev
 	$(PYTEST) -n 2 test/install
