@@ -1,10 +1,9 @@
 """A smaller pixel grid that a frame's colour and depth are carried onto."""
 
-from functools import cached_property
-
 import numpy as np
 
 from mde_core.geometry.camera import Camera
+from mde_core.geometry.cloud import Unprojection
 from mde_core.geometry.warp import DepthWarp, ImageWarp
 from mde_core.utils.arrays import Array
 from mde_core.view.frame import DepthFrame
@@ -22,6 +21,7 @@ class Grid:
         self.camera = camera
         self._colour_warp = ImageWarp(view.source, camera, view.content)
         self.depth_warp = DepthWarp(view.camera, camera, self._colour_warp.valid)
+        self.unprojection = Unprojection(camera)
 
     @classmethod
     def reduced(cls, view: ModelView, max_side: int = DEFAULT_MAX_SIDE) -> "Grid":
@@ -43,16 +43,11 @@ class Grid:
         return cls(view, Camera(int(size[0]), int(size[1]), focal, focal, cx, cy))
 
     def colour(self, frame: DepthFrame) -> Array:
-        """Black wherever `frame.shown` is."""
+        """Return H x W x 3 RGB on this grid, black wherever `frame.shown` is black."""
         if frame.refusal:
             return np.zeros((self.camera.height, self.camera.width, 3), np.uint8)
         return self._colour_warp(frame.rgb)
 
     def depth(self, frame: DepthFrame) -> Array:
+        """Return H x W float32 metres on this grid: NaN for no answer, +Inf beyond the range."""
         return self.depth_warp(frame.view_depth, frame.max_depth)
-
-    @cached_property
-    def slopes(self) -> Array:
-        """x / z and y / z of every pixel's ray, as 2 x H x W."""
-        x, y, z = np.moveaxis(self.camera.rays(), -1, 0)
-        return np.stack([x / z, y / z]).astype(np.float32)
