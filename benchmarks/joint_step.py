@@ -13,7 +13,7 @@ import torch
 from table1 import RECIPES
 from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
 
-from mde_core.model.vit_dpt import VitDpt
+from mde_core.model.dpt import VitDpt
 from mde_core.train.data.batch import Batch
 from mde_core.train.depth_optimizer import depth_optimizer
 from mde_core.train.loop import Loop, Plan

@@ -22,9 +22,9 @@ from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, D
 
 from mde_core import DepthEstimator
 from mde_core.model.card import BUNDLED, ModelCard
+from mde_core.model.dpt import SHAPES
 from mde_core.model.layouts import renamed
 from mde_core.model.vit import HEAD_WIDTH
-from mde_core.model.vit_dpt import SHAPES
 from mde_core.model.weights import load_network, read_model
 from mde_core.runtime.agreement import Agreement
 from mde_core.runtime.choice import describe, load_backend

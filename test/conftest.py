@@ -92,7 +92,7 @@ def vit_file(tmp_path_factory):
     """Makes a ViT-S with random weights, at 56 px. Keywords are fields of its card."""
     torch = pytest.importorskip("torch")
     from mde_core.model.card import ModelCard, Provenance
-    from mde_core.model.vit_dpt import VitDpt
+    from mde_core.model.dpt import VitDpt
     from mde_core.model.weights import save_network
 
     @functools.cache

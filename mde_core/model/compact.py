@@ -10,11 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mde_core.model.backbone import CELL, Backbone
-from mde_core.model.context import Context
-from mde_core.model.deviation import DeviationHead
+from mde_core.model.context import CELL, Backbone, Context
+from mde_core.model.heads import DeviationHead, RecognitionHead
 from mde_core.model.network import DepthNetwork
-from mde_core.model.recognition import RecognitionHead
 from mde_core.utils.units import MM
 
 WIDTHS = (32, 64, 104, 144)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mde_core.model.card import TranslatorCard
-from mde_core.model.silent import silent
+from mde_core.model.network import zero_initialised
 
 
 def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -43,7 +43,7 @@ class Generator(nn.Module):
         )
         self.blocks = nn.ModuleList(Block(4 * width) for _ in range(card.blocks))
         self.up = nn.ModuleList(conv_norm(2 * n * width, n * width) for n in (2, 1))
-        self.paint = silent(nn.Conv2d(width, 3, 7, padding=3))
+        self.paint = zero_initialised(nn.Conv2d(width, 3, 7, padding=3))
         self._middle = (card.blocks + 1) // 2
         self.tap_widths = (3, 2 * width, 4 * width, 4 * width, 4 * width)
 

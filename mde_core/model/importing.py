@@ -8,9 +8,9 @@ from torch import Tensor
 
 from mde_core.model.card import CARD_KEY, PATCH, Architecture, ModelCard, Provenance
 from mde_core.model.checkpoints import Checkpoint, Preprocessor
+from mde_core.model.dpt import SHAPES, VitDpt
 from mde_core.model.layouts import renamed
 from mde_core.model.vit import resized_positions
-from mde_core.model.vit_dpt import SHAPES, VitDpt
 from mde_core.model.weights import save_tensors
 from mde_core.utils.errors import ModelError
 from mde_core.utils.units import MM

@@ -1,8 +1,11 @@
-"""What every depth network offers."""
+"""What every depth network offers, and how one gains a layer without changing its depth."""
 
 from collections.abc import Iterator
+from typing import TypeVar
 
 from torch import Tensor, nn
+
+Layer = TypeVar("Layer", bound=nn.Module)
 
 
 class DepthNetwork(nn.Module):
@@ -25,3 +28,9 @@ class DepthNetwork(nn.Module):
 
     def forward(self, image: Tensor, rays: Tensor) -> tuple[Tensor, ...]:
         return self.decode(self.encode(image, rays, len(image))[0], rays)
+
+
+def zero_initialised(layer: Layer) -> Layer:
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer

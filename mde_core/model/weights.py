@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from mde_core.model.card import CARD_KEY, ModelCard, TranslatorCard, require_model_file
 from mde_core.model.compact import CompactNet
+from mde_core.model.dpt import VitDpt
 from mde_core.model.generator import Generator, Translated
 from mde_core.model.network import DepthNetwork
-from mde_core.model.vit_dpt import VitDpt
 from mde_core.utils.errors import ModelError
 from mde_core.utils.files.folders import atomic_path
 

@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.optim import Adam, AdamW
 
 from mde_core.train.methods.objective import Objective
-from mde_core.train.muon import Muon
-from mde_core.train.optimizer import Curve, Optimizer
+from mde_core.train.optimizer import Curve, Muon, Optimizer
 from mde_core.train.recipe import Recipe
 
 PRETRAINED = ("backbone.encoder.", "backbone.hint.")

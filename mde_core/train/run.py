@@ -15,7 +15,6 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from mde_core.model.weights import save_tensors
-from mde_core.train.data.samples import RECORDS
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import atomic_path, locked, require_empty
 from mde_core.utils.files.results import not_ours
@@ -25,6 +24,7 @@ STATE_VERSION = 1
 OUTPUTS = ("best.safetensors", "log.jsonl", "problems.txt", "samples", "tensorboard")
 # A cached set is named by its fingerprint, and is hidden while it is being prepared.
 CACHED_SET = re.compile(r"\.?[0-9a-f]{16}")
+RECORDS = "samples.npy"  # The file that each cached set holds.
 
 
 class Run:

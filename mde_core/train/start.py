@@ -9,8 +9,8 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from mde_core.model.backbone import CELL, from_dinov2
 from mde_core.model.card import ANY_FOV, ModelCard, Provenance, view_of
+from mde_core.model.context import CELL, from_dinov2
 from mde_core.model.network import DepthNetwork
 from mde_core.model.vit import resized_positions
 from mde_core.model.weights import build_network, read_model

@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from mde_core.export.int8.layer import LEVELS, Int8Conv
-from mde_core.export.int8.rounding import round_weights
+from mde_core.export.int8.layer import LEVELS, WEIGHT_LEVELS, Int8Conv
 from mde_core.export.int8.statistics import InputStatistics, Weighted
+from mde_core.utils.arrays import Array
 
 HEADROOM = 1.1  # For frames that go past the range of these.
 SMOOTHING = 0.75  # How much of a channel's excess range moves to the weights (Xiao et al., 2023).
 DAMPING = 0.003  # Other frames vary in ways that these do not.
 ROUNDING_VARIANCE = 1 / 12
+BLOCK = 64
 
 
 def fit_layer(layer: Weighted, seen: InputStatistics) -> tuple[Int8Conv, float]:
@@ -47,3 +48,32 @@ def _input_scaling(layer: Weighted, seen: InputStatistics, weight: Tensor) -> tu
     span = reach**SMOOTHING / strength ** (1 - SMOOTHING)
     gain = LEVELS / (span * (reach / span).max() * HEADROOM)
     return gain, -centre * gain
+
+
+def round_weights(weight: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Round so that the layer's output, not each weight, stays near (GPTQ: Frantar et al., 2023).
+
+    Returns whole levels (outputs x inputs) and each output's step. `covariance` is the inputs'.
+    """
+    steps = weight.abs().amax(dim=1).clamp(min=1e-12) / WEIGHT_LEVELS
+    # The strongest inputs go first, while most others are free to make up for them.
+    order = covariance.diagonal().argsort(descending=True)
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(covariance[order][:, order].double()))
+    factor = torch.linalg.cholesky(inverse, upper=True)
+    spread = (factor / factor.diagonal()[:, None]).float()
+    wanted = (weight / steps[:, None]).T[order].contiguous()
+    levels = torch.empty_like(wanted)
+    for start in range(0, len(wanted), BLOCK):
+        end = min(start + BLOCK, len(wanted))
+        block = slice(start, end)
+        _round_block(wanted[block].numpy(), spread[block, block].numpy(), levels[block].numpy())
+        wanted[end:].addmm_(spread[block, end:].T, wanted[block], alpha=-1)
+    return levels[order.argsort()].T, steps
+
+
+def _round_block(wanted: Array, spread: Array, levels: Array) -> None:
+    """Leaves the errors in `wanted`. For steps this small, torch's threads would only wait."""
+    for row in range(len(wanted)):
+        levels[row] = wanted[row].round().clip(-WEIGHT_LEVELS, WEIGHT_LEVELS)
+        wanted[row] -= levels[row]
+        wanted[row + 1 :] -= spread[row, row + 1 :, None] * wanted[row]

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from mde_core.evaluation.metrics import NEAREST
-from mde_core.model.deviation import DeviationHead
+from mde_core.model.heads import DeviationHead
 from mde_core.train.data.batch import Batch
 from mde_core.train.data.samples import Samples
 

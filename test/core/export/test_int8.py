@@ -6,15 +6,13 @@ from torch import nn
 
 from mde_core import DepthEstimator, MdeError
 from mde_core.export.int8 import quantise
-from mde_core.export.int8.fit import fit_layer
+from mde_core.export.int8.fit import fit_layer, round_weights
 from mde_core.export.int8.layer import WEIGHT_LEVELS
-from mde_core.export.int8.rounding import round_weights
 from mde_core.export.int8.statistics import InputStatistics
-from mde_core.model.vit_dpt import VitDpt
+from mde_core.model.dpt import VitDpt
 from mde_core.model.weights import load_network
 from mde_core.runtime import openvino_backend
-from mde_core.runtime.attention import Attention
-from mde_core.runtime.folding import folded
+from mde_core.runtime.folding import Attention, folded
 from mde_core.runtime.gpu.builder import build_plan
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference

@@ -14,9 +14,9 @@ from transformers import (
 )
 
 from mde_core import DepthEstimator, MdeError
+from mde_core.model.dpt import VitDpt
 from mde_core.model.layouts import renamed
 from mde_core.model.vit import IMAGENET, resized_positions
-from mde_core.model.vit_dpt import VitDpt
 from mde_core.model.weights import load_network, read_model
 from mde_core.runtime.pattern import tube_pattern
 

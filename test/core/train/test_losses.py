@@ -6,8 +6,8 @@ from torch import nn
 
 from mde_core.model.card import TranslatorCard
 from mde_core.model.compact import CompactNet
+from mde_core.model.dpt import VitDpt
 from mde_core.model.generator import Generator
-from mde_core.model.vit_dpt import VitDpt
 from mde_core.train.cut.objective import CutObjective, patch_nce
 from mde_core.train.data.batch import Batch
 from mde_core.train.methods import alignment

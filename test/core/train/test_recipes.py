@@ -5,7 +5,7 @@ import torch
 
 from mde_core import MdeError
 from mde_core.model.card import CARD_KEY
-from mde_core.model.vit_dpt import VitDpt
+from mde_core.model.dpt import VitDpt
 from mde_core.model.weights import read_model, save_tensors
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.train.depth_optimizer import depth_optimizer

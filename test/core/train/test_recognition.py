@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mde_core.model.backbone import from_dinov2
+from mde_core.model.context import from_dinov2
 from mde_core.model.weights import read_model
 from mde_core.train import trainer
 from mde_core.train.data.augment import AUGMENTATIONS, mirrored

@@ -1,4 +1,4 @@
-"""The head that says how far off the depth may be, in its shape and in its scale."""
+"""The compact network's extra heads: how far off its depth may be, and what it is looking at."""
 
 import math
 
@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mde_core.model.silent import silent
+from mde_core.model.card import UNUSABLE
+from mde_core.model.network import zero_initialised
 
 TYPICAL_SHAPE, TYPICAL_SCALE = 0.08, 0.2
 
@@ -19,8 +20,8 @@ class DeviationHead(nn.Module):
     def __init__(self, fine: int, summary: int) -> None:
         super().__init__()
         self.local, self.scene = nn.Conv2d(fine, 12, 1), nn.Linear(summary, 12)
-        self.shape = silent(nn.Conv2d(12, 4, 3, padding=1))
-        self.hidden, self.scale = nn.Linear(summary, 32), silent(nn.Linear(32, 1))
+        self.shape = zero_initialised(nn.Conv2d(12, 4, 3, padding=1))
+        self.hidden, self.scale = nn.Linear(summary, 32), zero_initialised(nn.Linear(32, 1))
         self.register_buffer("widening", torch.ones(2))
 
     def forward(self, maps: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
@@ -40,3 +41,18 @@ class DeviationHead(nn.Module):
 def _bounded(log: Tensor) -> Tensor:
     """The exponential, but from 1% to 200%."""
     return 0.01 + 2 * (log - math.log(2)).sigmoid()
+
+
+class RecognitionHead(nn.Module):
+    def __init__(self, fine: int, scene: int) -> None:
+        super().__init__()
+        self.local, self.instrument = nn.Conv2d(fine, 16, 3, padding=1), nn.Conv2d(16, 4, 1)
+        self.hidden, self.kind = nn.Linear(scene, 64), nn.Linear(64, 1 + len(UNUSABLE))
+        nn.init.constant_(self.instrument.get_parameter("bias"), -3)  # Instruments are rare.
+
+    def forward(self, maps: Tensor, scene: Tensor) -> tuple[Tensor, ...]:
+        """Probabilities: of an instrument at each pixel, then of each kind in `UNUSABLE`."""
+        logits = functional.pixel_shuffle(self.instrument(self.local(maps).relu()).float(), 2)
+        logits = functional.interpolate(logits, scale_factor=2.0, mode="bilinear")[:, 0]
+        kinds = self.kind(functional.gelu(self.hidden(scene))).float().softmax(dim=1)
+        return torch.sigmoid(logits), *kinds.unbind(dim=1)[1:]
