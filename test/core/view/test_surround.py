@@ -109,3 +109,12 @@ def test_two_pictures_side_by_side_are_refused_with_the_remedy(estimator):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_plain_picture_loses_nothing(seed):
     assert picture_finder()(as_jpeg(tissue(SIDE, seed), 60)).all()
+
+
+@pytest.mark.parametrize("thickness", [1, 2, 3])
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_thin_frame_shows_an_inset_of_like_tissue(level, thickness):
+    clean, whole = laid_on("black", tissue(SIDE), outline("circle", SIDE))
+    rgb, covered = with_inset(clean, tissue(90, 1), (471, 223, 140, 110), framed=False)
+    rgb[covered > cv2.erode(np.uint8(covered), None, iterations=thickness)] = level
+    assert_is_picture(picture_finder()(as_jpeg(rgb)), whole & ~covered, lost=0.06)
