@@ -65,7 +65,7 @@ DEV = [
     "ruff==0.17.8",
     "tensorrt-rtx==1.7.1.116; platform_machine == 'x86_64'",
     "tifffile",
-    "torch==2.13.0",
+    "torch==2.16.0",
     "transformers==5.27.1",
     "types-PyYAML",
     "types-tqdm",
