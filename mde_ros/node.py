@@ -22,7 +22,7 @@ from mde_ros.diagnostics import Condition, Diagnostics
 from mde_ros.inputs import Inputs, takes_rectified
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Parameters
-from mde_ros.pipeline import Pipeline
+from mde_ros.worker import Pipeline
 from mde_ros.process import executor_for, ros_process
 from mde_ros.tally import Tally
 
