@@ -16,20 +16,21 @@ from mde_core.geometry.camera import Calibration
 from mde_core.geometry.pose_buffer import PoseBuffer
 from mde_core.io.messages.topics import GEOMETRY, NAMESPACE
 from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.pipeline import Pipeline
 from mde_core.utils.errors import MdeError
 from mde_core.utils.progress import Throttled
 from mde_ros.diagnostics import Condition, Diagnostics
 from mde_ros.inputs import Inputs, takes_rectified
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Parameters
-from mde_ros.worker import Pipeline
 from mde_ros.process import executor_for, ros_process
 from mde_ros.tally import Tally
+from mde_ros.worker import Worker
 
 
 @dataclass(frozen=True)
 class _Configured:
-    estimator: DepthEstimator
+    pipeline: Pipeline
     calibration: Calibration | None  # None leaves it to camera_info.
     outputs: Outputs
 
@@ -44,7 +45,7 @@ class DepthNode(LifecycleNode):
         self._loading = ""
         self._configured: _Configured | None = None
         self._inputs: Inputs | None = None
-        self._pipeline: Pipeline | None = None
+        self._worker: Worker | None = None
         self._while_active = ExitStack()
         self._failure = ""
         self.is_stuck = False  # The worker could not be stopped, so the process must end.
@@ -68,14 +69,13 @@ class DepthNode(LifecycleNode):
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         try:
             calibration = self._parameter_set.settings.calibration(takes_rectified(self))
-            estimator = self._load()
-            estimator.card.require_airway_scale()
+            pipeline = Pipeline(self._load())
         except Exception as error:  # rclpy would swallow it without a word.
             self._failure = str(error)
             return TransitionCallbackReturn.FAILURE
         self._failure = ""
-        self._configured = _Configured(estimator, calibration, Outputs(self))
-        self.get_logger().info(estimator.describe())
+        self._configured = _Configured(pipeline, calibration, Outputs(self))
+        self.get_logger().info(pipeline.estimator.describe())
         self.get_logger().info(f"calibration: {self._calibration_source()}")
         self.get_logger().info("research software, not a medical device")
         return super().on_configure(state)
@@ -84,19 +84,19 @@ class DepthNode(LifecycleNode):
         assert self._configured is not None
         configured, parameters = self._configured, self._parameter_set
         result = super().on_activate(state)
-        configured.estimator.restart()
+        configured.pipeline.restart()
         settings = parameters.settings
         track = PoseBuffer(settings.mounting()) if settings.scale_source == "pose" else None
-        pipeline = Pipeline(
-            configured.estimator,
+        worker = Worker(
+            configured.pipeline,
             configured.outputs,
             self._tally,
             lambda: parameters.settings,
             track,
         )
-        self._pipeline = self._while_active.enter_context(closing(pipeline))
-        transport, card = settings.image_transport, configured.estimator.card
-        inputs = Inputs(self, transport, configured.calibration, card, track, pipeline.submit)
+        self._worker = self._while_active.enter_context(closing(worker))
+        transport, card = settings.image_transport, configured.pipeline.estimator.card
+        inputs = Inputs(self, transport, configured.calibration, card, track, worker.submit)
         self._inputs = self._while_active.enter_context(closing(inputs))
         return result
 
@@ -143,10 +143,10 @@ class DepthNode(LifecycleNode):
 
     def _stop(self) -> None:
         self._while_active.close()
-        if self._pipeline and self._pipeline.is_running:
+        if self._worker and self._worker.is_running:
             self.is_stuck = True
             self._stop_asked.set()
-        self._inputs = self._pipeline = None
+        self._inputs = self._worker = None
 
     def _release(self) -> None:
         self._stop()
@@ -158,7 +158,7 @@ class DepthNode(LifecycleNode):
         settings = self._parameter_set.settings
         if settings.fov_deg:
             return f"a rough one, from fov_deg {settings.fov_deg:g}"
-        tied = self._configured is not None and self._configured.estimator.card.scope
+        tied = self._configured is not None and self._configured.pipeline.estimator.card.scope
         topic = self.resolve_topic_name("camera_info")
         return settings.camera_file or (f"{topic}, or else the model's own" if tied else topic)
 
@@ -172,7 +172,7 @@ class DepthNode(LifecycleNode):
         if self._configured is None:
             errors = [f"could not configure: {self._failure}"] if self._failure else []
             return Condition(state, errors=errors, values={"state": state})
-        estimator = self._configured.estimator
+        estimator = self._configured.pipeline.estimator
         values = {
             "state": state,
             "model": estimator.card.name,
@@ -183,13 +183,13 @@ class DepthNode(LifecycleNode):
             "scale_source": self._parameter_set.settings.scale_source,
             "calibration": self._calibration_source(),
         }
-        if self._inputs is None or self._pipeline is None:
+        if self._inputs is None or self._worker is None:
             return Condition(state, values=values)
         outputs = self._configured.outputs
         summary = "active" if outputs.wanted() else "idle: no subscriber"
         missing = self._inputs.missing(outputs.wanted(GEOMETRY))
-        warnings = missing + outputs.problems() + self._pipeline.slow()
-        return Condition(summary, warnings, self._pipeline.stuck(), values)
+        warnings = missing + outputs.problems() + self._worker.slow()
+        return Condition(summary, warnings, self._worker.stuck(), values)
 
 
 def run(stop: threading.Event) -> None:

@@ -5,8 +5,11 @@ import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import get_args
 
-OUTCOMES = ("received", "answered", "refused", "skipped", "dropped", "failed")
+from mde_core.pipeline.pipeline import FrameResult, Outcome
+
+OUTCOMES = ("received", *get_args(Outcome))
 
 
 @dataclass
@@ -23,12 +26,17 @@ class Tally:
         self._totals: Counter[str] = Counter()
         self._period = Period()
 
-    def count(self, outcome: str, reason: str = "", latency_ms: float | None = None) -> None:
+    def add_received(self) -> None:
         with self._lock:
-            self._period.counts[outcome] += 1
-            self._period.reasons[outcome] = reason
-            if latency_ms is not None:
-                self._period.latencies_ms.append(latency_ms)
+            self._period.counts["received"] += 1
+
+    def add(self, result: FrameResult) -> None:
+        note = result.frame.scale.note if result.frame else ""
+        with self._lock:
+            self._period.counts[result.outcome] += 1
+            self._period.reasons[result.outcome] = result.rejection or note
+            if result.outcome == "answered":
+                self._period.latencies_ms.append(result.latency_ms)
 
     def close_period(self) -> tuple[Period, dict[str, object]]:
         """What happened since the last call, and the figures for diagnostics."""

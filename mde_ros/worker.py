@@ -10,13 +10,12 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from mde_core.geometry.camera import Calibration
-from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose_buffer import PoseBuffer
 from mde_core.io.messages.images import decode_image
-from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.outputs import topics
-from mde_core.utils.errors import CalibrationError, InputError
+from mde_core.pipeline.pipeline import FrameInput, FrameResult, Pipeline
 from mde_core.utils.files.bit_depth import BitDepth
+from mde_core.view.frame import DepthFrame
 from mde_ros.messages import seconds_of
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Settings
@@ -26,6 +25,7 @@ Frame: TypeAlias = Image | CompressedImage
 # Seconds that a frame may take before the model counts as stuck. A large ViT takes 10 on a CPU.
 FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FACTOR, LAST_CHANCE = 60.0, 1.5, 5, 5.0
 POSE_WAIT = 0.005  # A pose with the frame's own stamp may come just after it.
+SKIPPED = FrameResult("skipped", rejection="a newer frame arrived first")
 
 
 class Job(NamedTuple):
@@ -34,36 +34,37 @@ class Job(NamedTuple):
     arrival: float
 
 
-class Pipeline:
+class Worker:
+    """Runs the pipeline on the newest frame, and publishes each frame's outputs and status."""
+
     def __init__(
         self,
-        estimator: DepthEstimator,
+        pipeline: Pipeline,
         outputs: Outputs,
         tally: Tally,
         settings: Callable[[], Settings],
         track: PoseBuffer | None,
     ) -> None:
         self._track = track
-        self._estimator, self._outputs, self._tally = estimator, outputs, tally
+        self._pipeline, self._outputs, self._tally = pipeline, outputs, tally
         self._settings = settings
         self._changed = threading.Condition()
         self._waiting: Job | None = None
         self._started, self._patience = math.inf, FIRST_PATIENCE
         self._closed = False
-        self._clock = Clock()
         self._bit_depth = BitDepth()
         self._thread = threading.Thread(target=self._work, name="depth", daemon=True)
         self._thread.start()
 
     def submit(self, message: Frame, calibration: Callable[[], Calibration | None]) -> None:
-        self._tally.count("received")
+        self._tally.add_received()
         if not self._outputs.wanted():
             return
         with self._changed:
             overtaken, self._waiting = self._waiting, Job(message, calibration, time.monotonic())
             self._changed.notify()
         if overtaken:
-            self._report(overtaken.message, "skipped", "a newer frame arrived first")
+            self._report(overtaken.message, SKIPPED)
 
     def close(self) -> None:
         with self._changed:
@@ -87,13 +88,8 @@ class Pipeline:
 
     def _work(self) -> None:
         while (job := self._next_job()) is not None:
-            message, self._started = job.message, time.monotonic()
-            try:
-                self._answer(*job)
-            except (CalibrationError, InputError) as error:
-                self._report(message, "dropped", str(error))
-            except Exception as error:  # The next frame may work, and diagnostics show ERROR.
-                self._report(message, "failed", f"{type(error).__name__}: {error}")
+            self._started = time.monotonic()
+            self._report(job.message, self._process(job))
             self._started = math.inf
 
     def _next_job(self) -> Job | None:
@@ -102,27 +98,25 @@ class Pipeline:
             job, self._waiting = self._waiting, None
             return None if self._closed else job
 
-    def _answer(
-        self, message: Frame, calibration: Callable[[], Calibration | None], arrival: float
-    ) -> None:
-        header = self._header(message)
-        if self._clock.restarts(seconds_of(message)):
-            self._estimator.restart()  # A bag has looped, or another has begun.
-        rgb = decode_image(message, self._bit_depth)
-        tracking = self._track.at(seconds_of(message), POSE_WAIT) if self._track else None
-        frame = self._estimator(rgb, calibration(), tracking)
-        self._outputs.publish(header, frame, self._settings().style())
-        if frame.refusal:
-            self._report(message, "refused", frame.refusal)
-            return
-        latency_ms = (time.monotonic() - arrival) * 1e3
-        self._patience = max(LEAST_PATIENCE, PATIENCE_FACTOR * latency_ms / 1e3)
-        self._tally.count("answered", frame.scale.note, latency_ms)
-        self._outputs.publish_status(header, topics.answered(latency_ms, frame.scale))
+    def _process(self, job: Job) -> FrameResult:
+        stamp = seconds_of(job.message)
 
-    def _report(self, message: Frame, outcome: str, reason: str) -> None:
-        self._tally.count(outcome, reason)
-        self._outputs.publish_status(self._header(message), topics.unanswered(outcome, reason))
+        def read() -> FrameInput:
+            rgb = decode_image(job.message, self._bit_depth)
+            tracking = self._track.at(stamp, POSE_WAIT) if self._track else None
+            return FrameInput(rgb, job.calibration(), tracking)
+
+        def publish(frame: DepthFrame) -> None:
+            self._outputs.publish(self._header(job.message), frame, self._settings().style())
+
+        result = self._pipeline.process(stamp, read, publish, job.arrival)
+        if result.outcome == "answered":
+            self._patience = max(LEAST_PATIENCE, PATIENCE_FACTOR * result.latency_ms / 1e3)
+        return result
+
+    def _report(self, message: Frame, result: FrameResult) -> None:
+        self._tally.add(result)
+        self._outputs.publish_status(self._header(message), topics.status(result))
 
     def _header(self, message: Frame) -> Header:
         frame_id = self._settings().frame_id or message.header.frame_id

@@ -18,7 +18,7 @@ from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import Input
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.playback import Playback
-from mde_core.utils.errors import CalibrationError, InputError
+from mde_core.utils.errors import CalibrationError, InputError, ModelError
 from mde_core.utils.files.folders import locked
 from mde_core.utils.files.results import Place
 from mde_core.view.calibration_check import MISFIT
@@ -62,24 +62,24 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
     print(estimator.describe(), file=sys.stderr)
 
     savers: list[Saver] = []
-    outcomes: Counter[str] = Counter()
+    outcomes = playback.counts
     scales: Counter[str] = Counter()  # By what kept the poses from setting it.
     reasons: dict[str, str | None] = {}
     misfit = None
     with ExitStack() as stack:
         for item in tqdm(source, total=source.count or None, unit="frame"):
-            answer = playback(item)
+            result = playback(item)
             if not savers:
-                place = stack.enter_context(folder.writing(estimator, answer, source))
+                place = stack.enter_context(folder.writing(estimator, result, source))
                 savers = [stack.enter_context(closing(s)) for s in _savers(place, args, source)]
             for saver in savers:
-                saver.save(item, answer)
-            outcomes[answer.outcome] += 1
-            if answer.frame and not answer.rejection:
-                scales[answer.frame.scale.note] += 1
-            reasons.setdefault(answer.outcome, answer.rejection)
-            if (answer.rejection or "").startswith(MISFIT):
-                misfit = reasons["refused"] = misfit or answer.rejection
+                saver.save(item, result)
+            if result.frame and not result.rejection:
+                scales[result.frame.scale.note] += 1
+            reasons.setdefault(result.outcome, result.rejection)
+            if (result.rejection or "").startswith(MISFIT):
+                misfit = reasons["refused"] = misfit or result.rejection
+        playback.finish()
         if misfit and not outcomes["answered"]:
             raise CalibrationError(misfit)
     report_problems(source)
@@ -87,15 +87,16 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
         scaled = scales.pop("", 0)
         rest = "".join(f"; for most others, {note}" for note, _ in scales.most_common(1))
         print(f"poses set the scale of {scaled} frames{rest}")
-    if dropped := outcomes.pop("dropped", 0):
+    if dropped := outcomes["dropped"]:
         print(f"warning: {dropped} frames have no depth ({reasons['dropped']})", file=sys.stderr)
     note = (
         f" ({outcomes['refused']} are all NaN: {reasons['refused']})" if outcomes["refused"] else ""
     )
     note += f"; {source.unreadable} frames could not be read" * bool(source.unreadable)
-    print(
-        f"wrote {outcomes.total()} depth maps to {args.out / ('' if args.bag else 'depth')}{note}"
-    )
+    written = outcomes["answered"] + outcomes["refused"]
+    print(f"wrote {written} depth maps to {args.out / ('' if args.bag else 'depth')}{note}")
+    if failed := outcomes["failed"]:
+        raise ModelError(f"{failed} frames have no depth, first {playback.first_failure}")
 
 
 def _topic_list(text: str) -> list[str]:

@@ -14,7 +14,7 @@ from mde_core.io.bag.files import METADATA, STORAGE_NAME
 from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
 from mde_core.io.sources.source import Input
 from mde_core.pipeline.estimator import DepthEstimator
-from mde_core.pipeline.playback import Answer
+from mde_core.pipeline.pipeline import FrameResult
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import atomic_path, visible_files
 from mde_core.utils.files.results import Journal, Place, not_ours, read_record
@@ -48,7 +48,9 @@ class PredictFolder:
             raise InputError(f"the results in {out} would replace the input; choose another --out")
 
     @contextmanager
-    def writing(self, estimator: DepthEstimator, first: Answer, source: Input) -> Iterator[Place]:
+    def writing(
+        self, estimator: DepthEstimator, first: FrameResult, source: Input
+    ) -> Iterator[Place]:
         """The record says `complete` only once this block has ended well."""
         record = {
             "complete": False,

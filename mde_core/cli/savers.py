@@ -14,7 +14,7 @@ from mde_core.io.sources.source import Header, InputFrame
 from mde_core.io.video.container import DEFAULT_FRAME_RATE, VideoWriter
 from mde_core.pipeline.outputs import topics
 from mde_core.pipeline.outputs.preview import side_by_side
-from mde_core.pipeline.playback import Answer
+from mde_core.pipeline.pipeline import FrameResult
 from mde_core.utils.arrays import Array
 from mde_core.utils.files.folders import atomic_path
 from mde_core.utils.files.images import write_image
@@ -26,7 +26,7 @@ SCALES_FILE = "predicted_scales.csv"
 
 
 class Saver(Protocol):
-    def save(self, item: InputFrame, answer: Answer) -> None: ...
+    def save(self, item: InputFrame, result: FrameResult) -> None: ...
 
     def close(self) -> None: ...
 
@@ -35,8 +35,8 @@ class ArraySaver:
     def __init__(self, place: Place) -> None:
         self._place = place
 
-    def save(self, item: InputFrame, answer: Answer) -> None:
-        if (frame := answer.frame) is None:
+    def save(self, item: InputFrame, result: FrameResult) -> None:
+        if (frame := result.frame) is None:
             return
         # Depth comes last, so that a frame that has it is whole.
         for folder, values in (("uncertainty", frame.uncertainty), ("depth", frame.depth)):
@@ -63,10 +63,10 @@ class PreviewSaver:
         self._video = VideoWriter(place(PREVIEW_VIDEO), frame_rate) if frame_rate else None
         self._grid_for = lru_cache(maxsize=1)(Grid.reduced)
 
-    def save(self, item: InputFrame, answer: Answer) -> None:
-        if answer.frame is None:
+    def save(self, item: InputFrame, result: FrameResult) -> None:
+        if result.frame is None:
             return
-        picture = side_by_side(answer.frame, self._grid_for(answer.frame.view))
+        picture = side_by_side(result.frame, self._grid_for(result.frame.view))
         if self._video:
             self._video.write(picture)
         else:
@@ -85,9 +85,9 @@ class ScaleSaver:
         self._table = csv.writer(self._file)
         self._table.writerow(["frame", "scale", "scale_source", "note"])
 
-    def save(self, item: InputFrame, answer: Answer) -> None:
-        if answer.frame and not answer.rejection:
-            scale = answer.frame.scale
+    def save(self, item: InputFrame, result: FrameResult) -> None:
+        if result.frame and not result.rejection:
+            scale = result.frame.scale
             self._table.writerow(
                 [spreadsheet_text(item.name), f"{scale.factor:.4f}", scale.source, scale.note]
             )
@@ -106,15 +106,11 @@ class BagSaver:
         self._bag, self._wanted = BagWriter(place(BAG_FILE)), wanted
         self._topics, self._count = topics.FrameTopics(), 0
 
-    def save(self, item: InputFrame, answer: Answer) -> None:
-        makers = self._topics(answer.frame, topics.Style()) if answer.frame else {}
+    def save(self, item: InputFrame, result: FrameResult) -> None:
+        makers = self._topics(result.frame, topics.Style()) if result.frame else {}
         messages = {name: make() for name, make in makers.items() if name in self._wanted}
         # Always there, since it also marks the depth beside it as a model's, and not as truth.
-        messages[STATUS] = (
-            topics.unanswered(answer.outcome, answer.rejection or "")
-            if answer.rejection or not answer.frame
-            else topics.answered(answer.latency_ms, answer.frame.scale)
-        )
+        messages[STATUS] = topics.status(result)
         seconds = self._count / DEFAULT_FRAME_RATE if item.seconds is None else item.seconds
         self._bag.write(
             item.header or Header.at(max(seconds, 0)),

@@ -15,7 +15,7 @@ from mde_core.utils.arrays import MAX_SIDE, Array
 from mde_core.utils.errors import CalibrationError, InputError, ModelError
 from mde_core.utils.progress import Progress
 from mde_core.view.content.framing import Framing
-from mde_core.view.frame import DepthFrame
+from mde_core.view.frame import DepthFrame, Scale
 from mde_core.view.model_view import ModelView
 from mde_core.view.preprocessing import Preprocessor
 
@@ -79,14 +79,21 @@ class DepthEstimator:
 
     def _estimate(self, rgb: Array, camera: Calibration | None) -> DepthFrame:
         ready = self._preprocess(rgb, camera)
-        view = ready.view
+        view, card = ready.view, self.card
         if ready.refusal:
-            return DepthFrame.empty(rgb, view, self.card, ready.refusal)
+            nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
+            deviation = nothing if card.uncertainty else None
+            return DepthFrame(rgb, view, nothing, card.farthest, ready.refusal, Scale(), deviation)
         self._check_scope(view, camera is not None)
         outputs = self.backend(ready.image, view.rays)
         if not all(np.isfinite(each).all() for each in outputs):
             raise ModelError("the model's output is not finite")
-        return DepthFrame.of(rgb, view, self.card, outputs)
+        if not card.uncertainty:
+            return DepthFrame(rgb, view, outputs[0], card.farthest)
+        depth, shape, scale, *_ = outputs  # The recognition outputs may follow.
+        return DepthFrame(
+            rgb, view, depth, card.farthest, None, Scale(deviation=float(scale)), shape
+        )
 
     def _check_scope(self, view: ModelView, calibrated: bool) -> None:
         if scope := self.card.scope:

@@ -1,47 +1,55 @@
-"""Runs an estimator over recorded frames as the node runs it over live ones."""
+"""Runs the pipeline over a recording, and stops where going on could give nothing."""
 
-import time
-from dataclasses import dataclass
+from collections import Counter
 
 from mde_core.io.sources.source import Input, InputFrame
 from mde_core.pipeline.estimator import DepthEstimator
-from mde_core.utils.errors import CalibrationError, InputError, MdeError
-from mde_core.view.frame import DepthFrame
+from mde_core.pipeline.pipeline import FrameInput, FrameResult, Outcome, Pipeline
+from mde_core.utils.errors import CalibrationError, MdeError, ModelError
+from mde_core.utils.units import NANOSECONDS
 
-
-@dataclass(frozen=True)
-class Answer:
-    frame: DepthFrame | None  # None if the frame was dropped.
-    latency_ms: float
-    rejection: str | None = None  # Why it was dropped or refused.
-
-    @property
-    def outcome(self) -> str:
-        return "dropped" if self.frame is None else "refused" if self.rejection else "answered"
+MAX_FAILURES_AT_START = 30  # A model that fails on so many frames, and answers none, is broken.
 
 
 class Playback:
-    def __init__(self, estimator: DepthEstimator, source: Input) -> None:
+    """One pass over one source. Call it with each frame in turn, and then call `finish`."""
+
+    def __init__(self, estimator: DepthEstimator, source: Input, zero_shot: bool = False) -> None:
+        estimator.reset()
+        self._pipeline, self._source = Pipeline(estimator, zero_shot), source
         if not source.calibrated and estimator.card.needs_calibration:
             raise CalibrationError(
                 f"{source.path} has no calibration, and the model needs the camera: give "
                 "--camera YAML, or --fov DEG"
             )
-        estimator.reset()
-        self._estimator, self._source = estimator, source
-        self._may_drop = False
+        self.counts: Counter[Outcome] = Counter()
+        self.first_failure = ""  # Names the frame and the cause.
 
-    def __call__(self, item: InputFrame) -> Answer:
-        if item.restarts:
-            self._estimator.restart()
-        start = time.perf_counter()
-        try:
-            frame = self._estimator(item.rgb, item.calibration, item.tracking)
-            _ = frame.depth
-        except MdeError as error:
-            if self._may_drop and isinstance(error, CalibrationError | InputError):
-                return Answer(None, float("nan"), str(error))
-            raise type(error)(f"{self._source.path}, frame {item.name}: {error}") from error
-        # A bag's camera may change. A fault before any picture is in the set-up, and will not pass.
-        self._may_drop |= self._source.is_bag and frame.refusal is None
-        return Answer(frame, (time.perf_counter() - start) * 1e3, frame.refusal)
+    def __call__(self, item: InputFrame) -> FrameResult:
+        if item.restarts and not item.header:  # Two recordings were joined in a video file.
+            self._pipeline.restart()
+        result = self._pipeline.process(
+            item.header.stamp / NANOSECONDS if item.header else None,
+            lambda: FrameInput(item.rgb, item.calibration, item.tracking),
+            lambda frame: frame.depth,  # The latency includes the full-size depth, as it does live.
+        )
+        self.counts[result.outcome] += 1
+        if result.error:
+            self._check(result.outcome, result.error, f"{self._source.path}, frame {item.name}")
+        return result
+
+    def finish(self) -> None:
+        """Raise if the model failed on every frame that it was given."""
+        if self.counts["failed"] and not self.counts["answered"]:
+            raise ModelError(self.first_failure)
+
+    def _check(self, outcome: Outcome, error: Exception, where: str) -> None:
+        if not isinstance(error, MdeError):
+            raise error  # Such as a lack of memory, which the command line reports as such.
+        if outcome == "failed":
+            self.first_failure = self.first_failure or f"{where}: {error}"
+            if self.counts["failed"] >= MAX_FAILURES_AT_START:
+                self.finish()
+        # A bag's camera may change. A fault before any answer is in the set-up, and will not pass.
+        elif not (self._source.is_bag and self.counts["answered"]):
+            raise type(error)(f"{where}: {error}") from error

@@ -1,6 +1,5 @@
 """The result for one frame."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +7,6 @@ import cv2
 import numpy as np
 
 from mde_core.geometry.camera import Camera
-from mde_core.model.card import ModelCard
 from mde_core.utils.arrays import Array
 from mde_core.view.model_view import ModelView
 
@@ -30,21 +28,6 @@ class DepthFrame:
     refusal: str | None = None  # Why the frame has no depth.
     scale: Scale = Scale()
     shape_deviation: Array | None = None  # Of log depth on the view's grid, were its scale right.
-
-    @classmethod
-    def of(
-        cls, rgb: Array, view: ModelView, card: ModelCard, outputs: Sequence[Array]
-    ) -> "DepthFrame":
-        if not card.uncertainty:
-            return cls(rgb, view, outputs[0], card.farthest)
-        depth, shape, scale, *_ = outputs
-        return cls(rgb, view, depth, card.farthest, None, Scale(deviation=float(scale)), shape)
-
-    @classmethod
-    def empty(cls, rgb: Array, view: ModelView, card: ModelCard, reason: str) -> "DepthFrame":
-        nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
-        deviation = nothing if card.uncertainty else None
-        return cls(rgb, view, nothing, card.farthest, reason, shape_deviation=deviation)
 
     @property
     def max_depth(self) -> float:
@@ -82,7 +65,7 @@ class DepthFrame:
         return None if self.shape_deviation is None else self.write_uncertainty()
 
     def write_uncertainty(self, out: Array | None = None) -> Array:
-        """`out` holds an earlier result for this view, and is written again."""
+        """Compute `uncertainty`, into `out` if that holds an earlier result for this view."""
         assert self.shape_deviation is not None
         share = np.hypot(self.shape_deviation, np.float32(self.scale.deviation or 0))
         out = self.view.to_frame(self.view_depth * share, np.inf, out)
@@ -91,4 +74,5 @@ class DepthFrame:
         return out
 
     def write_depth(self, out: Array | None = None) -> Array:
+        """Compute `depth`, into `out` if that holds an earlier result for this view."""
         return self.view.to_frame(self.view_depth, self.max_depth, out)

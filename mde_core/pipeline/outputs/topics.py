@@ -11,8 +11,9 @@ from mde_core.io.messages.fields import Fields
 from mde_core.io.messages.topics import DEPTH, GEOMETRY, UNCERTAINTY
 from mde_core.pipeline.outputs.cloud import point_cloud
 from mde_core.pipeline.outputs.preview import preview
+from mde_core.pipeline.pipeline import FrameResult
 from mde_core.utils.arrays import Array
-from mde_core.view.frame import DepthFrame, Scale
+from mde_core.view.frame import DepthFrame
 from mde_core.view.grid import DEFAULT_MAX_SIDE, Grid
 
 
@@ -24,13 +25,13 @@ class Style:
     preview_max_side: int = DEFAULT_MAX_SIDE
 
     def marked(self, depth: Array) -> Array:
-        """In place."""
+        """Overwrite NaN and +Inf with 0 in the array itself, if that is asked for."""
         if self.invalid_as_zero:
             np.copyto(depth, 0, where=~np.isfinite(depth))
         return depth
 
     def shown(self, kept: Array | None) -> Array:
-        """Leaves an array that its frame keeps as it is."""
+        """As `marked`, but on a copy, for an array that its frame caches."""
         assert kept is not None
         return self.marked(kept.copy()) if self.invalid_as_zero else kept
 
@@ -69,17 +70,17 @@ class FrameTopics:
         return {name: make for name, make in makers.items() if frame.camera or name not in GEOMETRY}
 
 
-def answered(latency_ms: float, scale: Scale) -> Fields:
+def status(result: FrameResult) -> Fields:
+    """The message on `depth/status`."""
+    if result.outcome != "answered" or result.frame is None:
+        level = fields.ERROR if result.outcome == "failed" else fields.WARN
+        return fields.diagnostics(DEPTH, level, result.rejection or "", {"outcome": result.outcome})
+    scale = result.frame.scale
     values = {
         "outcome": "answered",
         "scale": round(scale.factor, 4),
         "scale_source": scale.source,
         "scale_note": scale.note,
-        "latency_ms": f"{latency_ms:.2f}",
+        "latency_ms": f"{result.latency_ms:.2f}",
     }
     return fields.diagnostics(DEPTH, fields.OK, "answered", values)
-
-
-def unanswered(outcome: str, reason: str) -> Fields:
-    level = fields.ERROR if outcome == "failed" else fields.WARN
-    return fields.diagnostics(DEPTH, level, reason, {"outcome": outcome})

@@ -7,7 +7,7 @@ from factories import bordered_frame
 
 from mde_core import Camera
 from mde_core.io.video.container import VideoReader
-from mde_core.pipeline.playback import Playback
+from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.utils.files.images import read_rgb, write_image
 from mde_core.view.calibration_check import MISFIT
 
@@ -81,8 +81,8 @@ def test_labels_are_not_taken_for_earlier_results(video, mde, tmp_path):
 
 def test_a_calibration_that_fits_no_frame_is_an_error(video, mde, tmp_path, monkeypatch):
     refusals = iter(["the picture is blank", *[f"{MISFIT}: it is mirrored"] * 11])
-    play = Playback.__call__
+    estimate = DepthEstimator.__call__
     monkeypatch.setattr(
-        Playback, "__call__", lambda *given: replace(play(*given), rejection=next(refusals))
+        DepthEstimator, "__call__", lambda *given: replace(estimate(*given), refusal=next(refusals))
     )
     assert "it is mirrored" in mde("predict", video, "--out", tmp_path, "--fov", 100)
