@@ -1,119 +1,141 @@
-"""Poses as they come from a robot or a tracker, and the camera's pose at any time between."""
+"""Gives frames the camera's pose, from the poses that a robot or a tracker sends."""
 
 import bisect
+import math
 import re
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
-
-from mde_core.geometry.clock import LONGEST_SWAP
-from mde_core.geometry.pose import Tracking, is_pose, pose_matrix
+from mde_core.geometry.clock import Clock, WildStampFilter
+from mde_core.geometry.pose import StampedPose, Tracking, is_pose, pose_matrix
+from mde_core.geometry.trajectory import LONGEST_GAP, pose_at
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 
-# Seconds: to interpolate across, to extrapolate over, and to take one pose as it is.
-LONGEST_GAP, LONGEST_EXTRAPOLATION, NEAREST = 0.35, 0.1, 0.02
-SAME_TIME, REMEMBERED = 1e-3, 10.0
+HISTORY = 10.0  # Seconds of poses that a buffer keeps.
 LONGEST_HAND_EYE, LONGEST_DELAY_MS = 2.0, 2000.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class HandEye:
-    """How the camera relates to the poses, in space and in time."""
+    """The optical frame's pose in the tracked frame, and the video's delay."""
 
-    hand_eye: Array = field(default_factory=lambda: np.eye(4))
+    position: tuple[float, ...] = (0.0, 0.0, 0.0)  # Metres.
+    quaternion: tuple[float, ...] = (0.0, 0.0, 0.0, 1.0)
     delay: float = 0.0  # A frame's stamp is this many seconds later than what it shows.
 
     @classmethod
     def parse(cls, hand_eye: str = "", delay_ms: float = 0.0) -> "HandEye":
-        """`hand_eye` is the optical frame's pose in the tracked frame: `x y z qx qy qz qw`."""
+        """Read `x y z qx qy qz qw`. An empty text means that the camera itself is tracked."""
         if not abs(delay_ms) <= LONGEST_DELAY_MS:
             raise InputError(f"the video delay must be within {LONGEST_DELAY_MS:g} ms of 0")
         try:
-            numbers = np.array(re.findall(r"[^\s,;\[\]()]+", hand_eye or "0 0 0 0 0 0 1"), float)
+            numbers = tuple(map(float, re.findall(r"[^\s,;\[\]()]+", hand_eye or "0 0 0 0 0 0 1")))
         except ValueError:
-            numbers = np.empty(0)
+            numbers = ()
         if len(numbers) != 7 or not is_pose(numbers):
             raise InputError(
                 "the hand-eye transform must be x y z qx qy qz qw, with a unit quaternion, "
                 f"not {hand_eye!r}"
             )
-        if np.linalg.norm(numbers[:3]) > LONGEST_HAND_EYE:
+        if math.hypot(*numbers[:3]) > LONGEST_HAND_EYE:
             raise InputError(f"the hand-eye transform {hand_eye!r} must be in metres")
-        return cls(pose_matrix(numbers[:3], numbers[3:]), delay_ms / 1e3)
+        return cls(numbers[:3], numbers[3:], delay_ms / 1e3)
 
-    def tracking(self, stamp: float, pose: Array | None) -> Tracking:
-        """The camera's, from the tracked frame's position and quaternion."""
+    @cached_property
+    def matrix(self) -> Array:
+        """The 4 x 4 transform from the optical frame to the tracked frame."""
+        return pose_matrix(self.position, self.quaternion)
+
+    hand_eye = property(lambda self: self.matrix)
+
+    def tracking(self, stamp: float, pose: StampedPose | None) -> Tracking:
+        """Return the camera's tracking for a frame, from the tracked frame's pose."""
         if pose is None:
             return Tracking(stamp, None)
-        return Tracking(stamp, pose_matrix(pose[:3], pose[3:]) @ self.hand_eye)
+        return Tracking(stamp, pose.matrix @ self.matrix, pose.parent_frame)
 
 
 class PoseBuffer:
-    """The last seconds of poses. One thread may add while another asks."""
+    """The last seconds of a stream of poses. One thread may insert while another asks.
 
-    def __init__(self, mounting: HandEye) -> None:
-        self._mounting, self._changed = mounting, threading.Condition()
-        self._times: list[float] = []
-        self._poses: list[Array] = []
+    It starts afresh when the poses' frames change or their clock starts again. A pose whose stamp
+    may be wrong is usable at once, but displaces nothing until the next poses have confirmed it.
+    """
+
+    def __init__(self, hand_eye: HandEye) -> None:
+        self._hand_eye, self._changed = hand_eye, threading.Condition()
+        _ = hand_eye.matrix  # Loads SciPy now, so that the first frame does not wait for it.
+        self._start(None)
 
     def add(self, seconds: float, position: Sequence[float], quaternion: Sequence[float]) -> None:
-        pose = np.array([*position, *quaternion], float)
-        if not is_pose(pose):  # Trackers send zeros or NaN while they have lost the sensor.
+        self.insert(StampedPose(seconds, tuple(position), tuple(quaternion)))
+
+    def insert(self, pose: StampedPose) -> None:
+        """Take the stream's next pose. A dropout is ignored."""
+        if not pose.is_valid:
             return
         with self._changed:
-            times = self._times
-            restarted = bool(times) and seconds < times[-1] - LONGEST_SWAP
-            stale = len(times) if restarted else bisect.bisect(times, seconds - REMEMBERED)
-            del times[:stale], self._poses[:stale]
-            # A pose replaces one with the same stamp, as while simulated time is paused.
-            place = slice(bisect.bisect_left(times, seconds), bisect.bisect(times, seconds))
-            times[place], self._poses[place] = [seconds], [pose]
+            if pose.frames != self._frames:
+                self._start(pose.frames)
+            for confirmed in self._filter.push(pose.seconds, pose):
+                self._store(confirmed)
+            held = self._filter.held
+            self._newest = held[-1].seconds if held else self._times[-1]
             self._changed.notify()
 
     def reaches(self, stamp: float) -> bool:
         """Whether the poses have come as far as the frame with this stamp."""
-        return bool(self._times) and self._times[-1] >= stamp - self._mounting.delay
+        return self._newest >= stamp - self._hand_eye.delay
 
-    def at(self, stamp: float, wait: float = 0.0) -> Tracking:
-        """For the frame with this stamp. Its pose may take `wait` seconds to arrive."""
-        seconds = stamp - self._mounting.delay
+    def pose(self, stamp: float, wait: float = 0.0) -> StampedPose | None:
+        """Return the tracked frame's pose for a frame. It may take `wait` seconds to arrive."""
+        seconds = stamp - self._hand_eye.delay
         with self._changed:
             if wait and self.reaches(stamp - LONGEST_GAP):
                 self._changed.wait_for(lambda: self.reaches(stamp), wait)
-            pose = pose_at(self._times, self._poses, seconds)
-        return self._mounting.tracking(stamp, pose)
+            times, poses = self._epoch_at(seconds)
+            return pose_at(times, poses, seconds)
+
+    def at(self, stamp: float, wait: float = 0.0) -> Tracking:
+        """Return the camera's tracking for the frame with this stamp."""
+        return self._hand_eye.tracking(stamp, self.pose(stamp, wait))
+
+    def _start(self, frames: tuple[str, str] | None) -> None:
+        self._frames, self._clock, self._newest = frames, Clock(), -math.inf
+        self._filter: WildStampFilter[StampedPose] = WildStampFilter()
+        self._times: list[float] = []
+        self._poses: list[StampedPose] = []
+
+    def _store(self, pose: StampedPose) -> None:
+        times, poses = self._times, self._poses
+        is_far = self._clock.is_far(pose.seconds)
+        if self._clock.restarts(pose.seconds):
+            # After a small step back, the poses before it still serve a delayed video.
+            kept = 0 if is_far else bisect.bisect(times, pose.seconds)
+            del times[kept:], poses[kept:]
+        stale = bisect.bisect(times, pose.seconds - HISTORY)
+        del times[:stale], poses[:stale]
+        _insert_in_order(times, poses, pose)
+
+    def _epoch_at(self, seconds: float) -> tuple[list[float], list[StampedPose]]:
+        """Return the stored and the unconfirmed poses that share a clock epoch with this time."""
+        if not (held := self._filter.held):
+            return self._times, self._poses
+        goes_back = self._clock.is_far_back
+        is_new_epoch = goes_back(seconds) and any(
+            goes_back(pose.seconds) and abs(pose.seconds - seconds) <= LONGEST_GAP for pose in held
+        )
+        times, poses = ([], []) if is_new_epoch else (self._times.copy(), self._poses.copy())
+        for pose in held:
+            if goes_back(pose.seconds) == is_new_epoch:
+                _insert_in_order(times, poses, pose)
+        return times, poses
 
 
-def pose_at(
-    times: Sequence[float] | Array,
-    poses: Sequence[Array] | Array,
-    seconds: float,
-    estimate: bool = True,
-) -> Array | None:
-    """The position and quaternion at a time, or None if unknown. `times` must rise strictly.
-
-    Without `estimate`, a time must be a pose's own or lie between two.
-    """
-    nearest, farthest = (NEAREST, LONGEST_EXTRAPOLATION) if estimate else (SAME_TIME, SAME_TIME)
-
-    def along(first: int, second: int) -> Array:
-        start, end = poses[first], poses[second].copy()
-        end[3:] *= np.copysign(1, start[3:] @ end[3:])  # q and -q are the same turn.
-        return start + (seconds - times[first]) / (times[second] - times[first]) * (end - start)
-
-    after = bisect.bisect(times, seconds)
-    last = after - 1
-    if 0 < after < len(times) and times[after] - times[last] <= LONGEST_GAP:
-        return along(last, after)
-    if after < len(times) and times[after] - seconds <= nearest:
-        return poses[after]
-    if last < 0 or (age := seconds - times[last]) > farthest:
-        return None
-    # Live, the newest pose is often a little old. A shorter baseline would amplify its noise.
-    earlier = bisect.bisect(times, times[last] - max(2 * age, NEAREST)) - 1
-    if earlier >= 0 and times[last] - times[earlier] <= LONGEST_GAP:
-        return along(earlier, last)
-    return poses[last] if age <= NEAREST else None
+def _insert_in_order(times: list[float], poses: list[StampedPose], pose: StampedPose) -> None:
+    """A pose replaces one with the same stamp, as while simulated time is paused."""
+    place = slice(bisect.bisect_left(times, pose.seconds), bisect.bisect(times, pose.seconds))
+    times[place], poses[place] = [pose.seconds], [pose]

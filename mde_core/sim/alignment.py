@@ -1,13 +1,14 @@
 """Lays rendered geometry over real frames, to show whether the user's poses fit them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from mde_core.io.trajectories.matching import Timeline
-from mde_core.io.trajectories.poses import Poses
-from mde_core.utils.arrays import Array, normalized
+from mde_core.geometry.trajectory import Trajectory
+from mde_core.io.trajectories.matching import PoseMatcher, Timeline
+from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
 
@@ -17,20 +18,20 @@ EDGE_RATIO = 1.12
 
 
 def poses_for_frames(
-    poses: Poses, frames: Timeline, numbers: Sequence[int], match: str | None = None
-) -> tuple[Poses, Array]:
+    poses: Trajectory, frames: Timeline, numbers: Sequence[int], match: str | None = None
+) -> tuple[Trajectory, Array]:
     """The poses of the frames with these numbers, and which of them are guesses.
 
     A frame that the tracker has missed gets the last known pose, so that it can still be drawn.
     """
-    matcher = poses.matched(frames, match)
-    found = [matcher.pose(number, estimate=False) for number in numbers]
+    matcher = PoseMatcher(poses, frames, match)
+    found = [matcher.pose(number, extrapolate=False) for number in numbers]
     guessed = np.array([pose is None for pose in found])
     if guessed.all():
         raise InputError("no frame lies within the poses' times; check --pose-match")
-    latest = np.maximum.accumulate(np.where(guessed, np.argmin(guessed), np.arange(len(found))))
-    rows = np.array([found[index] for index in latest])
-    return Poses(matcher.seconds[list(numbers)], rows[:, :3], normalized(rows[:, 3:])), guessed
+    known = Trajectory.from_poses([pose for pose in found if pose is not None])
+    latest = np.maximum(np.cumsum(~guessed) - 1, 0)
+    return replace(known.select(latest), times=matcher.seconds[list(numbers)]), guessed
 
 
 def overlay(rgb: Array, depth: Array) -> Array:

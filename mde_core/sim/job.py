@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from mde_core.anatomy.meshes import read_surface, write_surface
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.sources import sequence
 from mde_core.io.sources.source import Input
 from mde_core.io.trajectories.matching import Timeline
-from mde_core.io.trajectories.poses import Poses
 from mde_core.sim.airway import Airway
 from mde_core.sim.alignment import overlay, poses_for_frames
 from mde_core.sim.look import Look
@@ -33,7 +33,7 @@ class RenderJob:
     label: str | None = None
     any_shape: bool = False
     vary: bool = False
-    poses: Poses | None = None
+    poses: Trajectory | None = None
     frames: int = 200
     scatter: bool = False
     real: Input | None = None  # The frames that `poses` belong to.

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
 from mde_core.anatomy.raycast import Hits, Raycaster
-from mde_core.io.trajectories.poses import Poses
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
 from mde_core.sim.blur import degraded
 from mde_core.sim.clutter import Clutter
@@ -43,7 +43,7 @@ class Renderer:
     def __init__(self, airway: Airway) -> None:
         self._caster = Raycaster(airway)
 
-    def outside(self, poses: Poses) -> Array:
+    def outside(self, poses: Trajectory) -> Array:
         """Which poses lie outside the lumen, where the wall's back would pass for an airway."""
         positions = tqdm(poses.positions, "check the poses", delay=2, leave=False)
         return np.array([self._caster.is_outside(position) for position in positions])
@@ -51,7 +51,7 @@ class Renderer:
     def views(
         self,
         scope: Scope,
-        poses: Poses,
+        poses: Trajectory,
         look: Look | None,
         rng: np.random.Generator,
         cluttered: bool = False,
@@ -61,7 +61,7 @@ class Renderer:
             yield self._view(scope, position, rotation, look or Look.random(rng, cluttered), rng)
 
     def views_in_parallel(
-        self, scope: Scope, poses: Poses, look: Look | None, rng: np.random.Generator
+        self, scope: Scope, poses: Trajectory, look: Look | None, rng: np.random.Generator
     ) -> Iterator[LabelledView]:
         """The same views as `views` gives with no clutter, from all cores."""
 
@@ -124,7 +124,7 @@ class Renderer:
         return lit | (lit.mean(axis=1, keepdims=True) < 0.6)
 
 
-def _placements(poses: Poses) -> Iterator[tuple[Array, Array]]:
+def _placements(poses: Trajectory) -> Iterator[tuple[Array, Array]]:
     rotations = Rotation.from_quat(poses.quaternions).as_matrix().astype(np.float32)
     return zip(poses.positions, rotations, strict=True)
 

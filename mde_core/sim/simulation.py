@@ -1,4 +1,4 @@
-"""What a recipe asks to have simulated. ReaderOptions it loads no renderer."""
+"""What a recipe asks to have simulated. Reading it loads no renderer."""
 
 from typing import Annotated
 

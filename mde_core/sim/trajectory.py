@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mde_core.anatomy.centreline import ROUTE_STEP
-from mde_core.io.trajectories.poses import Poses
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
 from mde_core.sim.simulation import SCOPE_RADIUS
 from mde_core.sim.waves import waves
@@ -18,7 +18,7 @@ FRAME_RATE = 30.0
 LENS_TO_WALL = 1.2 * MM
 
 
-def fly_through(airway: Airway, count: int, rng: np.random.Generator) -> Poses:
+def fly_through(airway: Airway, count: int, rng: np.random.Generator) -> Trajectory:
     """A smooth video at 15 mm/s: down a route as far as the scope fits, back, and down another."""
     legs: list[Array] = []
     stretches = [stretch for route in airway.routes if len(stretch := _passable(airway, route)) > 1]
@@ -40,7 +40,7 @@ def fly_through(airway: Airway, count: int, rng: np.random.Generator) -> Poses:
 
 def scatter(
     airway: Airway, count: int, rng: np.random.Generator, scope_radius: float = SCOPE_RADIUS
-) -> Poses:
+) -> Trajectory:
     """Unrelated views from all over the tree, for training."""
     stations = np.concatenate(
         [_stations(route, rng.uniform(6, 22, len(route)) * MM) for route in airway.routes]
@@ -80,7 +80,9 @@ def _passable(airway: Airway, route: Array) -> Array:
     return max((run[1:] for run in np.split(stations, blocked)), key=len)
 
 
-def _posed(airway: Airway, centres: Array, targets: Array, offsets: Array, turns: Array) -> Poses:
+def _posed(
+    airway: Airway, centres: Array, targets: Array, offsets: Array, turns: Array
+) -> Trajectory:
     """`offsets` are shares of the free space; `turns` are pitch, yaw and roll."""
     positions = centres + offsets * (airway.clearance(centres) - LENS_TO_WALL)[:, None]
     forward = normalized(targets - centres)
@@ -91,4 +93,4 @@ def _posed(airway: Airway, centres: Array, targets: Array, offsets: Array, turns
         right[index] = carried = normalized(carried - heading * (carried @ heading))
     upright = Rotation.from_matrix(np.stack([right, np.cross(forward, right), forward], axis=-1))
     rotations = upright * Rotation.from_euler("XYZ", turns)
-    return Poses(np.arange(len(centres)) / FRAME_RATE, positions, rotations.as_quat())
+    return Trajectory(np.arange(len(centres)) / FRAME_RATE, positions, rotations.as_quat())

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 
 from mde_core.geometry.camera import Camera
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.messages import fields
 from mde_core.io.messages.topics import NAMESPACE, TRUTH
 from mde_core.io.sources import sequence
 from mde_core.io.sources.source import Header, Pose
-from mde_core.io.trajectories.poses import Poses, write_poses
+from mde_core.io.trajectories.poses import write_poses
 from mde_core.sim.renderer import LabelledView
 from mde_core.utils.arrays import Array
 from mde_core.utils.files.images import write_image
@@ -21,7 +22,7 @@ from mde_core.utils.files.images import write_image
 def write_sequence(
     folder: Path,
     camera: Camera,
-    poses: Poses,
+    poses: Trajectory,
     views: Iterable[LabelledView],
     names: list[str] | None = None,
 ) -> None:
@@ -40,7 +41,9 @@ def write_sequence(
             write_image(path, view.instrument * np.uint8(255))
 
 
-def write_bag(folder: Path, camera: Camera, poses: Poses, views: Iterable[LabelledView]) -> None:
+def write_bag(
+    folder: Path, camera: Camera, poses: Trajectory, views: Iterable[LabelledView]
+) -> None:
     from mde_core.io.bag.writer import BagWriter
 
     rows = zip(views, poses.times.tolist(), poses.positions, poses.quaternions, strict=True)

@@ -1,12 +1,13 @@
 """Finds each frame's pose in a log: by time where the two share a clock, and otherwise by row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mde_core.geometry.clock import LEAP, LONGEST_SWAP, MOST_LATE, is_wild
-from mde_core.geometry.pose_buffer import LONGEST_GAP, pose_at
+from mde_core.geometry.clock import LEAP, LONGEST_SWAP, mark_stamps, wild_stamps
+from mde_core.geometry.pose import StampedPose
+from mde_core.geometry.trajectory import LONGEST_GAP, Trajectory
 from mde_core.io.trajectories.units import ASSUMED_RATE, usual_step
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
@@ -27,12 +28,11 @@ class Timeline:
 
 
 class PoseMatcher:
-    """It keeps nothing from frame to frame, so frames may come in any order, or not at all."""
+    """Puts an input's frames on a trajectory's clock. Frames may be asked for in any order."""
 
-    def __init__(
-        self, times: Array | None, poses: Array, frames: Timeline, match: str | None = None
-    ) -> None:
-        """`poses` holds each row's position and quaternion, or NaN, and `times` its seconds."""
+    def __init__(self, poses: Trajectory, frames: Timeline, match: str | None = None) -> None:
+        """`match` is the value of --pose-match. Without one, it is inferred from the times."""
+        times = poses.times if poses.is_timed else None
         own = frames.times if frames.times is not None and np.ptp(frames.times) > 0 else None
         if frames.count == 1:
             own = frames.times
@@ -51,9 +51,9 @@ class PoseMatcher:
         if times is None:
             assert numbers is not None
             times = numbers / ASSUMED_RATE if own is None else _elapsed(own)[numbers]
-        wild = _wild(times)
-        usable = np.isfinite(poses[:, 0]) & ~wild
-        self._knots = _in_order(times[usable], poses[usable])
+        wild = wild_stamps(times)
+        usable = np.isfinite(poses.positions[:, 0]) & ~wild
+        self._usable = _in_order(replace(poses, times=times).select(usable))
         times = np.interp(np.arange(len(times)), np.flatnonzero(~wild), times[~wild])
         if match is None:
             assert own is not None
@@ -67,16 +67,16 @@ class PoseMatcher:
             self._rows[numbers] = np.arange(len(poses))
             self.seconds = np.interp(np.arange(frames.count), numbers, times)
 
-    def pose(self, number: int, delay: float = 0.0, estimate: bool = True) -> Array | None:
-        """The position and quaternion that a frame shows, `delay` seconds before its time."""
-        row = self._rows[number]
-        if row >= 0 and not delay and np.isfinite(self._poses[row, 0]):
-            return np.asarray(self._poses[row])
-        return pose_at(*self._knots, self.seconds[number] - delay, estimate)
+    def pose(self, number: int, delay: float = 0.0, extrapolate: bool = True) -> StampedPose | None:
+        """Return the pose that a frame shows, which is `delay` seconds before the frame's time."""
+        seconds, row = float(self.seconds[number]), self._rows[number]
+        if row >= 0 and not delay and (own := self._poses[row]).is_valid:
+            return replace(own, seconds=seconds)
+        return self._usable.at(seconds - delay, extrapolate)
 
     def _by_time(self, times: Array, own: Array, from_start: bool) -> Array:
         """The frames' times on the log's clock."""
-        sound, first, last = own[~_wild(own)], times.min(), times.max()
+        sound, first, last = own[~wild_stamps(own)], times.min(), times.max()
         if not from_start and (last < sound.min() or first > sound.max()):
             raise InputError(
                 f"{self._counts}, from {first:.3f} to {last:.3f} s, but the frames start at "
@@ -106,7 +106,7 @@ def _are_frame_numbers(times: Array | None) -> bool:
 
 def _infer_match(times: Array, own: Array, numbers: Array | None, is_stamped: bool) -> str:
     """Rows stand for frames only where the clocks differ, and still keep the same pace."""
-    sound = own[~_wild(own)]
+    sound = own[~wild_stamps(own)]
     if numbers is None or abs(times[0] - sound[0]) <= LEAP:
         return "time"
     elapsed, logged = _elapsed(own)[numbers], _elapsed(times)
@@ -129,29 +129,21 @@ def _infer_match(times: Array, own: Array, numbers: Array | None, is_stamped: bo
 
 
 def _elapsed(times: Array) -> Array:
-    """Seconds since the first, in which a wild stamp or a loop counts as a usual step."""
-    steps, wild = np.diff(times), _wild(times)
-    is_break = (steps < -LONGEST_SWAP) | wild[1:] | wild[:-1]
-    return np.concatenate([[0], np.cumsum(np.where(is_break, usual_step(times), steps))])
+    """Return the seconds since the first. A wild stamp or a new epoch counts as a usual step."""
+    wild, restarts = np.array([marks for _, *marks in mark_stamps(times.tolist(), float)]).T
+    is_break = restarts[1:] | wild[1:] | wild[:-1]
+    return np.concatenate([[0], np.cumsum(np.where(is_break, usual_step(times), np.diff(times)))])
 
 
-def _wild(times: Array) -> Array:
-    wild = np.zeros(len(times), bool)
-    if (np.diff(times) < -LONGEST_SWAP).any():
-        before, stamps = None, times.tolist()
-        for row, seconds in enumerate(stamps):
-            wild[row] = is_wild(before, seconds, stamps[row + 1 : row + 1 + MOST_LATE])
-            before = before if wild[row] else seconds
-    return wild
-
-
-def _in_order(times: Array, poses: Array) -> tuple[Array, Array]:
-    """Rows may have swapped places, and the log of a bag that looped repeats itself."""
-    ordered, firsts, places = np.unique(times, return_index=True, return_inverse=True)
+def _in_order(poses: Trajectory) -> Trajectory:
+    """Sort by time. Rows may have swapped places, and the log of a looped bag repeats itself."""
+    times, values = poses.times, np.column_stack([poses.positions, poses.quaternions])
+    _, firsts, places = np.unique(times, return_index=True, return_inverse=True)
+    originals = firsts[places]
     is_back = times < np.maximum.accumulate(times) - LONGEST_SWAP
-    is_repeat = (firsts[places] != np.arange(len(times))) & (poses == poses[firsts[places]]).all(1)
+    is_repeat = (originals != np.arange(len(times))) & (values == values[originals]).all(axis=1)
     if (wrong := is_back & ~is_repeat).any():
         raise InputError(
             f"the times must increase from row to row, but go back to {times[wrong][0]:.3f} s"
         )
-    return ordered, poses[firsts]
+    return poses.select(firsts)

@@ -4,11 +4,13 @@ import numpy as np
 
 from mde_core.geometry.pose import MIRRORED, ROTATION_TOLERANCE
 from mde_core.io.trajectories.log import LogError
-from mde_core.utils.arrays import Array, normalized
+from mde_core.utils.arrays import Array
 
 
 def poses_of_matrices(values: Array, lines: Array) -> Array:
     """Rows of 12 or 16 finite numbers, by rows or by columns, as `tx ty tz qx qy qz qw`."""
+    from scipy.spatial.transform import Rotation
+
     matrices = values.reshape(len(values), -1, 4)
     if values.shape[1] == 16:
         by_columns = matrices.transpose(0, 2, 1)
@@ -25,7 +27,7 @@ def poses_of_matrices(values: Array, lines: Array) -> Array:
     rotations = matrices[:, :3, :3]
     _require(_is_orthonormal(rotations), lines, "the matrix is scaled or sheared, so it is no pose")
     _require(np.linalg.det(rotations) > 0, lines, MIRRORED)
-    return np.column_stack([matrices[:, :3, 3], _quaternions(rotations)])
+    return np.column_stack([matrices[:, :3, 3], Rotation.from_matrix(rotations).as_quat()])
 
 
 def _require(holds: Array, lines: Array, problem: str) -> None:
@@ -40,16 +42,3 @@ def _ends_well(matrices: Array) -> Array:
 def _is_orthonormal(rotations: Array) -> Array:
     errors = np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3))
     return np.asarray(errors.max(axis=(1, 2)) < ROTATION_TOLERANCE)
-
-
-def _quaternions(rotations: Array) -> Array:
-    """Each row of the symmetric matrix 4 q q' is a multiple of q, and the largest is the surest."""
-    trace = np.trace(rotations, axis1=1, axis2=2)
-    skew = (rotations - rotations.transpose(0, 2, 1))[:, (2, 0, 1), (1, 2, 0)]
-    outer = np.empty((len(rotations), 4, 4))
-    outer[:, :3, :3] = rotations + rotations.transpose(0, 2, 1)
-    outer[:, :3, :3] += (1 - trace)[:, None, None] * np.eye(3)
-    outer[:, 3, :3] = outer[:, :3, 3] = skew
-    outer[:, 3, 3] = 1 + trace
-    surest = np.diagonal(outer, axis1=1, axis2=2).argmax(axis=1)
-    return normalized(outer[np.arange(len(outer)), surest])

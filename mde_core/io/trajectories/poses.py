@@ -1,15 +1,14 @@
 """Camera poses: read from a tracker's log of any kind, and written as TUM rows."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from mde_core.geometry.pose import NO_VALUE, ROTATION_TOLERANCE
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.trajectories.header import NAME_THEM
 from mde_core.io.trajectories.log import Log, LogError
-from mde_core.io.trajectories.matching import PoseMatcher, Timeline
 from mde_core.io.trajectories.matrices import poses_of_matrices
 from mde_core.io.trajectories.options import LENGTH_UNITS, TIME_UNITS, PoseLogOptions
 from mde_core.io.trajectories.plus import PLUS_SUFFIXES, read_plus
@@ -20,24 +19,9 @@ from mde_core.utils.errors import InputError
 from mde_core.utils.files.text import read_text
 
 
-@dataclass(frozen=True)
-class Poses:
-    """Seconds, camera-to-world positions in metres, and unit quaternions xyzw."""
-
-    times: Array
-    positions: Array
-    quaternions: Array
-    is_timed: bool = True  # Otherwise the times only count the rows.
-
-    def __len__(self) -> int:
-        return len(self.times)
-
-    def matched(self, frames: Timeline, match: str | None = None) -> PoseMatcher:
-        rows = np.column_stack([self.positions, self.quaternions])
-        return PoseMatcher(self.times if self.is_timed else None, rows, frames, match)
-
-
-def read_poses(path: Path, dropouts: bool = False, options: PoseLogOptions | None = None) -> Poses:
+def read_poses(
+    path: Path, dropouts: bool = False, options: PoseLogOptions | None = None
+) -> Trajectory:
     """With `dropouts`, a row in which the tracker had lost its sensor is NaN, and no error."""
     options = options or PoseLogOptions()
     try:
@@ -75,7 +59,7 @@ def _poses(log: Log, dropouts: bool) -> Array:
     return poses
 
 
-def _in_metres_and_seconds(log: Log, poses: Array, options: PoseLogOptions) -> Poses:
+def _in_metres_and_seconds(log: Log, poses: Array, options: PoseLogOptions) -> Trajectory:
     rows, seen = np.arange(len(poses)), np.isfinite(poses[:, 0])
     times = np.full(len(rows), np.nan) if log.times is None else log.times
     known = np.abs(times) < NO_VALUE
@@ -86,7 +70,9 @@ def _in_metres_and_seconds(log: Log, poses: Array, options: PoseLogOptions) -> P
     else:
         seconds = rows / ASSUMED_RATE
     unit = options.unit or log.unit or infer_length_unit(poses[seen, :3], seconds[seen])
-    return Poses(seconds, poses[:, :3] * LENGTH_UNITS[unit], poses[:, 3:], bool(is_timed))
+    return Trajectory(
+        seconds, poses[:, :3] * LENGTH_UNITS[unit], poses[:, 3:], is_timed=bool(is_timed)
+    )
 
 
 def _filled(times: Array, known: Array) -> Array:
@@ -100,6 +86,6 @@ def _filled(times: Array, known: Array) -> Array:
     )
 
 
-def write_poses(path: Path, poses: Poses) -> None:
+def write_poses(path: Path, poses: Trajectory) -> None:
     table = np.column_stack([poses.times, poses.positions, poses.quaternions])
     np.savetxt(path, table, fmt="%.9f", header=TUM_COLUMNS)

@@ -6,9 +6,10 @@ from scipy.spatial.transform import Rotation
 
 from mde_core import Camera
 from mde_core.cli.main import main
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.sources.sequence import read_depth
 from mde_core.io.trajectories.matching import Timeline
-from mde_core.io.trajectories.poses import Poses, read_poses
+from mde_core.io.trajectories.poses import read_poses
 from mde_core.sim import renderer, writer
 from mde_core.sim.alignment import poses_for_frames
 from mde_core.utils.files.images import read_rgb, write_image
@@ -78,7 +79,7 @@ def at_video_times(poses, *times):
 @pytest.mark.parametrize("times", [(0.0, 0.05, 0.1), (0.0, 0.1)])
 def test_poses_are_interpolated_to_a_videos_times_even_if_the_counts_agree(times):
     turns = Rotation.from_euler("z", [[0], [90]], degrees=True).as_quat()
-    poses = Poses(np.array([0.0, 0.2]), np.array([[0, 0, 0], [0, 0, 0.02]]), turns)
+    poses = Trajectory(np.array([0.0, 0.2]), np.array([[0, 0, 0], [0, 0, 0.02]]), turns)
     at_frames, guessed = at_video_times(poses, *times)
     assert not guessed.any()
     np.testing.assert_allclose(at_frames.positions[:, 2], np.divide(times, 10))
@@ -86,7 +87,7 @@ def test_poses_are_interpolated_to_a_videos_times_even_if_the_counts_agree(times
 
 
 def test_frames_that_the_tracker_missed_have_no_known_pose():
-    poses = Poses(np.array([0, 0.1, 2.1, 2.2]), np.zeros((4, 3)), np.eye(4)[[3] * 4])
+    poses = Trajectory(np.array([0, 0.1, 2.1, 2.2]), np.zeros((4, 3)), np.eye(4)[[3] * 4])
     guessed = at_video_times(poses, 0.05, 0.1, 0.15, 2.09, 2.1, 2.15, 2.25)[1]
     assert guessed.tolist() == [False, False, True, True, False, False, True]
 

@@ -6,10 +6,11 @@ from scipy.spatial.transform import Rotation
 
 from mde_core import MdeError
 from mde_core.geometry.pose_buffer import HandEye
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
-from mde_core.io.trajectories.poses import Poses, read_poses, write_poses
+from mde_core.io.trajectories.poses import read_poses, write_poses
 
 COUNT = 40
 TIMES = np.arange(COUNT) / 30
@@ -69,7 +70,7 @@ def assert_is_the_flight(poses, lost=()):
 
 
 def test_poses_round_trip(tmp_path):
-    write_poses(tmp_path / "poses.txt", Poses(TIMES, POSITIONS, TURNS.as_quat()))
+    write_poses(tmp_path / "poses.txt", Trajectory(TIMES, POSITIONS, TURNS.as_quat()))
     assert_is_the_flight(read_poses(tmp_path / "poses.txt"))
 
 

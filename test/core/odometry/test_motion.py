@@ -11,10 +11,11 @@ from mde_core.evaluation.metrics import score_frame
 from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import pose_matrix
 from mde_core.geometry.pose_buffer import HandEye, PoseBuffer
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
 from mde_core.io.trajectories.feeds import PoseFeed, TimedPose
-from mde_core.io.trajectories.poses import Poses, read_poses, write_poses
+from mde_core.io.trajectories.poses import read_poses, write_poses
 from mde_core.odometry.scaler import MotionScaler
 
 STILL = (0, 0, 0, 1)
@@ -271,7 +272,8 @@ def test_poses_are_interpolated_delayed_and_carried_to_the_camera():
     np.testing.assert_allclose(track.at(1.15).pose[:3, 3], expected, atol=1e-9)
     assert (track.at(2.0).pose, track.at(3.5).pose) == (None, None)
     assert track.at(3.06).pose is not None
-    track.add(0.0, (1, 0, 0), STILL)
+    for seconds in (0.0, 0.01, 0.02, 0.03):
+        track.add(seconds, (1, 0, 0), STILL)
     assert track.at(1.15).pose is None
 
 
@@ -331,7 +333,9 @@ def test_a_file_a_topic_and_python_give_the_same_scale(flight, flight_folder, md
 
 
 def test_poses_that_cannot_be_matched_to_the_frames_are_refused(flight_folder, mde, tmp_path):
-    write_poses(tmp_path / "p.txt", Poses(np.arange(3.0), np.zeros((3, 3)), np.tile(STILL, (3, 1))))
+    write_poses(
+        tmp_path / "p.txt", Trajectory(np.arange(3.0), np.zeros((3, 3)), np.tile(STILL, (3, 1)))
+    )
     bag = bags.write_bag(tmp_path / "bag", bags.session())
     words = ["--out", tmp_path / "out", "--poses"]
     assert "one pose for each" in mde("predict", flight_folder, *words, tmp_path / "p.txt")

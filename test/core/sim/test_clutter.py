@@ -5,7 +5,7 @@ import pytest
 import trimesh
 from factories import make_camera
 
-from mde_core.io.trajectories.poses import Poses
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway, Tumour
 from mde_core.sim.clutter import Clutter
 from mde_core.sim.instrument import Tube, random_tool
@@ -24,7 +24,7 @@ def render():
     centre = np.array([0, 0, 0.008])
     ball = Tumour(trimesh.creation.icosphere(3, 0.002).apply_translation(centre), centre, 0.002)
     renderer = Renderer(Airway(trimesh.creation.icosphere(4, 0.025), tumours=[ball]))
-    poses = Poses(np.zeros(1), np.zeros((1, 3)), np.array([[0, 0, 0, 1.0]]))
+    poses = Trajectory(np.zeros(1), np.zeros((1, 3)), np.array([[0, 0, 0, 1.0]]))
 
     def view(clutter, seed=0):
         look, rng = replace(LOOK, clutter=clutter), np.random.default_rng(seed)

@@ -6,7 +6,7 @@ import trimesh
 from factories import LENSES, make_camera
 from scipy.spatial.transform import Rotation
 
-from mde_core.io.trajectories.poses import Poses
+from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Lamps, Look, Sensor, Tissue
 from mde_core.sim.renderer import Renderer
@@ -19,7 +19,7 @@ CENTRE = np.array([0.3, -0.2, 1.5])
 
 def render(mesh, camera, position=(0, 0, 0), turn=None, look=None):
     turn = turn or Rotation.identity()
-    poses = Poses(np.zeros(1), CENTRE + np.array([position]), turn.as_quat()[None])
+    poses = Trajectory(np.zeros(1), CENTRE + np.array([position]), turn.as_quat()[None])
     renderer = Renderer(Airway(mesh.copy().apply_translation(CENTRE)))
     return next(renderer.views(Scope(camera), poses, look or Look(), np.random.default_rng(0)))
 
@@ -61,7 +61,7 @@ def test_poses_beside_an_open_tube_are_outside():
     tube = trimesh.creation.cylinder(0.008, 0.08, 64)
     tube.update_faces(np.abs(tube.face_normals[:, 2]) < 0.5)
     positions = np.array([[0, 0, 0], [7, 0, 0], [0, 0, -39], [8.5, 0, 0], [20, 0, 0], [900, 0, 0]])
-    poses = Poses(np.zeros(6), positions / 1000, np.tile([0, 0, 0, 1.0], (6, 1)))
+    poses = Trajectory(np.zeros(6), positions / 1000, np.tile([0, 0, 0, 1.0], (6, 1)))
     assert Renderer(Airway(tube)).outside(poses).tolist() == [False] * 3 + [True] * 3
 
 
