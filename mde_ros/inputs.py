@@ -14,7 +14,7 @@ from mde_core.io.messages.images import decode_pose
 from mde_core.io.messages.rectified import is_rectified
 from mde_core.model.card import ModelCard
 from mde_core.utils.errors import CalibrationError
-from mde_ros.calibrations import Calibrations
+from mde_ros.calibrations import LiveCalibration
 from mde_ros.messages import seconds_of
 from mde_ros.subscription import MatchingSubscription
 
@@ -58,7 +58,7 @@ class Inputs:
         )
         self._pose = MatchingSubscription(node, PoseStamped, "pose", self._take_pose, history=100)
         self._fixed = calibration
-        self._calibrations = Calibrations(self._info.topic, card, takes_rectified(node))
+        self._calibrations = LiveCalibration(self._info.topic, card, takes_rectified(node))
         self._source = self._camera = self._raw
         # A steady clock runs while sim time is paused.
         self._timer = node.create_timer(
@@ -74,7 +74,7 @@ class Inputs:
         if time.monotonic() - self._last_frame > SILENCE:
             problems.append(self._why_no_images())
         try:
-            calibration = self._fixed or self._calibrations.now()
+            calibration = self._fixed or self._calibrations.current()
             if calibration is None and geometry_wanted and not self._card.scope:
                 problems.append(f"no points or rect/*: {self._calibrations.why_none()}")
         except CalibrationError as error:
@@ -108,7 +108,7 @@ class Inputs:
         # A republisher on the other transport is no new camera.
         if not (cameras := self._camera.offers()):
             self._camera, cameras = self._source, self._source.offers()
-        self._calibrations.see(set(cameras), set(self._info.offers()))
+        self._calibrations.update_publishers(set(cameras), set(self._info.offers()))
 
     def _why_no_images(self) -> str:
         source = self._image_source()
@@ -144,4 +144,4 @@ class Inputs:
 
     def _take_info(self, message: CameraInfo) -> None:
         self._look_at_publishers()
-        self._calibrations.take(message)
+        self._calibrations.add(message)

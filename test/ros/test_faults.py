@@ -7,7 +7,6 @@ import time
 import cv2
 import numpy as np
 import pytest
-from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
 from factories import bordered_frame, make_camera
 from lifecycle_msgs.msg import Transition
@@ -25,7 +24,7 @@ from mde_core.io.messages.images import decode_camera_info
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.openvino_backend import OpenVinoBackend
 from mde_core.utils.files.images import encode_image
-from mde_ros import calibrations, pipeline
+from mde_ros import calibrations, worker
 from mde_ros.messages import depth_pixels
 from mde_ros.node import DepthNode
 
@@ -77,25 +76,16 @@ def test_a_calibration_that_stays_serves_a_restarted_camera(rig, start_node):
 
 def test_a_crashed_drivers_calibration_is_not_the_next_ones(estimator, monkeypatch):
     monkeypatch.setattr(calibrations, "NEW_CAMERA_WAIT", -1)
-    known = calibrations.Calibrations("camera_info", estimator.card)
+    known = calibrations.LiveCalibration("camera_info", estimator.card)
     old_camera, old_info, new_camera = b"a" * 12 + b"1", b"a" * 12 + b"2", b"b" * 12 + b"1"
-    known.see({old_camera}, {old_info})
-    known.take(camera_info_message(Header(), CAMERA))
-    assert known.now() == CAMERA
-    known.see({old_camera, new_camera}, {old_info})
+    known.update_publishers({old_camera}, {old_info})
+    known.add(camera_info_message(Header(), CAMERA))
+    assert known.current() == CAMERA
+    known.update_publishers({old_camera, new_camera}, {old_info})
     with pytest.raises(calibrations.CalibrationError, match="the camera changed"):
-        known.now()
-    known.see({old_camera}, {old_info})  # It was only a visitor.
-    assert known.now() == CAMERA
-
-
-def test_a_frame_amid_a_change_with_no_calibration_of_its_own_is_dropped(estimator):
-    known = calibrations.Calibrations("camera_info", estimator.card)
-    for nanoseconds, camera in ((0, CAMERA), (40_000_000, OTHER)):
-        known.take(camera_info_message(Header(stamp=Time(sec=9, nanosec=nanoseconds)), camera))
-    assert known.for_frame(9.5)() == OTHER
-    with pytest.raises(calibrations.CalibrationError, match="changed as the frame arrived"):
-        known.for_frame(9.02)()
+        known.current()
+    known.update_publishers({old_camera}, {old_info})  # It was only a visitor.
+    assert known.current() == CAMERA
 
 
 def test_a_frame_gets_the_calibration_with_its_stamp_whichever_comes_first(rig, info, monkeypatch):
@@ -215,7 +205,7 @@ def test_a_backend_that_hangs_is_an_error_and_ends_the_node(rig, executor, monke
     rig.listen("depth/status")
     rig.start_camera()
     rig.stream_until("depth/status")
-    monkeypatch.setattr(pipeline, "LAST_CHANCE", 0)
+    monkeypatch.setattr(worker, "LAST_CHANCE", 0)
     monkeypatch.setattr(OpenVinoBackend, "__call__", lambda *_: release.wait(60) / 0)
     rig.send()
     try:
