@@ -14,6 +14,7 @@ FROM_ROSDEP = [
     "numpy>=1.21",
     "opencv-python-headless>=4.5.4",
     "PyYAML>=5.4",
+    "scipy>=1.8",
     "tqdm>=4.57",
 ]
 # With --symlink-install, colcon runs this file through a link.
@@ -29,7 +30,6 @@ ROS = [
 SIM = [
     "embreex>=4.4",
     "scikit-image>=0.19",
-    "scipy>=1.8",
     "SimpleITK>=2.2",
     "threadpoolctl>=3",
     "trimesh>=4.6",

@@ -13,7 +13,10 @@ from mde_core.model.card import BUNDLED, ModelCard
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.images import list_images, read_rgb
-from mde_core.view.finder import ViewFinder
+from mde_core.view.content.framing import Framing
+from mde_core.view.preprocessing import Preprocessor
+
+UNCHECKED = Framing(screening=False, check_calibration=False)  # Only blank frames are left out.
 
 
 @dataclass(frozen=True)
@@ -56,19 +59,18 @@ def sampled_frames(folder: Path, count: int) -> list[tuple[Path, Camera | None]]
 
 
 def _views(frames: Sequence[tuple[Path, Camera | None]], card: ModelCard) -> Views:
-    """This goes past the estimator, since it is the arithmetic that is on trial, not the scope."""
+    """Preprocess the frames without the checks of the scope, since only arithmetic is tested."""
     images, rays = [], []
     # Frames with no calibration take turns at the lenses that the model serves.
     narrowest, widest = np.clip(card.fov_deg, 20, 160)
     served = np.linspace(narrowest, widest, 6)[1:-1]
     for index, (path, camera) in enumerate(frames):
         rgb, lens = read_rgb(path), camera or FieldOfView(served[index % len(served)])
-        find_view = ViewFinder(card.input_size, kind=card.view)
-        view, has_picture = find_view(rgb, lens if card.needs_calibration else None)
-        image = view.from_frame(rgb)
-        if has_picture and not view.screen(image, strictly=False):
-            images.append(image)
-            rays.append(view.rays)
+        preprocess = Preprocessor(card.input_size, UNCHECKED, card.view)
+        ready = preprocess(rgb, lens if card.needs_calibration else None)
+        if not ready.refusal:
+            images.append(ready.image)
+            rays.append(ready.view.rays)
     if not images:
         raise InputError(f"{frames[0][0].parent}: every frame is blank")
     views = Views(np.stack(images), np.stack(rays))

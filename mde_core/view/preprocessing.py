@@ -1,6 +1,6 @@
 """Takes each frame of a stream to the model's view, and decides whether it may get depth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mde_core.geometry.camera import Calibration, Camera
 from mde_core.utils.arrays import Array
@@ -14,13 +14,18 @@ from mde_core.view.zoom import ZoomWatch
 
 @dataclass(frozen=True, eq=False)
 class Preprocessed:
+    """The network's inputs are `image` and `view.rays`."""
+
     view: ModelView
-    image: Array  # The frame in that view.
-    refusal: str | None
+    image: Array  # The frame in that view: size x size x 3 uint8.
+    refusal: str | None  # Why the frame should get no depth.
 
 
 class Preprocessor:
-    """It takes the arguments of a `ViewFinder`."""
+    """The steps before the network, for inference, extraction, export and training alike.
+
+    It takes the arguments of a `ViewFinder`, and follows one stream of frames.
+    """
 
     def __init__(
         self, size: int, framing: Framing, kind: ViewKind, scope: Camera | None = None
@@ -38,10 +43,16 @@ class Preprocessor:
         self._find_view = ViewFinder(self._size, self._framing, self._kind, self._scope)
 
     def __call__(self, rgb: Array, calibration: Calibration | None) -> Preprocessed:
+        """Warp an H x W x 3 uint8 frame, screen it, and check that its calibration fits."""
+        warped = self.warp(rgb, calibration)
+        if warped.refusal:
+            return warped
+        return replace(warped, refusal=self._refusal(rgb, warped.view, warped.image, calibration))
+
+    def warp(self, rgb: Array, calibration: Calibration | None) -> Preprocessed:
+        """The first step alone, for training: it refuses only a frame with no picture at all."""
         view, has_picture = self._find_view(rgb, calibration)
-        image = view.from_frame(rgb)
-        refusal = self._refusal(rgb, view, image, calibration) if has_picture else BLANK
-        return Preprocessed(view, image, refusal)
+        return Preprocessed(view, view.from_frame(rgb), None if has_picture else BLANK)
 
     def _refusal(
         self, rgb: Array, view: ModelView, image: Array, calibration: Calibration | None

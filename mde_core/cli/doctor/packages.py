@@ -12,12 +12,12 @@ from mde_core.utils.extras import how_to_complete_base, how_to_install
 
 BASE = (
     *("numpy", "cv2", "av", "simplejpeg", "yaml", "tqdm", "jinja2", "msgspec"),
-    *("mcap", "rosbags", "apsw", "zstandard"),
+    *("mcap", "rosbags", "apsw", "zstandard", "scipy"),
 )
 VERSIONS = "import numpy, cv2; print('NumPy', numpy.__version__, 'and OpenCV', cv2.__version__)"
 # extra: what it is for, and modules that show it
 EXTRAS = {
-    "sim": ("render", ("embreex", "scipy", "SimpleITK", "skimage", "trimesh")),
+    "sim": ("render", ("embreex", "SimpleITK", "skimage", "trimesh")),
     "train": ("train, translate, import, export", ("torch", "accelerate", "onnxruntime")),
     "localization": ("evaluate --surface", ("small_gicp",)),
 }
