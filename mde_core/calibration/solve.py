@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mde_core.calibration import doubt
+from mde_core.calibration import standard_error
 from mde_core.calibration.boards import Sighting
 from mde_core.calibration.fit import FORMS, Family, Fit, fit_lens
-from mde_core.calibration.footage import Footage
-from mde_core.calibration.trimming import trim
+from mde_core.calibration.outliers import trim
+from mde_core.calibration.views import Footage
 from mde_core.geometry.camera import Camera, FieldOfView
 from mde_core.geometry.warp import bounding_box
 from mde_core.utils.arrays import Array
@@ -53,8 +53,8 @@ def calibrate(footage: Footage, family: Family | None = None) -> Result:
 
 def _bounded_doubt(fit: Fit, views: list[Sighting], picture: Array) -> float:
     loose, bent = (
-        doubt.from_the_views(fit, views, picture),
-        doubt.from_the_board(fit, views, picture),
+        standard_error.from_the_views(fit, views, picture),
+        standard_error.from_the_board(fit, views, picture),
     )
     causes = {
         f"the views leave the lens in doubt by {loose:.0%}; tilt the board by 20 to 45 degrees "

@@ -4,8 +4,8 @@ import argparse
 from typing import get_args
 
 from mde_core.calibration.fit import Family
-from mde_core.calibration.footage import watch
 from mde_core.calibration.solve import calibrate
+from mde_core.calibration.views import watch
 from mde_core.cli import options
 from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import report_input, report_problems

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.odometry.sight import FEWEST_POINTS, Level, Sight, correlation
+from mde_core.odometry.pyramid import FEWEST_POINTS, Level, Sight, correlation
 from mde_core.utils.arrays import Array, pixel_grid
 from mde_core.utils.units import MM
 

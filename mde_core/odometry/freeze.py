@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from mde_core.geometry.pose import JUMP, angle, distance, relative
-from mde_core.odometry.sight import Sight
+from mde_core.odometry.pyramid import Sight
 from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from mde_core.geometry.pose import JUMP, angle, distance, relative
 from mde_core.odometry.alignment import Alignment, align
-from mde_core.odometry.belief import Belief
-from mde_core.odometry.keyframes import WIDEST_TURN, Keyframe, partner
-from mde_core.odometry.sight import Sight
+from mde_core.odometry.odometry import WIDEST_TURN, Keyframe, partner
+from mde_core.odometry.pyramid import Sight
+from mde_core.odometry.scale_filter import Belief
 from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 from mde_core.view.frame import Scale

@@ -8,8 +8,8 @@ import numpy as np
 from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import Tracking
 from mde_core.odometry.freeze import Freeze
+from mde_core.odometry.pyramid import Eye
 from mde_core.odometry.scale import NO_POSE, ScaleFilter
-from mde_core.odometry.sight import Eye
 from mde_core.view.frame import DepthFrame
 
 

@@ -14,8 +14,8 @@ from mde_core.io.sources import sequence
 from mde_core.io.sources.source import Input
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.sim.airway import Airway
-from mde_core.sim.alignment import overlay, poses_for_frames
 from mde_core.sim.look import Look
+from mde_core.sim.overlay import overlay, poses_for_frames
 from mde_core.sim.renderer import LabelledView, Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import fly_through, scatter

@@ -11,7 +11,7 @@ from mde_core.io.sources.sequence import read_depth
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.poses import read_poses
 from mde_core.sim import renderer, writer
-from mde_core.sim.alignment import poses_for_frames
+from mde_core.sim.overlay import poses_for_frames
 from mde_core.utils.files.images import read_rgb, write_image
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.odometry.sight import Sight
+from mde_core.odometry.pyramid import Sight
 from mde_core.utils.arrays import Array
 
 WIDEST_TURN = np.radians(35.0)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mde_core.calibration.bending import refit_bent
+from mde_core.calibration.board_shape import refit_bent
 from mde_core.calibration.boards import Sighting
 from mde_core.calibration.fit import FORMS, Fit, Form, fit_lens
 from mde_core.geometry.camera import Camera
