@@ -6,6 +6,7 @@ The helpers deal with upright sides, and get transposed arrays for the level one
 """
 
 from dataclasses import dataclass
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -93,11 +94,16 @@ def _runs(steps: Array, least: int, axis: int) -> list[tuple[int, Array]]:
     return [(column, np.flatnonzero(runs[:, column])) for column in longest]
 
 
-def _strip(rgb: Array, column: int, rows: Array, cell: int) -> Array:
-    """The frame's own pixels on both sides of a coarse column, which lies in the middle."""
+def _strip_columns(columns: Array | int, cell: int, width: int) -> Array:
+    """The frame's own columns on both sides of each coarse column: offsets x columns."""
     reach = max(2 * cell, 8)
-    columns = np.arange(column * cell - reach, (column + 1) * cell + reach + 1)
-    return rgb[rows[:, None] * cell, columns.clip(0, rgb.shape[1] - 1)]
+    spread = np.add.outer(np.arange(-reach, cell + reach + 1), columns * cell)
+    return np.minimum(np.maximum(spread, 0), width - 1)
+
+
+def _strip(rgb: Array, column: int, rows: Array, cell: int) -> Array:
+    """The frame's own pixels around a coarse column, which lies in the middle."""
+    return rgb[rows[:, None] * cell, _strip_columns(column, cell, rgb.shape[1])]
 
 
 def _is_exact(strip: Array) -> bool:
@@ -106,36 +112,51 @@ def _is_exact(strip: Array) -> bool:
     # A curve's tangent would pass in the middle, but not at both ends.
     thirds = cv2.resize(steps, (steps.shape[1], 3), interpolation=cv2.INTER_AREA)
     peaks = thirds[:, thirds.sum(axis=0).argmax()]
-    floors = np.maximum(LEAST_PROMINENCE * _beside(thirds), 0.7 * thirds.max(axis=1))
-    return bool((peaks >= np.maximum(floors, LEAST_STEP)).all())
+    if (peaks < np.maximum(0.7 * thirds.max(axis=1), LEAST_STEP)).any():
+        return False
+    return bool((peaks >= LEAST_PROMINENCE * _beside(thirds.T)).all())
 
 
 def _beside(steps: Array) -> Array:
-    """The usual step in each row of a strip, on its calmer side: an inset may be all texture."""
-    third = steps.shape[1] // 3
-    return np.minimum(steps[:, :third].mean(axis=1), steps[:, -third:].mean(axis=1))
+    """The mean step across a strip (axis 0) on its calmer side: an inset may be all texture."""
+    third = len(steps) // 3
+    return np.minimum(steps[:third].sum(axis=0), steps[-third:].sum(axis=0)) / third
 
 
 def _lines(rgb: Array, steps: Array, axis: int, cell: int) -> _Lines:
-    rgb, (height, width) = rgb.swapaxes(0, axis), steps.swapaxes(0, axis).shape
+    height, width = steps.swapaxes(0, axis).shape
     shown = {0: np.zeros(height, bool), width - 1: np.zeros(height, bool)}
-    span = max(2, cell // 3)  # A resized inset has soft sides.
-    for column, rows in _runs(steps, SHORTEST // 2 | 1, axis):
-        strip = cv2.blur(_strip(rgb, column, np.arange(height), cell), (1, 3))
-        rises = colour_distance(strip[:, span:], strip[:, :-span])
-        first = (rises.shape[1] - cell) // 2 - 1
-        exact = first + int(rises[rows, first:-first].sum(axis=0).argmax())
-        floors = np.maximum(LEAST_PROMINENCE * _beside(rises), 0.3 * rises.max(axis=1))
-        # A curve's step moves on to the next column. A drawn frame's far edge has the other sign.
-        grey = cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY)
-        is_up, nearby = grey[:, span:] > grey[:, :-span], [exact - span, exact + span]
-        rivals = rises[:, nearby] * (is_up[:, nearby] == is_up[:, [exact]])
-        floors = np.maximum(floors, 0.85 * rivals.max(axis=1))
-        is_step = rises[:, exact] >= np.maximum(floors, LEAST_STEP)
-        if np.count_nonzero(is_step[rows]) > SHORTEST // 2:
-            shown[column] = is_step
+    if runs := dict(_runs(steps, SHORTEST // 2 | 1, axis)):
+        in_run = np.zeros((len(runs), height), bool)
+        for line, rows in zip(in_run, runs.values(), strict=True):
+            line[rows] = True
+        is_step = _exact_steps(rgb.swapaxes(0, axis), np.array(list(runs)), in_run, cell)
+        is_line = (is_step & in_run).sum(axis=1) > SHORTEST // 2
+        shown |= compress(zip(runs, is_step, strict=True), is_line)
     places = sorted(shown)
     return _Lines(np.array(places), np.stack([shown[place] for place in places], axis=1))
+
+
+def _exact_steps(rgb: Array, columns: Array, in_run: Array, cell: int) -> Array:
+    """Where each coarse column has a step on one exact column of the frame: columns x rows.
+
+    All strips are judged at once, as offsets x columns x rows, which is several times faster.
+    """
+    count, height = in_run.shape
+    span = max(2, cell // 3)  # A resized inset has soft sides.
+    sampled = rgb[: height * cell : cell].swapaxes(0, 1)
+    strips = cv2.blur(sampled[_strip_columns(columns, cell, rgb.shape[1]).ravel()], (3, 1))
+    rises = colour_distance(strips[span * count :], strips[: -span * count])
+    rises = rises.reshape(-1, count, height)
+    first, each = (len(rises) - cell) // 2 - 1, np.arange(count)
+    exact = first + (rises[first:-first] * in_run).sum(axis=2).argmax(axis=0)
+    floors = np.maximum(LEAST_PROMINENCE * _beside(rises), 0.3 * rises.max(axis=0))
+    # A curve's step moves on to the next column. A drawn frame's far edge has the other sign.
+    grey = cv2.cvtColor(strips, cv2.COLOR_RGB2GRAY).reshape(-1, count, height)
+    is_up, nearby = grey[span:] > grey[:-span], np.array([exact - span, exact + span])
+    rivals = rises[nearby, each] * (is_up[nearby, each] == is_up[exact, each])
+    floors = np.maximum(floors, 0.85 * rivals.max(axis=0))
+    return rises[exact, each] >= np.maximum(floors, LEAST_STEP)
 
 
 def _best_rectangle(upright: _Lines, level: _Lines, inner: Array) -> Bounds | None:
