@@ -100,7 +100,7 @@ setup(
     },
     entry_points={
         "console_scripts": [
-            "mde = mde_core.cli.main:main",
+            "mde = mde_ros.__main__:main",
             "depth_node = mde_ros.depth_node:main",
             "player = mde_ros.player:main",
         ]

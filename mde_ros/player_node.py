@@ -1,7 +1,6 @@
-"""Publishes any INPUT as a camera would."""
+"""The node behind `mde play`, which publishes any input as a camera would."""
 
 import argparse
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -12,11 +11,10 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseStamped
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.utilities import remove_ros_args
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
-from mde_core.cli import options, play
+from mde_core.cli import options
 from mde_core.cli.reporting import report_problems
 from mde_core.geometry.camera import Camera
 from mde_core.io.messages import fields
@@ -25,7 +23,6 @@ from mde_core.io.sources import source
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import InputFrame
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
-from mde_core.utils.program import report_errors
 from mde_core.utils.units import NANOSECONDS
 from mde_core.view.content.framing import Framing
 from mde_core.view.finder import ViewFinder
@@ -37,9 +34,11 @@ LOOP_MEMORY = 256 << 20
 
 
 @dataclass(frozen=True)
-class Shot:
+class FrameMessages:
+    """All that is published for one frame."""
+
     messages: dict[str, Any]  # By topic, in the order of sending.
-    stamp: int | None  # None for the time of sending.
+    stamp: int | None  # In nanoseconds. None stands for the time of sending.
 
 
 class Player(Node):
@@ -71,29 +70,29 @@ class Player(Node):
             pass
         # The subscriber's side of discovery, and its other topics, finish a little later.
         due = time.monotonic() + 0.2
-        for shot in self._shots():
+        for prepared in self._frames():
             if stop.wait(due - time.monotonic()):
                 break
-            self._publish(shot)
+            self._publish(prepared)
             # After a stall a camera goes on at its rate; it does not catch up in a burst.
             due = max(due + period, time.monotonic())
         report_problems(self._source)
         stop.wait(0.5)  # Lets the last frame leave.
 
-    def _shots(self) -> Iterator[Shot]:
+    def _frames(self) -> Iterator[FrameMessages]:
         while True:
             kept, size = [], 0
-            for shot in map(self._prepare, self._source):
-                size += sum(len(getattr(each, "data", "")) for each in shot.messages.values())
+            for prepared in map(self._prepare, self._source):
+                size += sum(len(getattr(each, "data", "")) for each in prepared.messages.values())
                 if self._args.loop and size <= LOOP_MEMORY:
-                    kept.append(shot)
-                yield shot
+                    kept.append(prepared)
+                yield prepared
             if not self._args.loop:
                 return
             while size <= LOOP_MEMORY:
                 yield from kept
 
-    def _prepare(self, frame: InputFrame) -> Shot:
+    def _prepare(self, frame: InputFrame) -> FrameMessages:
         original = frame.header or source.Header.at(0)
         contents = {}
         if camera := self._camera(frame):
@@ -106,7 +105,9 @@ class Player(Node):
             contents[TRUTH] = fields.image(frame.truth.depth)
         header = Header(frame_id=self._args.frame_id or original.frame_id)
         messages = {topic: to_message(header, content) for topic, content in contents.items()}
-        return Shot(messages, original.stamp if frame.header and not self._args.restamp else None)
+        return FrameMessages(
+            messages, original.stamp if frame.header and not self._args.restamp else None
+        )
 
     def _camera(self, frame: InputFrame) -> Camera | None:
         if isinstance(frame.calibration, Camera):
@@ -115,27 +116,17 @@ class Player(Node):
             self._find_view(frame.rgb, frame.calibration)[0].source if frame.calibration else None
         )
 
-    def _publish(self, shot: Shot) -> None:
-        stamp = self.get_clock().now().nanoseconds if shot.stamp is None else shot.stamp
-        for topic, message in shot.messages.items():
+    def _publish(self, prepared: FrameMessages) -> None:
+        stamp = self.get_clock().now().nanoseconds if prepared.stamp is None else prepared.stamp
+        for topic, message in prepared.messages.items():
             if self._outputs[topic].get_subscription_count():
                 message.header.stamp = Time(sec=stamp // NANOSECONDS, nanosec=stamp % NANOSECONDS)
                 self._outputs[topic].publish(message)
 
 
-def _run(args: argparse.Namespace) -> None:
+def play(args: argparse.Namespace) -> None:
+    """Publish the input until it ends, or until a stop signal comes."""
     with ros_process() as stop:
         player = Player(args)
         with executor_for(player):
             player.play(stop)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser("player", description=__doc__)
-    play.add_arguments(parser)
-    args = parser.parse_args(remove_ros_args()[1:])
-    return report_errors("player", lambda: _run(args))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,4 +1,4 @@
-"""Measure a model here: its error against fp32, and its speed in Python and through the node."""
+"""Measure a model here: its error against fp32, and its speed in Python."""
 
 import argparse
 import itertools
@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 
 from mde_core.cli import options
-from mde_core.cli.handover import hand_over
 from mde_core.geometry.camera import Calibration, FieldOfView
 from mde_core.model.card import ModelCard
 from mde_core.pipeline.estimator import DepthEstimator
@@ -18,7 +17,6 @@ from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.utils.arrays import Array
-from mde_core.utils.extras import has_ros, how_to_get_ros
 from mde_core.view.model_view import around_square
 
 EXAMPLE = "mde benchmark --model scope.engine --size 1280x720"
@@ -28,7 +26,6 @@ FEWEST_RUNS = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
-    options.add_transport(parser)
     add = parser.add_argument
     add(
         "--size",
@@ -44,17 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="around the picture (default: none)",
     )
     add(
-        "--rate",
-        type=options.between(1.0, 1000.0),
-        default=30.0,
-        metavar="HZ",
-        help="of the camera (default: 30)",
-    )
-    add(
         "--seconds",
         type=options.between(1.0, 3600.0),
         default=10.0,
-        help="how long the node runs (default: 10)",
+        help="how long to measure; Python takes at most 3 (default: 10)",
     )
     add("--no-node", action="store_true", help="measure the Python API only")
 
@@ -86,11 +76,6 @@ def run(args: argparse.Namespace) -> None:
     print(f"The network, from host memory to host memory:\n  {network}")
     whole = _timed(lambda: estimator(next(upcoming), camera).depth, seconds)
     print(f"Python, from a uint8 frame to full-size depth:\n  {whole}")
-    if args.no_node:
-        return
-    if has_ros():
-        hand_over("mde_ros.benchmark", args.words)
-    print(f"Node: not measured. To measure it, {how_to_get_ros()}")
 
 
 def _error(backend: Backend) -> str:

@@ -1,9 +1,12 @@
-"""Dispatches `mde COMMAND`."""
+"""Dispatches `mde COMMAND`.
+
+A command is a module with a docstring, an `EXAMPLE`, `add_arguments(parser)` and `run(args)`.
+"""
 
 import argparse
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 from mde_core import __version__
@@ -12,31 +15,30 @@ from mde_core.utils.program import report_errors, stopping_cleanly
 
 # Each command's module, in the order of the workflow.
 COMMANDS = {
-    "doctor": "doctor.command",
-    "calibrate": "calibrate",
-    "predict": "predict",
-    "extract": "extract",
-    "render": "render",
-    "translate": "translate",
-    "import": "importing",
-    "train": "train",
-    "export": "export",
-    "build-engine": "build_engine",
-    "benchmark": "benchmark",
-    "play": "play",
-    "evaluate": "evaluate",
+    "doctor": "mde_core.cli.doctor.command",
+    "calibrate": "mde_core.cli.calibrate",
+    "predict": "mde_core.cli.predict",
+    "extract": "mde_core.cli.extract",
+    "render": "mde_core.cli.render",
+    "translate": "mde_core.cli.translate",
+    "import": "mde_core.cli.importing",
+    "train": "mde_core.cli.train",
+    "export": "mde_core.cli.export",
+    "build-engine": "mde_core.cli.build_engine",
+    "benchmark": "mde_core.cli.benchmark",
+    "evaluate": "mde_core.cli.evaluate",
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, commands: Mapping[str, str] = COMMANDS) -> int:
+    """Run a command and return its exit status. A caller may add to `commands`, or replace some."""
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
-    chosen = [words[0]] if words[0] in COMMANDS else []
+    chosen = {words[0]: commands[words[0]]} if words[0] in commands else {}
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name need not be UTF-8.
 
     def run() -> None:
-        parser = build_parser(chosen or list(COMMANDS))
-        args = parser.parse_args(words, argparse.Namespace(words=words[1:]))
+        args = build_parser(chosen or commands).parse_args(words)
         reuse_freed_memory()
         with stopping_cleanly():
             args.run(args)
@@ -44,18 +46,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     return report_errors(" ".join(["mde", *chosen]), run)
 
 
-def build_parser(names: list[str]) -> argparse.ArgumentParser:
-    """Imports only the commands that are named."""
+def build_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
+    """Import these commands' modules, and no others."""
     parser = argparse.ArgumentParser(
         "mde",
         description="Metric depth from a bronchoscope's camera. Not a medical device.",
         epilog="mde COMMAND --help gives a command's options, and an example.",
     )
     parser.add_argument("--version", action="version", version=f"mde_ros {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name in names:
-        module = import_module(f"mde_core.cli.{COMMANDS[name]}")
-        command = commands.add_parser(
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, module_name in commands.items():
+        module = import_module(module_name)
+        command = subparsers.add_parser(
             name,
             help=module.__doc__,
             description=module.__doc__,

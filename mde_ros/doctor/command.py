@@ -1,23 +1,50 @@
-"""ROS 2, and the workspace that the node is started from."""
+"""Check ROS, DDS settings, the GPU, TensorRT and the backends, and say how to fix each."""
 
+import argparse
 import os
 import shlex
 import shutil
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
-from mde_core.cli.doctor import dds
-from mde_core.cli.doctor.finding import Finding
-from mde_core.cli.doctor.probe import answer_of, missing
+from mde_core.cli.doctor import backends
+from mde_core.cli.doctor import command as core
+from mde_core.cli.doctor.findings import Finding, missing, report, run_python
 from mde_core.utils.errors import MdeError
 from mde_core.utils.extras import how_to_get_ros
+from mde_ros.doctor import dds
 
+EXAMPLE = "mde doctor        # in a workspace: ros2 run mde_ros mde doctor"
 INSTALLS = Path("/opt/ros")
 BUILD = "in the workspace, with this Python: python -m colcon build && source install/setup.bash"
+# Passes messages through ROS's compiled parts, and names the middleware. CameraInfo holds NumPy
+# arrays, which is where another NumPy than ROS's own would fail.
+ROUND_TRIP = """
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.serialization import deserialize_message, serialize_message
+from rclpy.utilities import get_rmw_implementation_identifier
+from sensor_msgs.msg import CameraInfo
+from mde_ros.process import find_ros
+find_ros()
+for message in (CameraInfo(k=[1.0] * 9), DiagnosticArray()):
+    if deserialize_message(serialize_message(message), type(message)) != message:
+        raise SystemExit(f"a {type(message).__name__} changes in transit")
+print(get_rmw_implementation_identifier())
+"""
 
 
-def examine() -> Iterator[Finding]:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    core.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    report(chain(core.examine_packages(), examine_ros(), backends.examine()))
+
+
+def examine_ros() -> Iterator[Finding]:
+    """Check ROS 2, the workspace that the node is started from, and the DDS settings."""
     distro = os.environ.get("ROS_DISTRO")
     if missing("rclpy"):
         yield _no_rclpy(distro)
@@ -28,7 +55,7 @@ def examine() -> Iterator[Finding]:
         yield Finding("FAULT", "ROS 2", f"{distro} is sourced beside the PyPI builds of rclpy", fix)
         return
     try:
-        middleware = answer_of("-m", "mde_ros.checkup")
+        middleware = run_python("-c", ROUND_TRIP)
     except MdeError as error:
         fix = "use ROS's own Python and NumPy, and run rosdep: see docs/install.md"
         yield Finding("FAULT", "ROS 2", f"it does not load: {error}", fix)

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from mde_core.cli.doctor.finding import Finding
+from mde_core.cli.doctor.findings import Finding
 from mde_core.io.dds import localhost
 from mde_core.io.dds.profile import is_loopback_only, network_transports
 from mde_core.io.dds.segments import SHARED_MEMORY, dead_segments

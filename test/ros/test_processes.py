@@ -73,7 +73,7 @@ def test_the_demo_reports_error_and_leaves_a_picture(sequence_folder, tmp_path, 
 
 
 def test_the_benchmark_measures_python_and_the_node():
-    benchmark = run("mde_core", "benchmark", "--size", "320x240", "--seconds", 1, "--best-effort")
+    benchmark = run("mde_ros", "benchmark", "--size", "320x240", "--seconds", 1, "--best-effort")
     assert benchmark.returncode == 0, benchmark.stderr
     assert re.search(r"(?s)\d+ frames/s.*in the node +\d.*memory \d+ MB", benchmark.stdout)
 

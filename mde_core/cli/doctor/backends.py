@@ -1,17 +1,14 @@
-"""The GPU, and each thing that can run a model."""
+"""Checks the GPU, and each backend that can run a model."""
 
 from collections.abc import Iterator
 
-from mde_core.cli.doctor.finding import Finding
-from mde_core.cli.doctor.probe import answer_of, missing
+from mde_core.cli.doctor.findings import Finding, missing, run_python
 from mde_core.runtime.gpu import device, library
 from mde_core.utils.errors import MdeError
 from mde_core.utils.extras import how_to_complete_base, how_to_install
 
 RUN_BUNDLED = """
-from mde_core import DepthEstimator
-from mde_core import Framing
-from mde_core import FieldOfView
+from mde_core import DepthEstimator, FieldOfView, Framing
 from mde_core.runtime.choice import describe
 from mde_core.runtime.pattern import tube_pattern
 estimator = DepthEstimator.load(backend="{backend}", framing=Framing(screening=False))
@@ -22,7 +19,7 @@ RUN_OPENVINO = RUN_BUNDLED.format(backend="openvino") + (
     'import openvino; print(openvino.__version__.partition("-")[0])'
 )
 RUN_DEFAULT = RUN_BUNDLED.format(backend="auto") + "print(describe(estimator.backend))"
-BUILD_PATIENCE = 900  # Seconds. The first run may build an engine.
+BUILD_TIMEOUT = 900  # Seconds. The first run may build an engine.
 LOAD_TENSORRT = "from mde_core.runtime.gpu.library import release; print(release())"
 LOAD_TORCH = "import torch; print(torch.__version__, int(torch.cuda.is_available()))"
 
@@ -57,7 +54,7 @@ def _tensorrt(has_gpu: bool) -> Finding:
     if not library.is_usable() or missing("onnx"):
         return Finding("note", "TensorRT", "unused without cuda-bindings and onnx", fix)
     try:
-        release = answer_of("-c", LOAD_TENSORRT)
+        release = run_python("-c", LOAD_TENSORRT)
     except MdeError as error:
         fix = "install TensorRT 10.3 or newer, for the CUDA version that nvidia-smi shows"
         return Finding("FAULT" if has_gpu else "note", "TensorRT", str(error), fix)
@@ -68,7 +65,7 @@ def _tensorrt(has_gpu: bool) -> Finding:
 def _torch(has_gpu: bool) -> Finding:
     fix = "install the build for your driver, from pytorch.org"
     try:
-        version, sees_gpu = answer_of("-c", LOAD_TORCH).split()
+        version, sees_gpu = run_python("-c", LOAD_TORCH).split()
     except MdeError as error:
         return Finding("FAULT", "torch", f"it does not load: {error}", fix)
     if has_gpu and sees_gpu == "0":
@@ -78,14 +75,14 @@ def _torch(has_gpu: bool) -> Finding:
 
 def _openvino() -> Finding:
     try:
-        return Finding("ok", "OpenVINO", f"{answer_of('-c', RUN_OPENVINO)} ran the bundled model")
+        return Finding("ok", "OpenVINO", f"{run_python('-c', RUN_OPENVINO)} ran the bundled model")
     except MdeError as error:
         return Finding("FAULT", "OpenVINO", str(error), how_to_complete_base())
 
 
 def _default() -> Finding:
     try:
-        backend = answer_of("-c", RUN_DEFAULT, patience=BUILD_PATIENCE)
+        backend = run_python("-c", RUN_DEFAULT, timeout=BUILD_TIMEOUT)
     except MdeError as error:
         fix = "mde benchmark shows the whole error; backend:=openvino runs on the CPU"
         return Finding("FAULT", "Default backend", str(error), fix)

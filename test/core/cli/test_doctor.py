@@ -6,11 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from mde_core import MdeError
-from mde_core.cli.doctor import backends, dds, probe, ros
+from mde_core.cli.doctor import backends, findings
 from mde_core.io.dds.localhost import LOCALHOST_ONLY, PEER_VARIABLES, RANGE
 from mde_core.utils.share import DDS_PROFILE, DDS_PROFILE_VARIABLES, LOOPBACK_PROFILE
+from mde_ros.doctor import command as ros
+from mde_ros.doctor import dds
 
 FAST = "rmw_fastrtps_cpp"
+IN_VENV = sys.prefix != sys.base_prefix
 
 
 def by_subject(findings):
@@ -18,11 +21,13 @@ def by_subject(findings):
 
 
 def test_with_no_library_installed_it_still_runs_and_names_each_fix():
-    bare = [sys.executable, "-S", "-E", "-m", "mde_core", "doctor"]
+    bare = [sys.executable, "-S", "-E", "-m", "mde_ros", "doctor"]
     done = subprocess.run(bare, cwd=Path(__file__).parents[3], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "FAULT libraries      no numpy" in done.stdout
-    assert all(fix in done.stdout for fix in ("docs/install.md", ".[sim]", ".[tensorrt]"))
+    # From Python 3.14 on, -S no longer hides the virtual environment, which changes the advice.
+    base = "requirements.txt" if sys.version_info >= (3, 14) and IN_VENV else "docs/install.md"
+    assert all(fix in done.stdout for fix in (base, ".[sim]", ".[tensorrt]"))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +36,7 @@ def test_with_no_library_installed_it_still_runs_and_names_each_fix():
 )
 def test_a_broken_library_is_reported(script, cause):
     with pytest.raises(MdeError, match=cause):
-        probe.answer_of("-c", script)
+        findings.run_python("-c", script)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +118,7 @@ def test_humble_has_its_own_setting_to_stay_local(monkeypatch, reach):
 def test_a_sourced_ros_that_this_python_cannot_use(monkeypatch, absent, cause):
     monkeypatch.setenv("ROS_DISTRO", "jazzy")
     monkeypatch.setattr(ros, "missing", lambda name: [name] * (name == absent))
-    (finding,) = ros.examine()
+    (finding,) = ros.examine_ros()
     assert (finding.verdict, cause in finding.state) == ("FAULT", True)
 
 
@@ -125,7 +130,10 @@ def test_a_workspace_that_was_built_with_another_python(monkeypatch, tmp_path, p
     (tmp_path / "lib/mde_ros/depth_node").write_text(f"#!{python}\n")
     monkeypatch.setenv("AMENT_PREFIX_PATH", f"/nowhere:{tmp_path}")
     monkeypatch.setattr(ros.shutil, "which", lambda name: name)
-    assert ros._workspace().verdict == verdict
+    monkeypatch.delenv("ROS_DISTRO", raising=False)
+    monkeypatch.setattr(ros, "missing", lambda name: [])
+    monkeypatch.setattr(ros, "run_python", lambda *words: FAST)
+    assert by_subject(ros.examine_ros())["ros2 launch"].verdict == verdict
 
 
 def test_a_broken_driver_is_a_fault_and_the_cpu_is_still_tried(fake_gpu, monkeypatch):

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import mde_core
-from mde_core.cli.main import COMMANDS, build_parser
+from mde_core.cli.main import build_parser
+from mde_ros.__main__ import COMMANDS, main
 
 ROOT = Path(__file__).parents[3]
 HEAVY = {"torch", "openvino", "onnx", "scipy", "trimesh", "SimpleITK", "rosbags", "rclpy"}
@@ -25,16 +26,25 @@ def actions_of(parser):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_has_help_and_the_example_parses(name):
-    parser = build_parser([name])
+    parser = build_parser({name: COMMANDS[name]})
     assert [action.dest for action in actions_of(parser) if not action.help] == []
-    example = import_module(f"mde_core.cli.{COMMANDS[name]}").EXAMPLE
+    example = import_module(COMMANDS[name]).EXAMPLE
     assert parser.parse_args(shlex.split(example, comments=True)[1:]).run
 
 
 def test_help_loads_no_heavy_library():
-    script = "from mde_core.cli.main import *; build_parser([*COMMANDS]); print(*sys.modules)"
+    script = "from mde_ros.__main__ import *; core.build_parser(COMMANDS); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not HEAVY & set(loaded)
+
+
+def test_without_ros_the_help_lists_play_and_play_says_how_to_get_it(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rclpy", None)
+    with pytest.raises(SystemExit, match="0"):
+        main(["--help"])
+    assert "Publish images" in capsys.readouterr().out
+    assert main(["play", "video.mp4"]) == 1
+    assert capsys.readouterr().err.startswith("mde play: rclpy is not installed; source ROS 2")
 
 
 def test_a_missing_base_library_gets_the_pip_step(mde, monkeypatch):

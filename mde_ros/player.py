@@ -1,10 +1,12 @@
 """Publish images, a video or a bag on ROS 2, as a camera would."""
 
 import argparse
+import sys
 
 from mde_core.cli import options
-from mde_core.cli.handover import hand_over
 from mde_core.io.sources.source import DEFAULT_FRAME_ID
+from mde_core.utils.extras import require_ros
+from mde_core.utils.program import report_errors
 
 EXAMPLE = "mde play video.mp4 --camera camera.yaml --loop"
 
@@ -29,4 +31,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    hand_over("mde_ros.player", args.words)
+    require_ros()
+    from mde_ros.player_node import play
+
+    play(args)
+
+
+def main() -> int:
+    """The `player` program, which is `mde play` that also takes `--ros-args`."""
+
+    def start() -> None:
+        require_ros()
+        from rclpy.utilities import remove_ros_args
+
+        parser = argparse.ArgumentParser("player", description=__doc__)
+        add_arguments(parser)
+        run(parser.parse_args(remove_ros_args()[1:]))
+
+    return report_errors("player", start)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
