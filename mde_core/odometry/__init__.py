@@ -1,1 +1,1 @@
-"""Metric scale from the camera's known motion."""
+"""Visual odometry on the model's depth, and metric scale from the camera's known motion."""

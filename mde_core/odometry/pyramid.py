@@ -1,4 +1,4 @@
-"""What is kept of a frame to align it with others: its texture, with the lamps' shading removed."""
+"""The image pyramid that frames are aligned by: ranges, and texture without the lamps' shading."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from mde_core.geometry.camera import Camera
+from mde_core.geometry.cloud import Unprojection
 from mde_core.utils.arrays import Array
 from mde_core.view.frame import DepthFrame
 from mde_core.view.grid import Grid
@@ -16,12 +17,12 @@ SIDES = (80, 160)  # Coarse to fine.
 FINE_BLUR, COARSE_BLUR, CONTRAST_BLUR = 0.8, 2.2, 4.0  # In pixels of each level.
 FAINTEST = 0.008  # Texture of less contrast than this is mostly noise.
 HIGHLIGHT = 245
-NO_NUDGE = np.zeros((1, 2), np.float32)
+NO_OFFSET = np.zeros((1, 2), np.float32)
 POINTS, FEWEST_POINTS = 1500, 150
 
 
-def correlation(first: Array, second: Array) -> float:
-    """Of two textures' values, where both have one. 0 if those are too few."""
+def ncc(first: Array, second: Array) -> float:
+    """Return the normalised cross-correlation of two textures, or 0 if they overlap too little."""
     both = ~np.isnan(first + second)
     if both.sum() < FEWEST_POINTS:
         return 0.0
@@ -29,22 +30,21 @@ def correlation(first: Array, second: Array) -> float:
     return float(first @ second / np.sqrt((first @ first) * (second @ second) + 1e-9))
 
 
-class Lattice:
-    """An equidistant camera, and its tables."""
+class RayTable:
+    """An equidistant camera, with each pixel's ray and the Jacobian of its projection."""
 
     def __init__(self, camera: Camera) -> None:
         self.camera = camera
-        rays = np.nan_to_num(camera.rays()).astype(np.float32)
-        self.rays = rays.reshape(-1, 3)
-        # How x and y change with the ray, as 3 x H x W each.
-        step = 1e-3
-        nudged = np.stack([self._pixels((self.rays + step * axis).T) for axis in np.eye(3)])
-        slopes = (nudged - self._pixels(self.rays.T.astype(float))) / step
-        self.slopes = np.moveaxis(slopes, 1, 0).reshape(2, 3, *rays.shape[:2]).astype(np.float32)
+        self.unprojection = Unprojection(camera)
+        rays, step = np.nan_to_num(self.unprojection.rays).reshape(-1, 3), 1e-3
+        stepped = np.stack([self._pixels((rays + step * axis).T) for axis in np.eye(3)])
+        jacobian = np.moveaxis(stepped - self._pixels(rays.T.astype(float)), 1, 0) / step
+        # Of a pixel's x and y with respect to its ray, as 2 x 3 x H x W.
+        self.jacobian = jacobian.reshape(2, 3, camera.height, camera.width).astype(np.float32)
 
-    def sample(self, image: Array, points: Array, nudges: Array = NO_NUDGE) -> Array:
-        """The image where points (3 x N) are seen, and NaN off its edge. A row for each nudge."""
-        x, y = self._pixels(points)[:, None] + nudges.T[..., None]
+    def sample(self, image: Array, points: Array, offsets: Array = NO_OFFSET) -> Array:
+        """Sample an image at points (3 x N), with a row for each pixel offset. NaN is outside."""
+        x, y = self._pixels(points)[:, None] + offsets.T[..., None]
         return cv2.remap(image, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_CONSTANT, (np.nan,) * 4)
 
     def _pixels(self, points: Array) -> Array:
@@ -53,11 +53,11 @@ class Lattice:
         return pixels + np.array([[self.camera.cx], [self.camera.cy]], pixels.dtype)
 
 
-class Level:
-    """A frame at one size."""
+class PyramidLevel:
+    """A frame at one size: H x W ranges, and a band-passed texture that is NaN where unusable."""
 
-    def __init__(self, lattice: Lattice, grey: Array, ranges: Array) -> None:
-        self.lattice, self.ranges = lattice, ranges
+    def __init__(self, ray_table: RayTable, grey: Array, ranges: Array) -> None:
+        self.ray_table, self.ranges = ray_table, ranges
         usable = (np.isfinite(ranges) & (grey < HIGHLIGHT)).astype(np.float32)
 
         def blurred(values: Array, sigma: float) -> Array:
@@ -80,10 +80,10 @@ class Level:
         return across, down
 
     @cached_property
-    def target(self) -> Array:
+    def texture_and_gradient(self) -> Array:
         """The texture, and its gradient with respect to the ray, as four channels."""
-        (across, down), slopes = self._gradient, self.lattice.slopes
-        return cv2.merge([self.texture, *(across * slopes[0] + down * slopes[1])])
+        (across, down), jacobian = self._gradient, self.ray_table.jacobian
+        return cv2.merge([self.texture, *(across * jacobian[0] + down * jacobian[1])])
 
     @cached_property
     def features(self) -> tuple[Array, Array]:
@@ -92,45 +92,46 @@ class Level:
         strength[::2, ::2] = strength[1::2, 1::2] = 0  # Neighbours say nearly the same.
         chosen = np.argpartition(strength.ravel(), -POINTS)[-POINTS:]
         chosen = np.sort(chosen[strength.ravel()[chosen] > 0])
-        points = self.lattice.rays[chosen].T * self.ranges.ravel()[chosen]
-        return np.ascontiguousarray(points), self.texture.ravel()[chosen]
+        return self.ray_table.unprojection.points_at(self.ranges, chosen), self.texture.ravel()[
+            chosen
+        ]
 
 
 @dataclass(frozen=True)
-class Sight:
-    grey: Array
-    levels: list[Level]  # Coarse to fine. Their lengths are the model's own.
+class ImagePyramid:
+    """All that the odometry keeps of a frame."""
 
-    def likeness(self, other: "Sight") -> float:
-        """Of the two as they lie, with no motion between them."""
-        return correlation(self.levels[-1].texture.ravel(), other.levels[-1].texture.ravel())
+    grey: Array  # At the finest level's size.
+    levels: list[PyramidLevel]  # Coarse to fine. Their lengths are the model's own.
+
+    def ncc(self, other: "ImagePyramid") -> float:
+        """Return the NCC of the two finest textures, with no motion between them."""
+        return ncc(self.levels[-1].texture.ravel(), other.levels[-1].texture.ravel())
 
     @cached_property
-    def typical_range(self) -> float:
+    def median_range(self) -> float:
         ranges = self.levels[0].ranges
         known = ranges[np.isfinite(ranges)]
         return float(np.median(known)) if known.size else np.inf
 
 
-class Eye:
-    """Makes the sights of one view's frames."""
+class PyramidBuilder:
+    """Builds the pyramids of all the frames that share a `ModelView`."""
 
     def __init__(self, view: ModelView) -> None:
         camera = equidistant_camera(*view.bounds, SIDES[-1])
         self._grid = Grid(view, camera)
-        self._lattices = [Lattice(camera.resized(side, side)) for side in SIDES]
-        forward = self._lattices[-1].rays[:, 2].reshape(SIDES[-1], -1)
-        self._range_per_depth = 1 / np.where(forward > 0, forward, np.nan)
+        self._ray_tables = [RayTable(camera.resized(side, side)) for side in SIDES]
 
-    def __call__(self, frame: DepthFrame) -> Sight:
+    def __call__(self, frame: DepthFrame) -> ImagePyramid:
         grey = cv2.cvtColor(self._grid.colour(frame).astype(np.float32), cv2.COLOR_RGB2GRAY)
-        ranges = self._grid.depth(frame) * self._range_per_depth
+        ranges = self._ray_tables[-1].unprojection.ranges(self._grid.depth(frame))
 
-        def level(lattice: Lattice) -> Level:
-            size = (lattice.camera.width, lattice.camera.height)
-            return Level(
-                lattice,
+        def level(ray_table: RayTable) -> PyramidLevel:
+            size = (ray_table.camera.width, ray_table.camera.height)
+            return PyramidLevel(
+                ray_table,
                 *(cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in (grey, ranges)),
             )
 
-        return Sight(grey, [level(lattice) for lattice in self._lattices])
+        return ImagePyramid(grey, [level(ray_table) for ray_table in self._ray_tables])

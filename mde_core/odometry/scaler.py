@@ -7,35 +7,43 @@ import numpy as np
 
 from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import Tracking
-from mde_core.odometry.freeze import Freeze
-from mde_core.odometry.pyramid import Eye
-from mde_core.odometry.scale import NO_POSE, ScaleFilter
+from mde_core.odometry.freeze import FreezeDetector
+from mde_core.odometry.pyramid import PyramidBuilder
+from mde_core.odometry.scale import NO_POSE, ScaleEstimator
 from mde_core.view.frame import DepthFrame
 
 
 class MotionScaler:
+    """Rescales each frame's depth, from that frame's pose and the frames before it.
+
+    It starts afresh when time starts again, and when the poses name another parent frame.
+    """
+
     def __init__(self) -> None:
-        self._eye_for = lru_cache(maxsize=1)(Eye)
-        self._clock, self._was_stray = Clock(), False
-        self._filter, self._freeze = ScaleFilter(), Freeze()
+        self._builder_for = lru_cache(maxsize=1)(PyramidBuilder)
+        self._clock, self._was_wild = Clock(), False
+        self._parent_frame: str | None = None
+        self._estimator, self._freeze = ScaleEstimator(), FreezeDetector()
 
     def __call__(self, frame: DepthFrame, tracking: Tracking) -> DepthFrame:
         if frame.camera is None:
             return _unscaled(frame, "poses need the camera's calibration")
         pose = tracking.pose
-        # One frame with a wrong stamp finds no pose, and must not cost the others their scale.
-        is_stray = pose is None and self._clock.is_far(tracking.seconds) and not self._was_stray
-        self._was_stray = is_stray
-        if is_stray:
+        # One frame with a wild stamp finds no pose, and must not cost the others their scale.
+        is_wild = pose is None and self._clock.is_far(tracking.seconds) and not self._was_wild
+        self._was_wild = is_wild
+        if is_wild:
             return _unscaled(frame, NO_POSE)
-        if self._clock.restarts(tracking.seconds):
-            self._filter, self._freeze = ScaleFilter(), Freeze()
+        parent_frame = self._parent_frame if pose is None else tracking.parent_frame
+        if self._clock.restarts(tracking.seconds) or self._parent_frame not in (None, parent_frame):
+            self._estimator, self._freeze = ScaleEstimator(), FreezeDetector()
+        self._parent_frame = parent_frame
         # A frame that was overtaken looks like a small step back, in which no time passes.
         seconds = self._clock.newest
-        sight = self._eye_for(frame.view)(frame)
-        if self._freeze(sight, seconds, pose):
+        pyramid = self._builder_for(frame.view)(frame)
+        if self._freeze.is_frozen(pyramid, seconds, pose):
             return frame.refused("the picture is frozen while the pose moves")
-        scale = self._filter(sight, seconds, pose)
+        scale = self._estimator.update(pyramid, seconds, pose)
         if scale.source == "model":
             scale = replace(frame.scale, note=scale.note)
         return replace(frame, view_depth=frame.view_depth * np.float32(scale.factor), scale=scale)

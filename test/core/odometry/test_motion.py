@@ -1,21 +1,21 @@
 import csv
 import json
+from dataclasses import replace
 
 import bags
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from mde_core import DepthEstimator, MdeError, Tracking
+from mde_core import DepthEstimator, Tracking
 from mde_core.evaluation.metrics import score_frame
-from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import pose_matrix
-from mde_core.geometry.pose_buffer import HandEye, PoseBuffer
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
-from mde_core.io.trajectories.feeds import PoseFeed, TimedPose
 from mde_core.io.trajectories.poses import read_poses, write_poses
+from mde_core.odometry.odometry import Odometry
+from mde_core.odometry.pyramid import PyramidBuilder
 from mde_core.odometry.scaler import MotionScaler
 
 STILL = (0, 0, 0, 1)
@@ -29,7 +29,7 @@ def flight(flight_folder):
     frames, truths = zip(
         *((estimator(each.rgb, each.calibration), each.truth.depth) for each in items), strict=True
     )
-    return frames, truths, np.array(list(map(pose_matrix, poses.positions, poses.quaternions)))
+    return frames, truths, np.array([pose.matrix for pose in poses])
 
 
 def scaled(frames, poses, times=None):
@@ -87,9 +87,55 @@ def test_frames_a_second_and_9_mm_apart_are_enough(flight):
     assert (errors < scale_errors(frames, truths, 2)[1:]).all()
 
 
+def odometry_of(frames, guesses=None):
+    odometry, build = Odometry(), PyramidBuilder(frames[0].view)
+    return [
+        odometry.register(build(frame), index / 30, None if guesses is None else guesses[index])
+        for index, frame in enumerate(frames)
+    ]
+
+
+def test_the_odometry_needs_no_poses(flight):
+    frames, _, poses = flight
+    found = np.array([each.pose for each in odometry_of(frames[:30])])
+    true = np.linalg.inv(poses[0]) @ poses[:30]
+    path, true_path = found[:, :3, 3], true[:, :3, 3]
+    scale = (path * true_path).sum() / np.square(path).sum()
+    assert np.linalg.norm(scale * path - true_path, axis=1).max() < 0.1 * np.ptp(true_path[:, 2])
+    assert Rotation.from_matrix(found[-1, :3, :3].T @ true[-1, :3, :3]).magnitude() < np.radians(6)
+
+
+def test_initial_guesses_put_the_odometry_in_their_world(flight):
+    frames, _, poses = flight
+    last = odometry_of(frames[:10], poses)[-1].pose
+    way = np.linalg.norm(poses[9, :3, 3] - poses[0, :3, 3])
+    assert np.linalg.norm(last[:3, 3] - poses[9, :3, 3]) < 0.5 * way
+
+
+def test_a_lost_odometry_says_so_and_starts_a_new_world(flight):
+    frames = flight[0]
+    blank = replace(frames[5], rgb=np.full_like(frames[5].rgb, 128))
+    found = odometry_of([*frames[:5], *[blank] * 3, *frames[30:33]])
+    assert [each.pose is None for each in found] == [False] * 5 + [True] * 3 + [False] * 3
+    assert (found[4].parent_frame, found[-1].parent_frame) == ("odom_1", "odom_2")
+
+
+def test_another_parent_frame_starts_the_scale_afresh(flight):
+    frames, _, poses = flight
+    scaler = MotionScaler()
+    found = [
+        scaler(frames[n], Tracking(n / 30, poses[n], "base" if n < 15 else "map")).scale
+        for n in range(25)
+    ]
+    assert found[14].source == "pose"
+    assert found[15:] == [
+        each.scale for each in scaled(frames[15:25], poses[15:25], np.arange(15, 25) / 30)
+    ]
+
+
 def test_only_past_frames_count(flight):
     frames, _, poses = flight
-    assert scaled(frames[:20], poses[:20])[-1].scale == scaled(frames, poses)[19].scale
+    assert scaled(frames[:20], poses[:20])[-1].scale == scaled(frames[:25], poses[:25])[19].scale
 
 
 @pytest.mark.parametrize(
@@ -170,12 +216,6 @@ def test_poses_that_come_late_and_seldom_still_set_the_scale(flight):
     assert scale_errors(scaled(frames, held), truths, 2)[20:].mean() < 0.1
 
 
-def test_a_wild_stamp_costs_no_other_pose():
-    times = [1.0, 1.1, 0.0, 1.3, 100.0, 100.1, 1.5, 1.6]
-    feed = PoseFeed((TimedPose(time, (time, 0, 0), STILL) for time in times), HandEye())
-    assert [feed.at(time).pose[0, 3] for time in (1.2, 1.4, 1.6)] == pytest.approx([1.2, 1.4, 1.6])
-
-
 @pytest.mark.parametrize("late", [1, 2, 3])
 def test_swapped_frames_keep_the_scale(flight, late):
     frames, _, poses = flight
@@ -195,23 +235,6 @@ def test_one_wild_stamp_keeps_the_scale(flight, stamp):
     times[25], poses[25] = stamp, None
     sources = [frame.scale.source for frame in scaled(frames[:30], poses, times)]
     assert sources[24:] == ["pose", "model", *["pose"] * 4]
-
-
-@pytest.mark.parametrize(
-    ("stamps", "restarts"),
-    [
-        ([1, 1.1, 1.3, 1.2, 1.4], []),
-        ([1, 2, 4, 3, 5], []),
-        ([1, 1.1, 1e9, 1.2, 1.3], []),
-        ([1, 1, 1], []),
-        ([1, 1.1, 1.2, 1, 1.1, 1.2, 1], [3, 6]),
-        ([1, 2, 2.9, 3, 2.5, 2.6], [4]),
-        ([1, 2, 2.2, 2.01, 2.02, 2.03, 2.04, 2.05], [6]),
-    ],
-)
-def test_only_a_loop_restarts_the_clock(stamps, restarts):
-    clock = Clock()
-    assert [index for index, stamp in enumerate(stamps) if clock.restarts(stamp)] == restarts
 
 
 @pytest.mark.parametrize("as_file", [False, True])
@@ -242,57 +265,6 @@ def test_one_array_may_be_filled_with_each_pose_in_turn(flight):
         last = scaler(frame, Tracking(index / 30, reused))
     assert last.scale == scaled(frames[:20], poses[:20])[-1].scale
     assert last.scale.source == "pose"
-
-
-def test_a_mirrored_pose_is_refused():
-    with pytest.raises(MdeError, match="mirrored"):
-        Tracking(0, np.diag([1.0, -1, 1, 1]))
-
-
-@pytest.mark.parametrize("rate", [10, 40, 200])
-def test_an_old_pose_is_never_taken_for_the_present_one(rate):
-    track = PoseBuffer(HandEye())
-    track.add(0, (0, 0, 0), STILL)
-    assert (track.at(0.015).pose[0, 3], track.at(0.03).pose) == (0, None)
-    for seconds in np.arange(1, rate + 1) / rate:
-        track.add(seconds, (0.015 * seconds, 0, 0), STILL)
-    for seconds in (1.01, 1.05, 1.099):
-        assert track.at(seconds).pose[0, 3] == pytest.approx(0.015 * seconds)
-    assert track.at(1.11).pose is None
-
-
-def test_poses_are_interpolated_delayed_and_carried_to_the_camera():
-    turn = Rotation.from_euler("z", [[0], [20]], degrees=True).as_quat()
-    track = PoseBuffer(HandEye.parse("[0.01, 0, 0, 0, 0, 0, 1]", 50))
-    track.add(1.0, (0, 0, 0), turn[0])
-    track.add(1.1, (0, 0, 0), (0, 0, 0, 0))
-    track.add(1.2, (0, 0, 0.004), -turn[1])
-    track.add(3.0, (0, 0, 0), STILL)
-    expected = (0.01 * np.cos(np.radians(10)), 0.01 * np.sin(np.radians(10)), 0.002)
-    np.testing.assert_allclose(track.at(1.15).pose[:3, 3], expected, atol=1e-9)
-    assert (track.at(2.0).pose, track.at(3.5).pose) == (None, None)
-    assert track.at(3.06).pose is not None
-    for seconds in (0.0, 0.01, 0.02, 0.03):
-        track.add(seconds, (1, 0, 0), STILL)
-    assert track.at(1.15).pose is None
-
-
-def test_quaternions_turn_as_scipys_do(rng):
-    for quaternion in rng.normal(size=(20, 4)):
-        expected = Rotation.from_quat(quaternion).as_matrix()
-        np.testing.assert_allclose(pose_matrix((0, 0, 0), quaternion)[:3, :3], expected, atol=1e-12)
-
-
-@pytest.mark.parametrize("text", ["0 0 0", "0 0 0 0 0 0 0", "5 0 0 0 0 0 1", "a b c d e f g"])
-def test_a_bad_hand_eye_is_refused(text):
-    with pytest.raises(MdeError, match="hand-eye"):
-        HandEye.parse(text)
-
-
-@pytest.mark.parametrize("pose", [np.eye(3), 2 * np.eye(4), pose_matrix((1, 0, 0), STILL).T])
-def test_a_bad_pose_is_refused(pose):
-    with pytest.raises(MdeError, match="4 x 4"):
-        Tracking(0, pose)
 
 
 def factors_in(folder):

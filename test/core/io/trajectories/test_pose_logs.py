@@ -5,9 +5,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from mde_core import MdeError
+from mde_core.geometry.pose import StampedPose
 from mde_core.geometry.pose_buffer import HandEye
 from mde_core.geometry.trajectory import Trajectory
-from mde_core.io.trajectories.feeds import PoseLog
+from mde_core.io.trajectories.feeds import PoseLog, PoseTopic
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
 from mde_core.io.trajectories.poses import read_poses, write_poses
@@ -284,3 +285,11 @@ def test_a_wild_time_in_the_log_loses_no_pose(matched):
     assert matched(times, VIDEO) == pytest.approx(NUMBERS)
     with pytest.raises(MdeError, match="must increase"):
         matched(np.tile(TIMES, 2), VIDEO)
+
+
+def test_a_wild_stamp_costs_no_other_pose():
+    times = [1.0, 1.1, 0.0, 1.3, 100.0, 100.1, 1.5, 1.6]
+    feed = PoseTopic(
+        ((StampedPose(time, (time, 0, 0), (0, 0, 0, 1)), 0.0) for time in times), HandEye()
+    )
+    assert [feed.at(time).pose[0, 3] for time in (1.2, 1.4, 1.6)] == pytest.approx([1.2, 1.4, 1.6])
