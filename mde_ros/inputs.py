@@ -44,11 +44,11 @@ class Inputs:
         transport: str,
         calibration: Calibration | None,
         card: ModelCard,
-        track: PoseBuffer | None,
+        pose_buffer: PoseBuffer | None,
         on_frame: Callable[[Image | CompressedImage, Callable[[], Calibration | None]], None],
     ) -> None:
         self._node, self._transport, self._on_frame = node, transport, on_frame
-        self._card, self._track = card, track
+        self._card, self._pose_buffer = card, pose_buffer
         self._started = self._last_frame = time.monotonic()
         self._raw = MatchingSubscription(node, Image, "image_raw", self._take_frame)
         compressed = _compressed_topic(node)
@@ -79,7 +79,7 @@ class Inputs:
                 problems.append(f"no points or rect/*: {self._calibrations.why_none()}")
         except CalibrationError as error:
             problems.append(str(error))
-        if self._track and not self._pose.offers():
+        if self._pose_buffer and not self._pose.offers():
             problems.append(f"no poses: nothing publishes a PoseStamped on {self._pose.topic}")
         return problems
 
@@ -100,7 +100,7 @@ class Inputs:
         if self._fixed is None:
             self._look_at_publishers()
             self._info.match(self._info.offers().values())
-        if self._track:
+        if self._pose_buffer:
             self._pose.match(self._pose.offers().values())
         source.match(source.offers().values())
 
@@ -138,9 +138,9 @@ class Inputs:
         return self._on_frame(message, self._calibrations.for_frame(seconds_of(message)))
 
     def _take_pose(self, message: PoseStamped) -> None:
-        assert self._track is not None
+        assert self._pose_buffer is not None
         pose = decode_pose(message)
-        self._track.add(seconds_of(message), pose.position, pose.quaternion)
+        self._pose_buffer.add(seconds_of(message), pose.position, pose.quaternion)
 
     def _take_info(self, message: CameraInfo) -> None:
         self._look_at_publishers()

@@ -19,12 +19,11 @@ from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import Pipeline
 from mde_core.utils.errors import MdeError
 from mde_core.utils.progress import Throttled
-from mde_ros.diagnostics import Condition, Diagnostics
+from mde_ros.diagnostics import Diagnostics, FrameCounter, NodeStatus
 from mde_ros.inputs import Inputs, takes_rectified
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Parameters
 from mde_ros.process import executor_for, ros_process
-from mde_ros.tally import Tally
 from mde_ros.worker import Worker
 
 
@@ -49,9 +48,9 @@ class DepthNode(LifecycleNode):
         self._while_active = ExitStack()
         self._failure = ""
         self.is_stuck = False  # The worker could not be stopped, so the process must end.
-        self._tally = Tally()
+        self._counter = FrameCounter()
         self._parameter_set = Parameters(self, lambda: self._configured is not None, options)
-        self._diagnostics = Diagnostics(self, self._tally, self._condition)
+        self._diagnostics = Diagnostics(self, self._counter, self._status)
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(self._change_state_if_valid, service.callback)
@@ -86,17 +85,17 @@ class DepthNode(LifecycleNode):
         result = super().on_activate(state)
         configured.pipeline.restart()
         settings = parameters.settings
-        track = PoseBuffer(settings.mounting()) if settings.scale_source == "pose" else None
+        pose_buffer = PoseBuffer(settings.extrinsics()) if settings.scale_source == "pose" else None
         worker = Worker(
             configured.pipeline,
             configured.outputs,
-            self._tally,
+            self._counter,
             lambda: parameters.settings,
-            track,
+            pose_buffer,
         )
         self._worker = self._while_active.enter_context(closing(worker))
         transport, card = settings.image_transport, configured.pipeline.estimator.card
-        inputs = Inputs(self, transport, configured.calibration, card, track, worker.submit)
+        inputs = Inputs(self, transport, configured.calibration, card, pose_buffer, worker.submit)
         self._inputs = self._while_active.enter_context(closing(inputs))
         return result
 
@@ -135,7 +134,7 @@ class DepthNode(LifecycleNode):
 
         self._loading = "loading the model"
         try:
-            with self._diagnostics.kept_going():
+            with self._diagnostics.reporting_from_thread():
                 model, backend = settings.model, settings.backend
                 return DepthEstimator.load(model, backend, settings.framing(), progress)
         finally:
@@ -162,16 +161,16 @@ class DepthNode(LifecycleNode):
         topic = self.resolve_topic_name("camera_info")
         return settings.camera_file or (f"{topic}, or else the model's own" if tied else topic)
 
-    def _condition(self) -> Condition:
+    def _status(self) -> NodeStatus:
         if loading := self._loading:
             values: dict[str, object] = {"state": "configuring", "progress": loading}
-            return Condition(
+            return NodeStatus(
                 "configuring", [f"no depth yet: {loading.partition(':')[0]}"], values=values
             )
         state = self._state_machine.current_state[1]
         if self._configured is None:
             errors = [f"could not configure: {self._failure}"] if self._failure else []
-            return Condition(state, errors=errors, values={"state": state})
+            return NodeStatus(state, errors=errors, values={"state": state})
         estimator = self._configured.pipeline.estimator
         values = {
             "state": state,
@@ -184,12 +183,12 @@ class DepthNode(LifecycleNode):
             "calibration": self._calibration_source(),
         }
         if self._inputs is None or self._worker is None:
-            return Condition(state, values=values)
+            return NodeStatus(state, values=values)
         outputs = self._configured.outputs
         summary = "active" if outputs.wanted() else "idle: no subscriber"
         missing = self._inputs.missing(outputs.wanted(GEOMETRY))
         warnings = missing + outputs.problems() + self._worker.slow()
-        return Condition(summary, warnings, self._worker.stuck(), values)
+        return NodeStatus(summary, warnings, self._worker.stuck(), values)
 
 
 def run(stop: threading.Event) -> None:

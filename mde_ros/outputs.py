@@ -1,5 +1,6 @@
 """The node's outputs. Each is computed only while it has a subscriber."""
 
+import math
 import time
 from collections.abc import Iterable
 
@@ -13,7 +14,6 @@ from mde_core.pipeline.outputs.topics import FrameTopics, Style
 from mde_core.view.frame import DepthFrame
 from mde_core.view.model_view import ModelView
 from mde_ros.messages import CLASSES, depth_pixels, to_message
-from mde_ros.sending import Sending
 
 TOPICS = {topic: CLASSES[type_name] for topic, type_name in TYPES.items()}
 # Messages kept for a slow subscriber.
@@ -28,6 +28,33 @@ HISTORY = {
     "depth/preview": 3,
     STATUS: 50,
 }
+# A publish is slow if it takes over SLOW seconds, and SLOWER times its fastest. After IN_A_ROW
+# such calls, diagnostics warn for RECENT seconds.
+SLOW, SLOWER, IN_A_ROW, RECENT = 0.02, 5, 5, 1.0
+
+
+class PublishMonitor:
+    """Notices that publishing has become slow, which is all that shows of a dead subscriber."""
+
+    def __init__(self) -> None:
+        self._fastest: dict[str, tuple[int, float]] = {}  # For each topic, at its present size.
+        self._slow_runs: dict[str, int] = {}
+        self._last_slow = ("", -math.inf)
+
+    def record(self, topic: str, size: int, started: float) -> None:
+        now = time.monotonic()
+        known_size, fastest = self._fastest.get(topic, (size, math.inf))
+        fastest = min(now - started, fastest if size == known_size else math.inf)
+        self._fastest[topic] = size, fastest
+        is_slow = now - started > max(SLOW, SLOWER * fastest)
+        self._slow_runs[topic] = (self._slow_runs.get(topic, 0) + 1) * is_slow
+        if self._slow_runs[topic] >= IN_A_ROW:
+            self._last_slow = topic, now
+
+    def problems(self) -> list[str]:
+        topic, when = self._last_slow
+        is_recent = time.monotonic() - when < RECENT
+        return [f"sending {topic} is slow; a subscriber may have frozen or crashed"] * is_recent
 
 
 class Outputs:
@@ -37,7 +64,7 @@ class Outputs:
             topic: node.create_lifecycle_publisher(kind, topic, HISTORY[topic])
             for topic, kind in TOPICS.items()
         }
-        self._topics, self._sending = FrameTopics(), Sending()
+        self._topics, self._monitor = FrameTopics(), PublishMonitor()
         self._messages: dict[str, tuple[tuple[ModelView, bool], Image]] = {}
 
     def wanted(self, topics: Iterable[str] = TOPICS) -> bool:
@@ -53,10 +80,10 @@ class Outputs:
                 )
                 started = time.monotonic()
                 self._publishers[topic].publish(message)
-                self._sending.note(topic, len(getattr(message, "data", "")), started)
+                self._monitor.record(topic, len(getattr(message, "data", "")), started)
 
     def problems(self) -> list[str]:
-        return self._sending.problems()
+        return self._monitor.problems()
 
     def publish_status(self, header: Header, status: fields.Fields) -> None:
         if self.wanted([STATUS]):
@@ -67,7 +94,7 @@ class Outputs:
             self._node.destroy_lifecycle_publisher(publisher)
 
     def _reused(self, topic: str, header: Header, frame: DepthFrame, style: Style) -> Image:
-        """Straight into one reused message: publishing copies it, and at 1080p it is 8 MB."""
+        """Write into one reused message, which saves allocating 8 MB for each 1080p frame."""
         write = frame.write_depth if topic == DEPTH else frame.write_uncertainty
         holds, message = self._messages.get(topic, (None, None))
         if message is None or holds != (frame.view, style.invalid_as_zero):

@@ -8,10 +8,10 @@ from mde_core.utils.errors import InputError
 from mde_ros.parameter_files import ANY_NODE, SHARED_FILES, Section, misspelt, sections_in_arguments
 
 ROS_OWN = ("qos_overrides", "start_type_description_service")
-TRUTH = dict.fromkeys(("true", "yes", "y", "on", "1"), True)
-TRUTH |= dict.fromkeys(("false", "no", "n", "off", "0"), False)
+BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True)
+BOOLEANS |= dict.fromkeys(("false", "no", "n", "off", "0"), False)
 # There is one calibration, so setting either of these later replaces the other.
-RIVALS = {"camera_file": "fov_deg", "fov_deg": "camera_file"}
+MUTUALLY_EXCLUSIVE = {"camera_file": "fov_deg", "fov_deg": "camera_file"}
 
 
 def read_overrides(words: Sequence[str], node: str, defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,13 +26,17 @@ def read_overrides(words: Sequence[str], node: str, defaults: Mapping[str, Any])
             for name, text in section.values.items()
             if name in defaults
         }
-        values |= {RIVALS[name]: defaults[RIVALS[name]] for name in RIVALS if given.get(name)}
+        values |= {
+            MUTUALLY_EXCLUSIVE[name]: defaults[MUTUALLY_EXCLUSIVE[name]]
+            for name in MUTUALLY_EXCLUSIVE
+            if given.get(name)
+        }
         values |= given
     return values
 
 
 def _check_unknown(name: str, section: Section, known: list[str]) -> None:
-    """A wildcard's section may hold other nodes' parameters, so there only a slip is refused."""
+    """A wildcard's section may hold other nodes' parameters, so there only a typo is refused."""
     if name.startswith(ROS_OWN):
         return
     if (meant := misspelt(name, known)) or section.rank != ANY_NODE:
@@ -45,6 +49,6 @@ def _typed(text: Any, default: Any) -> Any:
     if not isinstance(text, str):
         return default if text is None else text
     try:
-        return TRUTH[text.lower()] if isinstance(default, bool) else type(default)(text)
+        return BOOLEANS[text.lower()] if isinstance(default, bool) else type(default)(text)
     except (KeyError, ValueError):
         return text

@@ -19,7 +19,15 @@ PARAMETERS_KEY = "ros__parameters"
 # The launch file lists here the files that an including one gives to all of its nodes.
 SHARED_FILES = "MDE_ROS_SHARED_PARAMS_FILES"
 # No other node is likely to have these, so a section that holds one was meant for this node.
-TELLTALES = {"mask_file", "camera_file", "fov_deg", "crop", "screening", "scale_source", "hand_eye"}
+DISTINCTIVE_NAMES = {
+    "mask_file",
+    "camera_file",
+    "fov_deg",
+    "crop",
+    "screening",
+    "scale_source",
+    "hand_eye",
+}
 ANY_NODE, NAME_IN_A_PATTERN, BARE_NAME, FULL_NAME = range(4)
 
 
@@ -49,27 +57,31 @@ def sections_in_arguments(
 
 def sections_in_file(path: Path, node: str, required: bool = True) -> list[Section]:
     """A file's sections for the node, the most specific last."""
-    everyones = dict(_by_node(read_yaml_strings(path), "", path))
-    ranks = {key: _rank(key, node) for key in everyones}
-    own = [Section(str(path), rank, everyones[k]) for k, rank in ranks.items() if rank is not None]
+    by_node = dict(_by_node(read_yaml_strings(path), "", path))
+    ranks = {key: _rank(key, node) for key in by_node}
+    own = [Section(str(path), rank, by_node[k]) for k, rank in ranks.items() if rank is not None]
     # A wildcard that only sets use_sim_time does not make up for a misnamed section.
-    strays = [key for key, rank in ranks.items() if rank is None and TELLTALES & {*everyones[key]}]
-    is_incidental = all(each.rank == ANY_NODE and not TELLTALES & {*each.values} for each in own)
+    strays = [
+        key for key, rank in ranks.items() if rank is None and DISTINCTIVE_NAMES & {*by_node[key]}
+    ]
+    is_incidental = all(
+        each.rank == ANY_NODE and not DISTINCTIVE_NAMES & {*each.values} for each in own
+    )
     if required and (not own or (strays and is_incidental)):
         name = node.rpartition("/")[2]
         raise InputError(
-            f"{path} has no section for {node}, only for {', '.join(everyones) or 'nothing'}; "
+            f"{path} has no section for {node}, only for {', '.join(by_node) or 'nothing'}; "
             f"key it {name}: or /**:"
         )
     return sorted(own, key=lambda section: section.rank)
 
 
 def misspelt(name: str, known: Collection[str]) -> str | None:
-    """The known name that an unknown one is a slip for: another case, a letter lost or swapped."""
+    """The known name that an unknown one is a typo for: another case, a letter lost or swapped."""
     plain = name.lower().replace("-", "_")
-    slips = [each for each in known if sorted(each) == sorted(plain)]
-    slips += get_close_matches(plain, known, 1, 0.85) if len(plain) > len("mode") else []
-    return slips[0] if slips else None
+    typos = [each for each in known if sorted(each) == sorted(plain)]
+    typos += get_close_matches(plain, known, 1, 0.85) if len(plain) > len("mode") else []
+    return typos[0] if typos else None
 
 
 def _by_node(fields: Any, key: str, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -74,9 +74,9 @@ class Settings:
                 raise InputError(f"{spec.name} must be {_spelt_out(choices)}, not {value!r}")
         if self.camera_file and self.fov_deg:
             raise InputError("set camera_file or fov_deg, not both")
-        self.mounting()
+        self.extrinsics()
 
-    def mounting(self) -> HandEye:
+    def extrinsics(self) -> HandEye:
         return HandEye.parse(self.hand_eye, self.video_delay_ms)
 
     def calibration(self, rectified: bool = False) -> Calibration | None:

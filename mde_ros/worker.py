@@ -16,22 +16,24 @@ from mde_core.pipeline.outputs import topics
 from mde_core.pipeline.pipeline import FrameInput, FrameResult, Pipeline
 from mde_core.utils.files.bit_depth import BitDepth
 from mde_core.view.frame import DepthFrame
+from mde_ros.diagnostics import FrameCounter
 from mde_ros.messages import seconds_of
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Settings
-from mde_ros.tally import Tally
 
 Frame: TypeAlias = Image | CompressedImage
 # Seconds that a frame may take before the model counts as stuck. A large ViT takes 10 on a CPU.
-FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FACTOR, LAST_CHANCE = 60.0, 1.5, 5, 5.0
+FIRST_TIMEOUT, MIN_TIMEOUT, TIMEOUT_FACTOR, STOP_GRACE = 60.0, 1.5, 5, 5.0
 POSE_WAIT = 0.005  # A pose with the frame's own stamp may come just after it.
 SKIPPED = FrameResult("skipped", rejection="a newer frame arrived first")
 
 
 class Job(NamedTuple):
+    """A frame that waits for the worker."""
+
     message: Frame
     calibration: Callable[[], Calibration | None]
-    arrival: float
+    arrival: float  # Seconds, on `time.monotonic`'s clock.
 
 
 class Worker:
@@ -41,23 +43,23 @@ class Worker:
         self,
         pipeline: Pipeline,
         outputs: Outputs,
-        tally: Tally,
+        counter: FrameCounter,
         settings: Callable[[], Settings],
-        track: PoseBuffer | None,
+        pose_buffer: PoseBuffer | None,
     ) -> None:
-        self._track = track
-        self._pipeline, self._outputs, self._tally = pipeline, outputs, tally
+        self._pose_buffer = pose_buffer
+        self._pipeline, self._outputs, self._counter = pipeline, outputs, counter
         self._settings = settings
         self._changed = threading.Condition()
         self._waiting: Job | None = None
-        self._started, self._patience = math.inf, FIRST_PATIENCE
+        self._started, self._timeout = math.inf, FIRST_TIMEOUT
         self._closed = False
         self._bit_depth = BitDepth()
         self._thread = threading.Thread(target=self._work, name="depth", daemon=True)
         self._thread.start()
 
     def submit(self, message: Frame, calibration: Callable[[], Calibration | None]) -> None:
-        self._tally.add_received()
+        self._counter.add_received()
         if not self._outputs.wanted():
             return
         with self._changed:
@@ -70,19 +72,19 @@ class Worker:
         with self._changed:
             self._closed = True
             self._changed.notify()
-        self._thread.join(self._patience + LAST_CHANCE)
+        self._thread.join(self._timeout + STOP_GRACE)
 
     @property
     def is_running(self) -> bool:
         return self._thread.is_alive()
 
     def slow(self) -> list[str]:
-        is_first = self._patience == FIRST_PATIENCE
-        is_late = LEAST_PATIENCE < time.monotonic() - self._started < self._patience
+        is_first = self._timeout == FIRST_TIMEOUT
+        is_late = MIN_TIMEOUT < time.monotonic() - self._started < self._timeout
         return ["waiting for the model's first answer"] * (is_first and is_late)
 
     def stuck(self) -> list[str]:
-        if self.is_running and time.monotonic() - self._started < self._patience:
+        if self.is_running and time.monotonic() - self._started < self._timeout:
             return []
         return ["the model has stopped answering; restart the node if this lasts"]
 
@@ -103,7 +105,7 @@ class Worker:
 
         def read() -> FrameInput:
             rgb = decode_image(job.message, self._bit_depth)
-            tracking = self._track.at(stamp, POSE_WAIT) if self._track else None
+            tracking = self._pose_buffer.at(stamp, POSE_WAIT) if self._pose_buffer else None
             return FrameInput(rgb, job.calibration(), tracking)
 
         def publish(frame: DepthFrame) -> None:
@@ -111,11 +113,11 @@ class Worker:
 
         result = self._pipeline.process(stamp, read, publish, job.arrival)
         if result.outcome == "answered":
-            self._patience = max(LEAST_PATIENCE, PATIENCE_FACTOR * result.latency_ms / 1e3)
+            self._timeout = max(MIN_TIMEOUT, TIMEOUT_FACTOR * result.latency_ms / 1e3)
         return result
 
     def _report(self, message: Frame, result: FrameResult) -> None:
-        self._tally.add(result)
+        self._counter.add(result)
         self._outputs.publish_status(self._header(message), topics.status(result))
 
     def _header(self, message: Frame) -> Header:

@@ -21,7 +21,7 @@ from mde_core.pipeline.playback import Playback
 from mde_core.utils.errors import CalibrationError, InputError, ModelError
 from mde_core.utils.files.folders import locked
 from mde_core.utils.files.results import Place
-from mde_core.view.calibration_check import MISFIT
+from mde_core.view.calibration_check import MISMATCH
 
 EXAMPLE = "mde predict video.mp4 --camera camera.yaml --out results --preview"
 
@@ -65,7 +65,7 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
     outcomes = playback.counts
     scales: Counter[str] = Counter()  # By what kept the poses from setting it.
     reasons: dict[str, str | None] = {}
-    misfit = None
+    mismatch = None
     with ExitStack() as stack:
         for item in tqdm(source, total=source.count or None, unit="frame"):
             result = playback(item)
@@ -77,11 +77,11 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
             if result.frame and not result.rejection:
                 scales[result.frame.scale.note] += 1
             reasons.setdefault(result.outcome, result.rejection)
-            if (result.rejection or "").startswith(MISFIT):
-                misfit = reasons["refused"] = misfit or result.rejection
+            if (result.rejection or "").startswith(MISMATCH):
+                mismatch = reasons["refused"] = mismatch or result.rejection
         playback.finish()
-        if misfit and not outcomes["answered"]:
-            raise CalibrationError(misfit)
+        if mismatch and not outcomes["answered"]:
+            raise CalibrationError(mismatch)
     report_problems(source)
     if args.tracked:
         scaled = scales.pop("", 0)

@@ -1,4 +1,4 @@
-"""The one path from a frame to its depth."""
+"""Estimates a frame's depth: preprocessing, the network, and the scale from poses."""
 
 from pathlib import Path
 from threading import RLock
@@ -45,7 +45,7 @@ class DepthEstimator:
         framing: Framing | None = None,
         progress: Progress | None = None,
     ) -> "DepthEstimator":
-        """Load a model file, or the bundled model. `progress` hears of an engine's build."""
+        """Load a model file, or the bundled model. `progress` reports an engine's build."""
         return cls(load_backend(path, backend, progress), framing)
 
     def describe(self) -> str:
@@ -58,7 +58,7 @@ class DepthEstimator:
             self.restart()
 
     def restart(self) -> None:
-        """As `reset`, for the same camera: one that was zoomed still is."""
+        """Forget the frames seen so far, but remember whether the camera has been zoomed."""
         with self._lock:
             self._preprocess.restart()
             self._scaled = MotionScaler()
@@ -66,6 +66,7 @@ class DepthEstimator:
     def __call__(
         self, rgb: Array, camera: Calibration | None = None, tracking: Tracking | None = None
     ) -> DepthFrame:
+        """Estimate the depth of an H x W x 3 uint8 RGB frame. `tracking` gives it its pose."""
         _check_frame(rgb)
         if not isinstance(camera, Calibration | None):
             raise InputError(f"give Camera.from_yaml(path) or FieldOfView(degrees), not {camera!r}")

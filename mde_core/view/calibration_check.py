@@ -5,20 +5,20 @@ import math
 from mde_core.geometry.camera import Border, Camera
 
 # Every refusal that another calibration would cure starts with this.
-MISFIT = "the calibration does not fit the picture"
-ZOOMED = f"{MISFIT}: the picture was zoomed; undo that or calibrate for it"
+MISMATCH = "the calibration does not fit the picture"
+ZOOMED = f"{MISMATCH}: the picture was zoomed; undo that or calibrate for it"
 # Shares of the picture's radius. A rigid scope's principal point may be 27% off centre.
 LARGEST_OFFSET, LARGEST_SHIFT = 0.35, 0.15
 SMALLEST_ZOOM = 0.05  # As a logarithm.
 
 
-def find_misfit(camera: Camera, border: Border) -> str | None:
+def find_mismatch(camera: Camera, border: Border) -> str | None:
     """Why the camera cannot be that of a picture with this border, or None if it can."""
     if camera.is_cropped and not border.is_round:
         return None  # A region of interest may lie anywhere.
     if (offset := border.offset(camera.cx, camera.cy)) > LARGEST_OFFSET:
         return (
-            f"{MISFIT}: its centre ({camera.cx:.0f}, {camera.cy:.0f}) is {offset:.0%} of the "
+            f"{MISMATCH}: its centre ({camera.cx:.0f}, {camera.cy:.0f}) is {offset:.0%} of the "
             f"radius from the picture's ({border.cx:.0f}, {border.cy:.0f}); "
             f"{_likely_cause(camera, border)}. For unusual optics, set check_calibration to false "
             "(--no-calibration-check)"
@@ -32,7 +32,7 @@ def find_misfit(camera: Camera, border: Border) -> str | None:
         )
     if (shift := recorded.offset(border.cx, border.cy)) > LARGEST_SHIFT:
         return (
-            f"{MISFIT}: the border has moved by {shift:.0%} of its radius since it was "
+            f"{MISMATCH}: the border has moved by {shift:.0%} of its radius since it was "
             "calibrated; is the picture mirrored, turned or shifted?"
         )
     return None

@@ -9,7 +9,7 @@ from mde_core.geometry.camera import Border, Calibration, Camera, FieldOfView
 from mde_core.geometry.warp import bounding_box
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import CalibrationError, InputError
-from mde_core.view.calibration_check import find_misfit
+from mde_core.view.calibration_check import find_mismatch
 from mde_core.view.content.area import ContentArea
 from mde_core.view.content.framing import Framing
 from mde_core.view.content.survey import enlarged
@@ -42,7 +42,7 @@ class ViewFinder:
         self.refusal: str | None = None
 
     def __call__(self, rgb: Array, calibration: Calibration | None) -> tuple[ModelView, bool]:
-        """The view for this frame, and whether the frame shows a picture."""
+        """Return the view for an H x W x 3 frame, and whether the frame shows a picture."""
         if calibration is None and self._kind == "equidistant":
             raise CalibrationError("this model needs the camera: give a Camera or a FieldOfView")
         height, width = rgb.shape[:2]
@@ -91,10 +91,10 @@ class ViewFinder:
         except CalibrationError as error:
             if (
                 border
-                and (misfit := find_misfit(camera, border))
+                and (mismatch := find_mismatch(camera, border))
                 and self._framing.check_calibration
             ):
-                raise CalibrationError(misfit) from error
+                raise CalibrationError(mismatch) from error
             raise
         return view, border
 
@@ -121,6 +121,6 @@ class ViewFinder:
 
 
 def picture_finder(framing: Framing | None = None) -> Callable[[Array], Array]:
-    """For each frame of a stream, the pixels inside the scope's border."""
+    """A function from each frame of a stream to the H x W mask of the scope's picture."""
     find_view = ViewFinder(32, framing, "square_crop")
     return lambda rgb: find_view(rgb, None)[0].picture

@@ -13,6 +13,8 @@ from mde_core.view.model_view import ModelView
 
 @dataclass(frozen=True)
 class Scale:
+    """Where the metric scale of a frame's depth comes from."""
+
     factor: float = 1.0  # What the model's own depth was multiplied by.
     source: str = "model"
     note: str = ""  # Why poses that were given do not set it, or no longer do.
@@ -21,10 +23,12 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class DepthFrame:
+    """Depth on the network's grid. The full-size `depth` is computed when it is first used."""
+
     rgb: Array
     view: ModelView
-    view_depth: Array  # On the view's grid.
-    model_range: float
+    view_depth: Array  # In metres, on the view's grid.
+    model_range: float  # The farthest depth that the model gives, in metres.
     refusal: str | None = None  # Why the frame has no depth.
     scale: Scale = Scale()
     shape_deviation: Array | None = None  # Of log depth on the view's grid, were its scale right.

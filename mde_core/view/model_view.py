@@ -17,7 +17,7 @@ from mde_core.geometry.optics import Optics
 from mde_core.geometry.warp import DepthWarp, ImageWarp, bounding_box
 from mde_core.utils.arrays import Array, Rectangle, pixel_grid
 from mde_core.utils.errors import CalibrationError
-from mde_core.view.content.screening import Screen
+from mde_core.view.content.screening import Screener
 
 ViewKind = Literal["equidistant", "square_crop"]
 ZOOM_STEP = np.radians(1.0)
@@ -67,8 +67,8 @@ class ModelView:
         return DepthWarp(self.camera, self.source, self.content)
 
     @cached_property
-    def screen(self) -> Screen:
-        return Screen(self.from_frame.valid)
+    def screen(self) -> Screener:
+        return Screener(self.from_frame.valid)
 
     @cached_property
     def range_per_depth(self) -> Array:

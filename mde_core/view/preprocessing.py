@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from mde_core.geometry.camera import Calibration, Camera
 from mde_core.utils.arrays import Array
-from mde_core.view.calibration_check import find_misfit
+from mde_core.view.calibration_check import find_mismatch
 from mde_core.view.content.framing import Framing
 from mde_core.view.content.screening import BLANK
 from mde_core.view.finder import ViewFinder
 from mde_core.view.model_view import ModelView, ViewKind
-from mde_core.view.zoom import ZoomWatch
+from mde_core.view.zoom import ZoomDetector
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,11 @@ class Preprocessor:
 
     def reset(self) -> None:
         """Forget the frames seen so far."""
-        self._zoomed = ZoomWatch()
+        self._detect_zoom = ZoomDetector()
         self.restart()
 
     def restart(self) -> None:
-        """As `reset`, for the same camera: one that was zoomed still is."""
+        """Forget the frames seen so far, but remember whether the camera has been zoomed."""
         self._find_view = ViewFinder(self._size, self._framing, self._kind, self._scope)
 
     def __call__(self, rgb: Array, calibration: Calibration | None) -> Preprocessed:
@@ -62,10 +62,10 @@ class Preprocessor:
         if not (isinstance(calibration, Camera) and self._framing.check_calibration):
             return refusal
         border = self._find_view.border
-        misfit = find_misfit(view.source, border) if border else None
+        mismatch = find_mismatch(view.source, border) if border else None
         # A wrong calibration can spoil the view, but only a round border is sure in a bad frame.
-        if misfit and border and border.is_round:
-            return misfit
-        if refusal or misfit or (border and view.source.border):
-            return refusal or misfit
-        return self._zoomed(rgb, view, image, border)
+        if mismatch and border and border.is_round:
+            return mismatch
+        if refusal or mismatch or (border and view.source.border):
+            return refusal or mismatch
+        return self._detect_zoom(rgb, view, image, border)

@@ -16,7 +16,7 @@ FACTORS = np.geomspace(1 / 3, 3, 67)
 Outline = tuple[ModelView, Border | None]
 
 
-class ZoomWatch:
+class ZoomDetector:
     """Adds up the border's changes of size, but for those that are only a new mask."""
 
     def __init__(self) -> None:

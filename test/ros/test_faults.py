@@ -205,7 +205,7 @@ def test_a_backend_that_hangs_is_an_error_and_ends_the_node(rig, executor, monke
     rig.listen("depth/status")
     rig.start_camera()
     rig.stream_until("depth/status")
-    monkeypatch.setattr(worker, "LAST_CHANCE", 0)
+    monkeypatch.setattr(worker, "STOP_GRACE", 0)
     monkeypatch.setattr(OpenVinoBackend, "__call__", lambda *_: release.wait(60) / 0)
     rig.send()
     try:

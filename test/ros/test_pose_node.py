@@ -38,7 +38,7 @@ def test_live_poses_give_the_depth_that_predict_gives(
         pose = to_message(Header(), fields.pose(place, source.Header.at(seconds)))
         rig.until(
             lambda pose=pose, at=seconds: (
-                robot.publish(pose) or node._inputs._track.reaches(at - 1e-6)
+                robot.publish(pose) or node._inputs._pose_buffer.reaches(at - 1e-6)
             )
         )
         header = Header(stamp=Time(nanosec=pose.header.stamp.nanosec))

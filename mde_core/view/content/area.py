@@ -1,4 +1,4 @@
-"""The shape of a content area."""
+"""The content area: the part of a frame that shows the scope's picture."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class ContentArea:
         return cls((-0.5, -0.5, width - 0.5, height - 0.5))
 
     def clearance(self, x: Array, y: Array) -> Array:
-        """The distance to the border, negative outside."""
+        """The signed distance of each point to the border, in pixels, negative outside."""
         left, top, right, bottom = self.box
         free = np.minimum(np.minimum(x - left, right - x), np.minimum(y - top, bottom - y))
         for a, b, c in self.cuts:
@@ -36,5 +36,6 @@ class ContentArea:
         return free
 
     def mask(self, width: int, height: int) -> Array:
+        """An H x W bool array that is true on the pixels that lie wholly inside."""
         x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)
         return self.clearance(x[None], y[:, None]) > 0.45

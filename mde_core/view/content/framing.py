@@ -40,7 +40,7 @@ class Framing:
         return cls(True, (x, y, width, height), usable, screening, check_calibration)
 
     def window(self, width: int, height: int) -> Rectangle:
-        """The part to look at in a frame of this size."""
+        """The ROI in a frame of this size, as x, y, width and height in pixels."""
         if self.usable is not None and self.usable.shape != (height, width):
             rows, columns = self.usable.shape
             raise InputError(f"the mask is {columns}x{rows} but the frame is {width}x{height}")

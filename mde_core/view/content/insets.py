@@ -1,7 +1,7 @@
 """Finds rectangles that are laid over the picture: a picture-in-picture, a menu or a label.
 
 Their sides are steps that follow one row or column of pixels exactly, and meet at corners, which
-no airway's edges do. Masks and places are on the survey's coarse grid, with a pixel to each `cell`.
+no airway's edges do. Masks and places are on the scan's coarse grid, with a pixel to each `cell`.
 The helpers deal with upright sides, and get transposed arrays for the level ones.
 """
 

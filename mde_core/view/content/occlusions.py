@@ -7,7 +7,7 @@ from mde_core.utils.arrays import Array
 from mde_core.view.content.area import ContentArea
 from mde_core.view.content.insets import find_insets, may_have_inset
 from mde_core.view.content.surround import SQUARE, TOLERANCE, colour_distance, local_contrast
-from mde_core.view.content.survey import BRIGHTEST_BLACK, Survey
+from mde_core.view.content.survey import BRIGHTEST_BLACK, BorderScan
 
 SMALLEST_NOTCH, LONGEST_TIP = 0.002, 6  # A share of the picture, and coarse pixels.
 LEAST_CONTRAST, STEEPNESS = 14, 0.7
@@ -23,39 +23,39 @@ SPLIT = "the frame shows several pictures, or a large inset; choose one with cro
 class OcclusionTracker:
     """An occlusion stays where it is, so each is kept for as long as frames do not disprove it."""
 
-    def __init__(self, area: ContentArea, seen: Survey) -> None:
-        self.area, self.cell = area, seen.cell
-        rows, columns = np.indices(seen.grey.shape).astype(np.float32) * np.float32(seen.cell)
-        clearance = area.clearance(columns, rows) / seen.cell
+    def __init__(self, area: ContentArea, scan: BorderScan) -> None:
+        self.area, self.cell = area, scan.cell
+        rows, columns = np.indices(scan.grey.shape).astype(np.float32) * np.float32(scan.cell)
+        clearance = area.clearance(columns, rows) / scan.cell
         self._inside = (clearance > 0).view(np.uint8)
-        self._inner = self._tissue = (clearance > 2) & seen.usable
-        self._core = (clearance > 3) & (seen.usable > 0)
+        self._inner = self._tissue = (clearance > 2) & scan.usable
+        self._core = (clearance > 3) & (scan.usable > 0)
         self._size = np.count_nonzero(self._inside)
-        self._last_view = seen.grey
-        self._still_for = np.zeros(seen.grey.shape, int)  # In how many views each pixel was blank.
+        self._last_view = scan.grey
+        self._still_for = np.zeros(scan.grey.shape, int)  # In how many views each pixel was blank.
         self._notches: list[Array] = []
         self.insets: list[Array] = []
-        # These three are on the survey's coarse grid.
+        # These three are on the scan's coarse grid.
         self.outside, self.rim = clearance < -1, (clearance > 0) & (clearance < 2)
         self.hidden: Array | None = None  # The same object for as long as it does not change.
         self.refusal: str | None = None
 
-    def update(self, rgb: Array, seen: Survey) -> None:
-        blank = self._blank(seen)
-        if cv2.mean(cv2.absdiff(seen.grey, self._last_view), self._inside)[0] > NEW_VIEW:
-            self._last_view, self._still_for = seen.grey, self._still_for + 1
+    def update(self, rgb: Array, scan: BorderScan) -> None:
+        blank = self._blank(scan)
+        if cv2.mean(cv2.absdiff(scan.grey, self._last_view), self._inside)[0] > NEW_VIEW:
+            self._last_view, self._still_for = scan.grey, self._still_for + 1
         self._still_for *= blank
         kept = [each for each in self._notches if _covered(each, blank) > 0.9]
-        self._renew(self._notches, kept, self._find_notches(seen, blank))
+        self._renew(self._notches, kept, self._find_notches(scan, blank))
         # Black that reaches the border is no part of an inset, but a black label is one.
         labels = cv2.connectedComponents(cv2.erode(blank | (self._inner == 0), SQUARE))[1]
         self._tissue = self._inner & ~np.isin(labels, np.setdiff1d(labels[self.rim], 0))
         covered = np.zeros_like(blank)
-        for left, top, right, bottom in find_insets(rgb, seen.coarse, self._tissue, self.cell):
+        for left, top, right, bottom in find_insets(rgb, scan.coarse, self._tissue, self.cell):
             cv2.rectangle(covered, (left, top), (right, bottom), 1, cv2.FILLED)
         is_split = np.count_nonzero(covered & self._tissue) > LARGEST_INSET * self._tissue.sum()
         self.refusal = SPLIT if is_split else None
-        kept = [each for each in self.insets if _has_outline(each, seen.coarse, self._inner)]
+        kept = [each for each in self.insets if _has_outline(each, scan.coarse, self._inner)]
         self._renew(self.insets, kept, [] if is_split else _regions(covered, 1))
 
     def is_unchanged(self, rgb: Array, coarse: Array) -> bool:
@@ -74,17 +74,17 @@ class OcclusionTracker:
             parts = [*(cv2.dilate(notch, SQUARE) for notch in self._notches), *self.insets]
             self.hidden = np.max(parts, axis=0) if parts else None
 
-    def _blank(self, seen: Survey) -> Array:
+    def _blank(self, scan: BorderScan) -> Array:
         """The pixels in the area that look like the surround."""
-        blank = (seen.grey <= seen.black + TOLERANCE).view(np.uint8)
-        if seen.surround.any():
+        blank = (scan.grey <= scan.black + TOLERANCE).view(np.uint8)
+        if scan.surround.any():
             # A clipped instrument is as flat as a white surround, but does not leave the area.
-            clipped = 1 - cv2.inRange(seen.coarse, (0,) * 3, (CLIPPED,) * 3) // 255
-            is_white = np.count_nonzero(seen.surround & clipped > self._inside) > 0.01 * self._size
-            blank |= seen.surround if is_white else seen.surround > clipped
-        return blank & self._inside & seen.usable
+            clipped = 1 - cv2.inRange(scan.coarse, (0,) * 3, (CLIPPED,) * 3) // 255
+            is_white = np.count_nonzero(scan.surround & clipped > self._inside) > 0.01 * self._size
+            blank |= scan.surround if is_white else scan.surround > clipped
+        return blank & self._inside & scan.usable
 
-    def _find_notches(self, seen: Survey, blank: Array) -> list[Array]:
+    def _find_notches(self, scan: BorderScan, blank: Array) -> list[Array]:
         """A lumen at the border may be as dark, but it fades on at least one side."""
         least = SMALLEST_NOTCH * self._size
         if np.count_nonzero(blank & self._inner) < least:
@@ -94,19 +94,19 @@ class OcclusionTracker:
             _with_tips(region, blank)
             for mask, sharp in ((blank, LEAST_SHARP), (still, LEAST_SHARP_IF_STILL))
             for region in _regions(cv2.morphologyEx(mask, cv2.MORPH_OPEN, SQUARE), least)
-            if self._is_notch(seen, region, blank, sharp)
+            if self._is_notch(scan, region, blank, sharp)
         ]
 
-    def _is_notch(self, seen: Survey, region: Array, blank: Array, least_sharp: float) -> bool:
+    def _is_notch(self, scan: BorderScan, region: Array, blank: Array, least_sharp: float) -> bool:
         flat = cv2.erode(region & blank, SQUARE)
         region = region | cv2.dilate(region, SQUARE) & blank  # The opening took off its corners.
         outline = (cv2.dilate(region, SQUARE) > region) & self._core
         if not (outline.any() and region[self.rim].any()):
             return False
-        level, spread = (each.item() for each in cv2.meanStdDev(seen.grey, mask=flat))
-        colour, is_flat = cv2.mean(seen.coarse, flat), spread < MOST_NOISE
-        contrast = colour_distance(seen.coarse, colour)
-        is_drawn = _covered(region, seen.surround) > 0.5
+        level, spread = (each.item() for each in cv2.meanStdDev(scan.grey, mask=flat))
+        colour, is_flat = cv2.mean(scan.coarse, flat), spread < MOST_NOISE
+        contrast = colour_distance(scan.coarse, colour)
+        is_drawn = _covered(region, scan.surround) > 0.5
         beside = contrast[(cv2.dilate(region, SQUARE, iterations=3) > 0) & self.outside]
         if is_drawn and beside.size and np.median(beside) <= TOLERANCE:
             # It continues the surround. Tissue is as flat only where it is clipped.

@@ -25,7 +25,7 @@ MOST_SECOND_HUE = 0.25  # An instrument or blood adds one axis of colour, and co
 LEAST_RELIEF = 0.04  # What is left of log brightness without a smooth vignette.
 
 
-class Screen:
+class Screener:
     """For one view's pictures. `valid` marks the pixels inside the border."""
 
     def __init__(self, valid: Array) -> None:

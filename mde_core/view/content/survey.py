@@ -1,4 +1,4 @@
-"""What one frame shows of its border.
+"""Scans one frame for points on the border of its picture.
 
 A border is a sharp step to the surround, on the convex outline of the lit picture. A dark lumen
 lies inside that outline, and where it reaches the frame's edge it fades rather than steps.
@@ -26,7 +26,9 @@ REACH = np.arange(-8 * PER_CELL, 4 * PER_CELL + 1) / PER_CELL
 
 
 @dataclass(frozen=True)
-class Survey:
+class BorderScan:
+    """The border points of one frame, and the coarse image in which they were found."""
+
     width: int
     height: int
     black: float
@@ -58,15 +60,15 @@ class Survey:
         return float((area.clearance(*self.lit.T) < -2.5 * self.cell).mean())
 
 
-def survey(rgb: Array, usable: Array | None = None) -> Survey | None:
-    """None if the frame shows no picture at all. Only `usable` pixels count as picture."""
+def survey(rgb: Array, usable: Array | None = None) -> BorderScan | None:
+    """Scan an H x W x 3 frame, or return None if it shows no picture on its `usable` pixels."""
     cell = max(1, min(rgb.shape[:2]) // COARSE_SIDE)
-    fine = _survey_at(rgb, usable, cell)
+    fine = _scan_at(rgb, usable, cell)
     if fine is None or len(fine.edges) >= PROBES // 2:
         return fine
     lit_share = len(fine.lit) * (2 * cell) ** 2 / (fine.width * fine.height)
     # The soft rim of an optical field stop is a step only on a coarser grid.
-    soft = _survey_at(rgb, usable, 2 * cell) if lit_share < 0.95 else None
+    soft = _scan_at(rgb, usable, 2 * cell) if lit_share < 0.95 else None
     return soft if soft and len(soft.edges) >= len(fine.edges) + PROBES // 4 else fine
 
 
@@ -83,7 +85,7 @@ def enlarged(mask: Array, cell: int, height: int, width: int) -> Array:
     return cv2.warpAffine(mask, np.eye(2, 3) * cell, (width, height), **options).view(bool)
 
 
-def _survey_at(rgb: Array, usable: Array | None, cell: int) -> Survey | None:
+def _scan_at(rgb: Array, usable: Array | None, cell: int) -> BorderScan | None:
     height, width = rgb.shape[:2]
     coarse = coarse_grid(rgb, cell)
     grey = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY)
@@ -101,15 +103,17 @@ def _survey_at(rgb: Array, usable: Array | None, cell: int) -> Survey | None:
     points, normals = _spaced_along(cv2.convexHull(picture)[:, 0] * float(cell))
     offsets, is_border = _probe(rgb, points, normals * cell, black)
     edges, normals = (points + normals * (offsets * cell)[:, None])[is_border], normals[is_border]
-    return Survey(width, height, black, cell, coarse, grey, surround, allowed, lit, edges, normals)
+    return BorderScan(
+        width, height, black, cell, coarse, grey, surround, allowed, lit, edges, normals
+    )
 
 
-def border_still_shown(rgb: Array, area: ContentArea, seen: Survey) -> int:
+def border_still_shown(rgb: Array, area: ContentArea, scan: BorderScan) -> int:
     """How many probes across a known area's own outline find a border there."""
-    y, x = np.mgrid[: seen.height : seen.cell, : seen.width : seen.cell].astype(np.float32)
+    y, x = np.mgrid[: scan.height : scan.cell, : scan.width : scan.cell].astype(np.float32)
     inside = cv2.findNonZero((area.clearance(x, y) > 0).view(np.uint8))
-    points, normals = _spaced_along(cv2.convexHull(inside).reshape(-1, 2) * float(seen.cell))
-    offsets, is_border = _probe(rgb, points, normals * seen.cell, seen.black)
+    points, normals = _spaced_along(cv2.convexHull(inside).reshape(-1, 2) * float(scan.cell))
+    offsets, is_border = _probe(rgb, points, normals * scan.cell, scan.black)
     return int((is_border & (np.abs(offsets) < 2)).sum())
 
 

@@ -10,15 +10,15 @@ from mde_core.view.content.occlusions import VIDEO_BLACK, OcclusionTracker
 from mde_core.view.content.surround import colour_distance
 from mde_core.view.content.survey import (
     NOISE,
-    Survey,
+    BorderScan,
     border_still_shown,
     coarse_grid,
     enlarged,
     survey,
 )
 
-SURVEY_PERIOD = 25  # In frames, while nothing happens at the border.
-# In 8-bit levels: the surround since the last survey, and the picture's rim since the last frame.
+SCAN_PERIOD = 25  # In frames, while nothing happens at the border.
+# In 8-bit levels: the surround since the last scan, and the picture's rim since the last frame.
 SURROUND_CHANGE, RIM_CHANGE = 10, 20
 # Shares of the rim's pixels. Motion changes some of them too, but seldom to black.
 CHANGED_SHARE, CHANGED_RIM = 0.04, 0.25
@@ -30,7 +30,7 @@ class AreaTracker:
     def __init__(self) -> None:
         self._shape: tuple[int, ...] = ()
         self._frames_to_skip = 0
-        self._surveyed = self._previous = np.empty(0, np.uint8)
+        self._scanned = self._previous = np.empty(0, np.uint8)
         self.occlusions: OcclusionTracker | None = None
 
     def update(self, rgb: Array, usable: Array | None = None) -> ContentArea | None:
@@ -42,46 +42,46 @@ class AreaTracker:
                 self._frames_to_skip, self._previous = self._frames_to_skip - 1, coarse
                 return known.area
         self._frames_to_skip = 0
-        if (seen := survey(rgb, usable)) is None:
+        if (scan := survey(rgb, usable)) is None:
             return None
-        now = _followed(known, rgb, seen, seen)
+        now = _tracked_occlusions(known, rgb, scan, scan)
         if now.insets:
             # An inset that juts out of the picture has bent the outline.
             free = ~enlarged(np.max(now.insets, axis=0), now.cell, *rgb.shape[:2])
             if without := survey(rgb, free if usable is None else free & usable):
-                now = _followed(known, rgb, seen, without)
-        self._frames_to_skip = (SURVEY_PERIOD - 1) * (now is known)
+                now = _tracked_occlusions(known, rgb, scan, without)
+        self._frames_to_skip = (SCAN_PERIOD - 1) * (now is known)
         self.occlusions, self._shape = now, rgb.shape
-        self._surveyed = self._previous = seen.coarse
+        self._scanned = self._previous = scan.coarse
         return now.area
 
     def _is_border_quiet(self, known: OcclusionTracker, coarse: Array) -> bool:
         """A border that moves changes the surround, or the rim at one stroke."""
-        outside = (colour_distance(coarse, self._surveyed) > SURROUND_CHANGE) & known.outside
+        outside = (colour_distance(coarse, self._scanned) > SURROUND_CHANGE) & known.outside
         rim = (colour_distance(coarse, self._previous) > RIM_CHANGE) & known.rim
         is_black = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY) <= VIDEO_BLACK
         changed = np.count_nonzero(outside | rim & is_black) / CHANGED_SHARE
         return bool(max(changed, np.count_nonzero(rim) / CHANGED_RIM) < known.rim.sum())
 
 
-def _followed(
-    known: OcclusionTracker | None, rgb: Array, seen: Survey, outline: Survey
+def _tracked_occlusions(
+    known: OcclusionTracker | None, rgb: Array, scan: BorderScan, outline: BorderScan
 ) -> OcclusionTracker:
     """The area that `outline` shows, with what hides parts of it."""
     area = _revised(known.area, rgb, outline) if known else fit_area(outline)
-    if not (known and known.area is area and known.cell == seen.cell):
-        known = OcclusionTracker(area, seen)
-    known.update(rgb, seen)
+    if not (known and known.area is area and known.cell == scan.cell):
+        known = OcclusionTracker(area, scan)
+    known.update(rgb, scan)
     return known
 
 
-def _revised(area: ContentArea, rgb: Array, seen: Survey) -> ContentArea:
-    if not seen.allows(area):
+def _revised(area: ContentArea, rgb: Array, scan: BorderScan) -> ContentArea:
+    if not scan.allows(area):
         # A pop-up beside the picture is lit too, but leaves most of the border standing.
-        fresh = fit_area(seen)
-        return area if border_still_shown(rgb, area, seen) - seen.support(fresh) > NOISE else fresh
-    support = seen.support(area, slack=1.5)
-    if len(seen.edges) - support <= NOISE:
+        fresh = fit_area(scan)
+        return area if border_still_shown(rgb, area, scan) - scan.support(fresh) > NOISE else fresh
+    support = scan.support(area, slack=1.5)
+    if len(scan.edges) - support <= NOISE:
         return area
-    fresh = fit_area(seen)
-    return fresh if seen.support(fresh) - support > NOISE else area
+    fresh = fit_area(scan)
+    return fresh if scan.support(fresh) - support > NOISE else area

@@ -9,7 +9,7 @@ from mde_core import Camera
 from mde_core.io.video.container import VideoReader
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.utils.files.images import read_rgb, write_image
-from mde_core.view.calibration_check import MISFIT
+from mde_core.view.calibration_check import MISMATCH
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_labels_are_not_taken_for_earlier_results(video, mde, tmp_path):
 
 
 def test_a_calibration_that_fits_no_frame_is_an_error(video, mde, tmp_path, monkeypatch):
-    refusals = iter(["the picture is blank", *[f"{MISFIT}: it is mirrored"] * 11])
+    refusals = iter(["the picture is blank", *[f"{MISMATCH}: it is mirrored"] * 11])
     estimate = DepthEstimator.__call__
     monkeypatch.setattr(
         DepthEstimator, "__call__", lambda *given: replace(estimate(*given), refusal=next(refusals))

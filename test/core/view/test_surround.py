@@ -4,7 +4,7 @@ import pytest
 from surrounds import as_jpeg, laid_on, outline, tissue, with_inset
 
 from mde_core import FieldOfView
-from mde_core.view.content.tracker import SURVEY_PERIOD
+from mde_core.view.content.tracker import SCAN_PERIOD
 from mde_core.view.finder import picture_finder
 
 SIDE, FOV = 360, FieldOfView(100)
@@ -72,8 +72,8 @@ def test_a_notch_that_fades_into_shadow_is_found_by_staying_still():
     x, y = np.meshgrid(*[np.arange(SIDE)] * 2)
     shade = np.clip(np.hypot(x - 130, y - 60) / 50 - 0.5, 0.03, 1)[..., None]
     find, leaks = picture_finder(), []
-    for step in range(6 * SURVEY_PERIOD):
-        if step % SURVEY_PERIOD == 0:
+    for step in range(6 * SCAN_PERIOD):
+        if step % SCAN_PERIOD == 0:
             picture = (tissue(SIDE, step) * shade).astype(np.uint8)
             rgb, truth = laid_on("black", picture, notched("arc"))
         leaks.append((find(rgb) & ~truth).sum() / truth.sum())
@@ -96,7 +96,7 @@ def test_an_inset_is_left_out_from_the_frame_that_it_appears_in(place, content):
     for _ in range(3):
         find(as_jpeg(clean))
     assert_is_picture(find(as_jpeg(rgb)), whole & ~covered, lost=0.06)
-    for _ in range(SURVEY_PERIOD + 1):
+    for _ in range(SCAN_PERIOD + 1):
         found = find(clean)
     assert_is_picture(found, whole)
 

@@ -13,7 +13,7 @@ SMALLEST, LARGEST = 12, 0.25  # A word's strokes in pixels, and all text as a sh
 
 
 class BurntInText:
-    """It takes frames of one size."""
+    """Collects the strokes in the frames of one video, which must all have one size."""
 
     def __init__(self, width: int, height: int) -> None:
         self._size, self._step = (width, height), max(1, round(height / SIDE))

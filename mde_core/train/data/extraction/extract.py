@@ -12,15 +12,15 @@ from mde_core.geometry.camera import Calibration
 from mde_core.io.sources import sequence
 from mde_core.io.sources.source import Input
 from mde_core.train.data.extraction.burnt_in import BurntInText
-from mde_core.train.data.extraction.selection import SAME_BORDER, SIDE, Glance, judge
+from mde_core.train.data.extraction.selection import SAME_BORDER, SIDE, FrameFeatures, select_frames
 from mde_core.utils.arrays import Array, Rectangle
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import atomic_folder
 from mde_core.utils.files.images import write_image
-from mde_core.view.calibration_check import MISFIT
+from mde_core.view.calibration_check import MISMATCH
 from mde_core.view.content.framing import Framing
 from mde_core.view.content.screening import BLANK
-from mde_core.view.content.tracker import SURVEY_PERIOD
+from mde_core.view.content.tracker import SCAN_PERIOD
 from mde_core.view.model_view import ModelView
 from mde_core.view.preprocessing import Preprocessor
 
@@ -28,16 +28,16 @@ Setting = tuple[Calibration | None, tuple[int, ...]]  # A calibration, and the f
 
 
 @dataclass(frozen=True)
-class _Judged:
+class _ScreenedFrame:
     setting: Setting
     refusal: str | None
-    glance: Glance | None  # None if the frame is refused.
+    features: FrameFeatures | None  # None if the frame is refused.
     picture: Array  # Its mask, in packed bits. Frames with one view share it.
 
 
 @dataclass
 class _FirstPass:
-    frames: list[_Judged] = field(default_factory=list)
+    frames: list[_ScreenedFrame] = field(default_factory=list)
     views: dict[tuple[Setting, Rectangle], ModelView] = field(default_factory=dict)
     texts: dict[Setting, BurntInText] = field(default_factory=dict)
 
@@ -47,13 +47,13 @@ def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -
     seen = _first_pass(source, framing)
     frames = seen.frames
     if not seen.views:
-        misfits = (each.refusal for each in frames if MISFIT in str(each.refusal))
-        cause = next(misfits, f"in the first, {frames[0].refusal}")
+        mismatches = (each.refusal for each in frames if MISMATCH in str(each.refusal))
+        cause = next(mismatches, f"in the first, {frames[0].refusal}")
         raise InputError(f"{source.path}: no frame can be used; {cause}")
     # A bag may hold several calibrations, and a sequence has one.
-    usual = Counter(each.setting for each in frames if each.glance).most_common(1)[0][0]
-    verdicts, box = judge(
-        [each.glance if each.setting == usual else None for each in frames], every
+    usual = Counter(each.setting for each in frames if each.features).most_common(1)[0][0]
+    verdicts, box = select_frames(
+        [each.features if each.setting == usual else None for each in frames], every
     )
     verdicts = [
         _skip(each, usual) or verdict for each, verdict in zip(frames, verdicts, strict=True)
@@ -68,8 +68,8 @@ def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -
         written = zip(tqdm(source, "write", len(verdicts)), verdicts, strict=True)
         for index, (frame, verdict) in enumerate(written):
             if verdict == "kept":
-                # A faint inset is only found by the next survey.
-                near = range(index, min(index + SURVEY_PERIOD + 1, len(frames)))
+                # A faint inset is only found by the next scan.
+                near = range(index, min(index + SCAN_PERIOD + 1, len(frames)))
                 last = max(n for n in near if verdicts[n] in SAME_BORDER)
                 bits = allowed & frames[index].picture & frames[last].picture
                 mask = np.unpackbits(bits, count=view.outline.size).reshape(view.outline.shape)
@@ -81,24 +81,24 @@ def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -
 def _first_pass(source: Input, framing: Framing) -> _FirstPass:
     preprocess, seen, view = Preprocessor(SIDE, framing, "square_crop"), _FirstPass(), None
     for frame in tqdm(source, f"judge {source.path.name}", source.count or None, unit="frame"):
-        ready, glance = preprocess(frame.rgb, frame.calibration), None
+        ready, features = preprocess(frame.rgb, frame.calibration), None
         setting = frame.calibration, frame.rgb.shape
         if ready.view is not view:
             view, picture = ready.view, np.packbits(ready.view.picture)
         if not ready.refusal:
-            glance = Glance.of(ready.image, view.from_frame.valid, view.box)
+            features = FrameFeatures.of(ready.image, view.from_frame.valid, view.box)
             seen.views[setting, view.box] = view
             if setting not in seen.texts:
                 seen.texts[setting] = BurntInText(*frame.rgb.shape[1::-1])
-            seen.texts[setting].add(frame.rgb, glance.thumbnail)
-        seen.frames.append(_Judged(setting, ready.refusal, glance, picture))
+            seen.texts[setting].add(frame.rgb, features.thumbnail)
+        seen.frames.append(_ScreenedFrame(setting, ready.refusal, features, picture))
     return seen
 
 
-def _skip(frame: _Judged, usual: Setting) -> str | None:
+def _skip(frame: _ScreenedFrame, usual: Setting) -> str | None:
     """The verdict on a frame that takes no part in the choice."""
     if frame.setting != usual:
         return "with another calibration" if frame.setting[0] != usual[0] else "with another border"
     if frame.refusal in (None, BLANK):
         return None
-    return "that do not fit the calibration" if MISFIT in str(frame.refusal) else "with no airway"
+    return "that do not fit the calibration" if MISMATCH in str(frame.refusal) else "with no airway"

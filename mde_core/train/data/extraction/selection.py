@@ -17,15 +17,15 @@ SAME_BORDER = ("kept", "blurred", "thinned out", "repeated")  # Verdicts.
 
 
 @dataclass(frozen=True)
-class Glance:
-    """The little that is remembered of one frame that has a picture."""
+class FrameFeatures:
+    """What selection needs of a frame: its picture's box, its sharpness and a 16 px thumbnail."""
 
     box: Rectangle
     sharpness: float
     thumbnail: Array
 
     @classmethod
-    def of(cls, image: Array, valid: Array, box: Rectangle) -> "Glance":
+    def of(cls, image: Array, valid: Array, box: Rectangle) -> "FrameFeatures":
         grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
         fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.5, 4))
         inner = cv2.erode(valid.view(np.uint8), np.ones((21, 21), np.uint8))
@@ -36,27 +36,28 @@ class Glance:
         return cls(box, sharpness, thumbnail)
 
 
-def judge(glances: list[Glance | None], every: int) -> tuple[list[str], Rectangle]:
+def select_frames(frames: list[FrameFeatures | None], every: int) -> tuple[list[str], Rectangle]:
     """Each frame's verdict, and the video's usual box. None stands for a blank frame."""
-    box = Counter(glance.box for glance in glances if glance).most_common(1)[0][0]
-    verdicts = ["with another border" if glance else "blank" for glance in glances]
+    box = Counter(features.box for features in frames if features).most_common(1)[0][0]
+    verdicts = ["with another border" if features else "blank" for features in frames]
     framed = {
-        index: glance
-        for index, glance in enumerate(glances)
-        if glance and np.abs(np.subtract(glance.box, box)).max() <= 1 + BORDER_SLACK * min(box[2:])
+        index: features
+        for index, features in enumerate(frames)
+        if features
+        and np.abs(np.subtract(features.box, box)).max() <= 1 + BORDER_SLACK * min(box[2:])
     }
-    good = np.percentile([glance.sharpness for glance in framed.values()], 75)
+    good = np.percentile([features.sharpness for features in framed.values()], 75)
     recent: deque[Array] = deque(maxlen=REMEMBERED)
-    for index, glance in framed.items():
+    for index, features in framed.items():
         first = index - index % every
-        rivals = (framed[n].sharpness for n in range(first, first + every) if n in framed)
-        if glance.sharpness < BLURRED * good:
+        competing = (framed[n].sharpness for n in range(first, first + every) if n in framed)
+        if features.sharpness < BLURRED * good:
             verdicts[index] = "blurred"
-        elif any(sharpness > glance.sharpness for sharpness in rivals):
+        elif any(sharpness > features.sharpness for sharpness in competing):
             verdicts[index] = "thinned out"
-        elif recent and np.abs(np.array(recent) - glance.thumbnail).mean((1, 2)).min() < REPEATED:
+        elif recent and np.abs(np.array(recent) - features.thumbnail).mean((1, 2)).min() < REPEATED:
             verdicts[index] = "repeated"
         else:
             verdicts[index] = "kept"
-            recent.append(glance.thumbnail.astype(np.int16))
+            recent.append(features.thumbnail.astype(np.int16))
     return verdicts, box
