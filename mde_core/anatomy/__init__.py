@@ -1,1 +1,1 @@
-"""A patient's airway wall, from a CT segmentation or a mesh."""
+"""A patient's airway from a CT segmentation or a mesh: its wall, centre line and ray casting."""

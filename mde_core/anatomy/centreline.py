@@ -22,7 +22,7 @@ def wall_points(surface: trimesh.Trimesh) -> Array:
     return np.asarray(trimesh.sample.sample_surface(surface, count, seed=0)[0])
 
 
-def wall_finder(points: Array) -> KDTree:
+def wall_kdtree(points: Array) -> KDTree:
     # Queries come from far off the points, where large unbalanced cells are faster.
     return KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False)
 
@@ -36,16 +36,16 @@ def find_routes(surface: trimesh.Trimesh) -> list[Array]:
     middle = np.average(points, axis=0, weights=radii**-2)
     root = int(np.argmax(length(points - middle) * np.sqrt(radii)))
     _, previous = sparse.csgraph.dijkstra(graph, False, root, return_predecessors=True)
-    remoteness = sparse.csgraph.dijkstra(graph, False, root, unweighted=True)
-    finder = KDTree(points)
+    steps_from_root = sparse.csgraph.dijkstra(graph, False, root, unweighted=True)
+    kdtree = KDTree(points)
     routes: list[Array] = []
-    while remoteness.max() > 0 and len(routes) < MAX_ROUTES:
-        chain = [int(np.argmax(remoteness))]
+    while steps_from_root.max() > 0 and len(routes) < MAX_ROUTES:
+        chain = [int(np.argmax(steps_from_root))]
         while chain[-1] != root:
             chain.append(previous[chain[-1]])
-        fresh = [node for node in chain[::2] if remoteness[node] > 0]
-        for passed in finder.query_ball_point(points[fresh], 1.5 * radii[fresh] + 4 * MM):
-            remoteness[passed] = 0
+        fresh = [node for node in chain[::2] if steps_from_root[node] > 0]
+        for passed in kdtree.query_ball_point(points[fresh], 1.5 * radii[fresh] + 4 * MM):
+            steps_from_root[passed] = 0
         # The far end runs out to the wall.
         if len(chain) > 8:
             routes.append(_smoothed(points[chain[:3:-1]]))
@@ -57,7 +57,7 @@ def find_routes(surface: trimesh.Trimesh) -> list[Array]:
 def _lumen_graph(wall: Array) -> tuple[Array, Array, sparse.csr_matrix]:
     """The largest connected lumen: points, their distance to the wall, and the cost of steps."""
     points = _enclosed_points(wall)
-    radii = wall_finder(wall[::4]).query(points, eps=0.02)[0]
+    radii = wall_kdtree(wall[::4]).query(points, eps=0.02)[0]
     points, radii = points[radii >= NARROWEST_RADIUS], radii[radii >= NARROWEST_RADIUS]
     if len(points) < 2:
         raise InputError("no lumen of at least 3 mm across was found; give poses with --poses")

@@ -1,16 +1,19 @@
-"""Surface files, which hold millimetres."""
+"""The airway's wall as a mesh in metres: from a mask, from a mesh file, and saved as PLY."""
 
 from pathlib import Path
 
 import numpy as np
 import trimesh
+from scipy import ndimage
+from skimage.measure import marching_cubes
 
 from mde_core.anatomy.masks import read_mask
 from mde_core.anatomy.plausibility import check_extent, check_mask, check_wall
-from mde_core.anatomy.volume import mask_surface
+from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
 
+SMOOTHING = 0.5 * MM
 MESH_SUFFIXES = (".stl", ".ply", ".obj")
 MASK_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 ACCEPTED = b"comment mde_ros wall, in LPS millimetres\n"
@@ -73,3 +76,19 @@ def write_surface(path: Path, surface: trimesh.Trimesh) -> None:
     """A PLY file that is read again without a check of its shape."""
     mesh = trimesh.Trimesh(surface.vertices / MM, surface.faces, process=False)
     path.write_bytes(mesh.export(file_type="ply").replace(b"element ", ACCEPTED + b"element ", 1))
+
+
+def isosurface(field: Array, index_to_world: Array, origin: Array) -> trimesh.Trimesh:
+    """The surface where `field` is zero; it is positive in the lumen."""
+    vertices, faces, _, _ = marching_cubes(field, 0.0)
+    return trimesh.Trimesh(vertices @ index_to_world.T + origin, faces, process=False)
+
+
+def mask_surface(lumen: Array, index_to_world: Array, origin: Array) -> trimesh.Trimesh:
+    spacing = np.linalg.norm(index_to_world, axis=0)
+    # Smoothing removes most of the voxels' staircase, which would show as false ridges.
+    sigma = np.maximum(SMOOTHING / spacing, 0.6)
+    margin = int(3 * sigma.max()) + 2
+    field = ndimage.gaussian_filter(np.pad(lumen, margin).astype(np.float32), sigma) - 0.5
+    surface = isosurface(field, index_to_world, origin - index_to_world.sum(axis=1) * margin)
+    return trimesh.smoothing.filter_taubin(surface, iterations=10)

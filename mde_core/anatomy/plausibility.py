@@ -24,7 +24,7 @@ _LOST_SPACING = "so it has probably lost its spacing; save it with the CT's own 
 
 
 def check_extent(extent: float) -> None:
-    """This holds for any shape."""
+    """Refuse a size, in metres, that suggests a wrong unit. This holds even for a phantom."""
     if not 2 * MM <= extent <= 5000 * MM:
         raise InputError(
             f"read as millimetres it is {extent / MM:.3g} mm across, which no airway is; "
@@ -33,7 +33,7 @@ def check_extent(extent: float) -> None:
 
 
 def check_mask(mask: Mask) -> None:
-    """What can be told before meshing, which would take gigabytes for a lung."""
+    """Refuse what can be told before meshing, which would take gigabytes for a lung."""
     volume = mask.lumen.sum() * abs(np.linalg.det(mask.index_to_world))
     if mask.fills_corners:
         _refuse("the mask is inverted: it marks the corners of the scan, and must mark the lumen")
@@ -48,7 +48,7 @@ def check_mask(mask: Mask) -> None:
 
 
 def check_wall(wall: trimesh.Trimesh, mask: Mask | None = None) -> None:
-    """`mask` is the one that the wall was made from, if any."""
+    """Refuse a wall of an impossible width or length. `mask` is what it was made from, if any."""
     width, extent = widest_lumen(wall), wall.extents.max()
     size = f"it is {extent / MM:.3g} mm long and up to {width / MM:.3g} mm wide inside"
     in_millimetres = "correct its spacing" if mask else "save it in millimetres"

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import trimesh
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 
-from mde_core.sim.airway import Airway
 from mde_core.utils.arrays import Array, length, normalized
 from mde_core.utils.units import MM
 
@@ -18,28 +18,30 @@ class Hits:
     rays: Array
     distance: Array  # +Inf where the ray leaves through an open end.
     normal: Array  # Faces the ray's origin.
-    cartilage: Array
-    on_tumour: Array
+    face: Array  # The triangle's index, or -1.
+    vertex_value: Array  # The caster's `vertex_values`, interpolated at the hit.
 
 
 class Raycaster:
-    def __init__(self, airway: Airway) -> None:
-        surface = airway.surface
+    """Casts rays at a mesh in metres, which may be open and wound either way."""
+
+    def __init__(self, surface: trimesh.Trimesh, vertex_values: Array | None = None) -> None:
+        """`vertex_values` holds a number for each of the first vertices. The rest get 0."""
         # Embree works in float32, so keep coordinates small.
         self.centre = surface.bounds.mean(axis=0)
         self._faces = np.asarray(surface.faces, np.int32)
-        self._wall_faces = len(airway.wall.faces)
         self._scene = EmbreeScene(robust=True)
         TriangleMesh(self._scene, (surface.vertices - self.centre).astype(np.float32), self._faces)
         self._attributes = np.zeros((len(surface.vertices), 4), np.float32)
         for corner in range(3):
             np.add.at(self._attributes[:, :3], self._faces[:, corner], surface.triangles_cross)
         self._attributes[:, :3] = normalized(self._attributes[:, :3])
-        if airway.cartilage is not None:
-            self._attributes[: len(airway.cartilage), 3] = airway.cartilage
+        if vertex_values is not None:
+            self._attributes[: len(vertex_values), 3] = vertex_values
 
     def is_outside(self, point: Array) -> bool:
-        """From outside, many rays escape, and the rest go in through one wall and out another."""
+        """Whether a point lies outside the lumen."""
+        # From outside, many rays escape, and the rest go in through one wall and out another.
         rays = normalized(np.random.default_rng(0).normal(size=(256, 3))).astype(np.float32)
         distance = self.cast(point, rays).distance
         met = np.isfinite(distance)
@@ -48,16 +50,17 @@ class Raycaster:
         beyond = point + rays[met] * (distance[met, None] + 0.01 * MM)
         return bool(np.isfinite(self.cast(beyond, rays[met]).distance).mean() > 0.4)
 
-    def reaches(self, lamp: Array, offsets: Array) -> Array:
-        """Whether nothing lies between a lamp and the points at these offsets from it."""
+    def is_visible(self, origin: Array, offsets: Array) -> Array:
+        """Whether nothing lies between an origin and the points at N x 3 offsets from it."""
         rays = normalized(offsets).astype(np.float32, order="C")
-        free = self._scene.run(self._origins(lamp, rays), rays, query="DISTANCE")
+        free = self._scene.run(self._origins(origin, rays), rays, query="DISTANCE")
         return np.asarray(free > 0.9 * length(offsets))
 
     def _origins(self, origin: Array, rays: Array) -> Array:
         return np.broadcast_to(origin - self.centre, rays.shape).astype(np.float32, order="C")
 
     def cast(self, origin: Array, rays: Array) -> Hits:
+        """Return the first hit of each unit ray (N x 3, float32) from one origin or from N."""
         found = self._scene.run(self._origins(origin, rays), rays, output=1)
         met = found["primID"] >= 0
         faces = np.where(met, found["primID"], 0)
@@ -70,4 +73,4 @@ class Raycaster:
         away = np.einsum("ni,ni->n", flat, rays) * np.einsum("ni,ni->n", flat, normal) > 0
         normal *= np.where(away, np.float32(-1), np.float32(1))[:, None]
         distance = np.where(met, found["tfar"], np.float32(np.inf))
-        return Hits(rays, distance, normal, blended[:, 3], faces >= self._wall_faces)
+        return Hits(rays, distance, normal, found["primID"], blended[:, 3])

@@ -7,7 +7,7 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from mde_core.anatomy.centreline import find_routes, wall_finder, wall_points
+from mde_core.anatomy.centreline import find_routes, wall_kdtree, wall_points
 from mde_core.utils.arrays import Array, length
 
 
@@ -40,11 +40,11 @@ class Airway:
 
     def clearance(self, points: Array) -> Array:
         """The free distance around points of the lumen; negative within a tumour's reach."""
-        free = self._wall_finder.query(points)[0]
+        free = self._wall_kdtree.query(points)[0]
         for tumour in self.tumours:
             free = np.minimum(free, length(points - tumour.centre) - tumour.reach)
         return free
 
     @cached_property
-    def _wall_finder(self) -> KDTree:
-        return wall_finder(wall_points(self.wall))
+    def _wall_kdtree(self) -> KDTree:
+        return wall_kdtree(wall_points(self.wall))

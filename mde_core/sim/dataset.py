@@ -17,7 +17,7 @@ from mde_core.sim.scope import Scope
 from mde_core.sim.simulation import Simulation
 from mde_core.sim.trajectory import scatter
 from mde_core.sim.tree import procedural_surface
-from mde_core.sim.variation import varied
+from mde_core.sim.variation import vary_airway
 from mde_core.sim.writer import write_sequence
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import appearing_whole, atomic_path, locked, require_empty
@@ -83,7 +83,7 @@ def _render_patient(
     rng = np.random.default_rng([simulation.seed, patient])
     start = anatomy or Airway(procedural_surface(rng))
     folded = simulation.folds > 0 and rng.random() < simulation.folds
-    airway = varied(start, rng, simulation.trachea_mm * MM, folded)
+    airway = vary_airway(start, rng, simulation.trachea_mm * MM, folded)
     renderer = Renderer(airway)
     with appearing_whole(folder / f"{patient:04d}") as unfinished:
         for number in range(simulation.scopes):

@@ -19,7 +19,7 @@ from mde_core.sim.overlay import overlay, poses_for_frames
 from mde_core.sim.renderer import LabelledView, Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import fly_through, scatter
-from mde_core.sim.variation import procedural_airway, varied
+from mde_core.sim.variation import procedural_airway, vary_airway
 from mde_core.sim.writer import write_bag, write_sequence
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import atomic_folder, new_folder, require_empty
@@ -43,7 +43,7 @@ class RenderJob:
 
 
 def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
-    """Returns how many views were written, and how many of those have no depth."""
+    """Return how many views were written, and how many of those have no depth."""
     require_empty(out)
     rng = np.random.default_rng(job.seed)
     airway = _airway(job, rng)
@@ -79,7 +79,7 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     # A bag that is cut short is whole up to there. The matrix products are too small for threads.
     with (new_folder if job.as_bag else atomic_folder)(out) as folder, threadpool_limits(1):
         if job.real:
-            views = _saving_overlays(views, job.real, folder / sequence.OVERLAY)
+            views = _save_overlays(views, job.real, folder / sequence.OVERLAY)
         write_surface(folder / sequence.SURFACE, airway.surface)
         views = tqdm(views, total=len(poses), unit="view")
         if job.as_bag:
@@ -93,10 +93,10 @@ def _airway(job: RenderJob, rng: np.random.Generator) -> Airway:
     if job.anatomy is None:
         return procedural_airway(rng)
     airway = Airway(read_surface(job.anatomy, job.label, job.any_shape))
-    return varied(airway, rng) if job.vary else airway
+    return vary_airway(airway, rng) if job.vary else airway
 
 
-def _saving_overlays(
+def _save_overlays(
     views: Iterable[LabelledView], real: Input, folder: Path
 ) -> Iterator[LabelledView]:
     for view, frame in zip(views, real, strict=True):

@@ -20,7 +20,7 @@ EDGE_RATIO = 1.12
 def poses_for_frames(
     poses: Trajectory, frames: Timeline, numbers: Sequence[int], match: str | None = None
 ) -> tuple[Trajectory, Array]:
-    """The poses of the frames with these numbers, and which of them are guesses.
+    """Return the poses of the frames with these numbers, and the mask of those that are guesses.
 
     A frame that the tracker has missed gets the last known pose, so that it can still be drawn.
     """

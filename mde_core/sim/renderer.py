@@ -6,21 +6,18 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
 from mde_core.anatomy.raycast import Hits, Raycaster
+from mde_core.geometry.pose import rotation_of
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
-from mde_core.sim.blur import degraded
-from mde_core.sim.clutter import Clutter
 from mde_core.sim.instrument import TUBE_RADII, Rod, Tube, random_tool
 from mde_core.sim.lighting import CENTIMETRE, bounce_rays, bounced_light, direct_light
-from mde_core.sim.look import Look
+from mde_core.sim.look import Clutter, Look
 from mde_core.sim.scope import Scope
-from mde_core.sim.secretions import frothy, stained
-from mde_core.sim.sensor import develop, grain
-from mde_core.sim.texture import surface_detail
+from mde_core.sim.sensor import blur_and_tint, expose, sensor_noise
+from mde_core.sim.texture import add_bubbles, add_secretions, surface_detail
 from mde_core.utils.arrays import Array, length, normalized
 from mde_core.utils.workers import cores, in_threads
 
@@ -41,7 +38,8 @@ class LabelledView:
 
 class Renderer:
     def __init__(self, airway: Airway) -> None:
-        self._caster = Raycaster(airway)
+        self._caster = Raycaster(airway.surface, airway.cartilage)
+        self._wall_faces = len(airway.wall.faces)
 
     def outside(self, poses: Trajectory) -> Array:
         """Which poses lie outside the lumen, where the wall's back would pass for an airway."""
@@ -57,7 +55,7 @@ class Renderer:
         cluttered: bool = False,
     ) -> Iterator[LabelledView]:
         """One view for each pose. With no `look`, each view draws its own."""
-        for position, rotation in _placements(poses):
+        for position, rotation in _positions_and_rotations(poses):
             yield self._view(scope, position, rotation, look or Look.random(rng, cluttered), rng)
 
     def views_in_parallel(
@@ -66,10 +64,10 @@ class Renderer:
         """The same views as `views` gives with no clutter, from all cores."""
 
         def jobs() -> Iterator[Callable[[], LabelledView]]:
-            for placement in _placements(poses):
+            for placement in _positions_and_rotations(poses):
                 own = look or Look.random(rng)
                 yield partial(self._view, scope, *placement, own, deepcopy(rng))
-                grain(scope.content, rng)  # Moves past all that this view will draw.
+                sensor_noise(scope.content, rng)  # Moves past all that this view will draw.
 
         threads = max(1, min(cores(), MOST_RAYS // len(scope.rays)))
         return in_threads(lambda job: job(), jobs(), threads, threads)
@@ -82,24 +80,25 @@ class Renderer:
         distance = np.minimum(hits.distance, FAR)
         origin = (position - self._caster.centre).astype(np.float32)[:, None]
         world = np.ascontiguousarray(hits.rays.T) * distance + origin
-        albedo, bumps = surface_detail(hits, world, distance / focal, look.tissue)
+        on_tumour = hits.face >= self._wall_faces
+        albedo, bumps = surface_detail(hits, on_tumour, world, distance / focal, look.tissue)
         if clutter.blood or clutter.mucus:
-            albedo, bumps = stained(albedo, bumps, world, clutter, rng)
+            albedo, bumps = add_secretions(albedo, bumps, world, clutter, rng)
         if clutter.opening:
             _cut_open(hits, rng)
         on_instrument = np.zeros(len(distance), bool)
         for part in _instruments(clutter, hits, rotation, rng):
-            on_instrument |= _insert(part, hits, rotation, albedo, bumps)
+            on_instrument |= _draw_tool(part, hits, rotation, albedo, bumps)
         light = self._shade(hits, position, rotation, albedo, bumps, look)
         if clutter.bubbles:
-            light = frothy(light, scope.rays.T, distance, clutter.bubbles, rng)
+            light = add_bubbles(light, scope.rays.T, distance, clutter.bubbles, rng)
         image = np.stack([scope.spread(channel, 0) for channel in light], axis=-1)
         if clutter != Clutter():
-            image = degraded(image, scope.spread(hits.distance, np.nan), focal, clutter, rng)
+            image = blur_and_tint(image, scope.spread(hits.distance, np.nan), focal, clutter, rng)
         return LabelledView(
-            rgb=develop(image, scope.content, look.sensor, rng),
+            rgb=expose(image, scope.content, look.sensor, rng),
             depth=scope.spread(hits.distance * scope.rays[:, 2], np.nan),
-            tumour=scope.spread(hits.on_tumour, False),
+            tumour=scope.spread(on_tumour & ~on_instrument, False),
             look=look,
             instrument=None if clutter == Clutter() else scope.spread(on_instrument, False),
         )
@@ -108,7 +107,9 @@ class Renderer:
         self, hits: Hits, position: Array, rotation: Array, albedo: Array, bumps: Array, look: Look
     ) -> Array:
         points, normal = _seen_from_camera(hits, rotation)
-        lit = self._lit(hits, position, rotation, look) if look.clutter.shadows else None
+        lit = (
+            self._lamp_visibility(hits, position, rotation, look) if look.clutter.shadows else None
+        )
         irradiance, highlight = direct_light(points, normal, rotation.T @ bumps, look, lit)
         if look.lamps.bounce:
             rays = (bounce_rays(look.lamps) @ rotation.T).astype(np.float32)
@@ -116,21 +117,21 @@ class Renderer:
             irradiance = irradiance + bounced_light(points, normal, *sources, look)
         return (albedo * irradiance + highlight).astype(np.float32)
 
-    def _lit(self, hits: Hits, position: Array, rotation: Array, look: Look) -> Array:
+    def _lamp_visibility(self, hits: Hits, position: Array, rotation: Array, look: Look) -> Array:
         seen = hits.rays * np.minimum(hits.distance, FAR)[:, None]
         lamps = np.array(look.lamps.positions) @ rotation.T
-        lit = np.array([self._caster.reaches(position + lamp, seen - lamp) for lamp in lamps])
+        lit = np.array([self._caster.is_visible(position + lamp, seen - lamp) for lamp in lamps])
         # A lamp that the pose puts inside the wall would in truth have pushed it aside.
         return lit | (lit.mean(axis=1, keepdims=True) < 0.6)
 
 
-def _placements(poses: Trajectory) -> Iterator[tuple[Array, Array]]:
-    rotations = Rotation.from_quat(poses.quaternions).as_matrix().astype(np.float32)
+def _positions_and_rotations(poses: Trajectory) -> Iterator[tuple[Array, Array]]:
+    rotations = rotation_of(poses.quaternions).as_matrix().astype(np.float32)
     return zip(poses.positions, rotations, strict=True)
 
 
 def _cut_open(hits: Hits, rng: np.random.Generator) -> None:
-    """Takes a ball out of the wall, around one of its farther points."""
+    """Take a ball out of the wall, around one of its farther points."""
     distance = np.minimum(hits.distance, FAR)
     candidates = rng.integers(len(distance), size=rng.choice([4, 200]))
     site = candidates[distance[candidates].argmax()]
@@ -152,14 +153,14 @@ def _instruments(
             yield Tube.random(heading, rng)
 
 
-def _insert(tool: Rod | Tube, hits: Hits, rotation: Array, albedo: Array, bumps: Array) -> Array:
-    """Puts it in front of the wall, in place, and returns which rays meet it."""
+def _draw_tool(tool: Rod | Tube, hits: Hits, rotation: Array, albedo: Array, bumps: Array) -> Array:
+    """Draw a tool into `hits`, `albedo` and `bumps`, and return the mask of rays that meet it."""
     rays = hits.rays @ rotation
     distance = tool.distance(rays)
     met = distance < hits.distance
     normal, albedo[:, met] = tool.surface(rays[met] * distance[met, None])
     hits.distance[met], hits.normal[met] = distance[met], normal @ rotation.T
-    hits.on_tumour[met], bumps[:, met] = False, 0
+    bumps[:, met] = 0
     return np.asarray(met)
 
 

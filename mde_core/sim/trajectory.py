@@ -6,22 +6,22 @@ from scipy.spatial.transform import Rotation
 from mde_core.anatomy.centreline import ROUTE_STEP
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
+from mde_core.sim.noise import waves
 from mde_core.sim.simulation import SCOPE_RADIUS
-from mde_core.sim.waves import waves
 from mde_core.utils.arrays import Array, length, normalized
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
 
 FRAME_RATE = 30.0
-
-
 LENS_TO_WALL = 1.2 * MM
 
 
 def fly_through(airway: Airway, count: int, rng: np.random.Generator) -> Trajectory:
     """A smooth video at 15 mm/s: down a route as far as the scope fits, back, and down another."""
     legs: list[Array] = []
-    stretches = [stretch for route in airway.routes if len(stretch := _passable(airway, route)) > 1]
+    stretches = [
+        stretch for route in airway.routes if len(stretch := _passable_stretch(airway, route)) > 1
+    ]
     if not stretches:
         raise InputError("no stretch of the airway is wide enough for a scope; give --poses")
     longest = max(stretches, key=len)
@@ -35,7 +35,7 @@ def fly_through(airway: Airway, count: int, rng: np.random.Generator) -> Traject
     sway = waves(np.arange(count)[:, None] / FRAME_RATE, 4.0, rng, 6)
     roll = rng.uniform(0, 2 * np.pi) + 0.3 * sway[:, 5]
     turns = np.column_stack([np.radians(7) * sway[:, 3:5], roll])
-    return _posed(airway, centres, targets, np.tanh(0.3 * sway[:, :3]) / np.sqrt(3), turns)
+    return _camera_poses(airway, centres, targets, np.tanh(0.3 * sway[:, :3]) / np.sqrt(3), turns)
 
 
 def scatter(
@@ -63,7 +63,7 @@ def scatter(
         rng.choice([7, 14, 26], (count, 1), p=[0.4, 0.48, 0.12])
     )
     turns = np.column_stack([tilt, rng.uniform(0, 2 * np.pi, count)])
-    return _posed(airway, chosen[:, 0], chosen[:, 1], offsets, turns)
+    return _camera_poses(airway, chosen[:, 0], chosen[:, 1], offsets, turns)
 
 
 def _stations(route: Array, look_ahead: Array | float) -> Array:
@@ -73,17 +73,20 @@ def _stations(route: Array, look_ahead: Array | float) -> Array:
     return np.stack([route, route[ahead]], axis=1)[: -int(4 * MM / ROUTE_STEP)]
 
 
-def _passable(airway: Airway, route: Array) -> Array:
+def _passable_stretch(airway: Airway, route: Array) -> Array:
     """The longest run of stations where the scope fits."""
     stations = _stations(route, 14 * MM)
     blocked = np.flatnonzero(airway.clearance(stations[:, 0]) < SCOPE_RADIUS)
     return max((run[1:] for run in np.split(stations, blocked)), key=len)
 
 
-def _posed(
+def _camera_poses(
     airway: Airway, centres: Array, targets: Array, offsets: Array, turns: Array
 ) -> Trajectory:
-    """`offsets` are shares of the free space; `turns` are pitch, yaw and roll."""
+    """Place cameras near N x 3 `centres`, looking at `targets`.
+
+    `offsets` are shares of the free space, and `turns` are pitch, yaw and roll in radians.
+    """
     positions = centres + offsets * (airway.clearance(centres) - LENS_TO_WALL)[:, None]
     forward = normalized(targets - centres)
     # Carrying `right` from each pose to the next keeps a video from spinning.

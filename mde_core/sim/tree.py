@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import trimesh
 
-from mde_core.anatomy.volume import isosurface, mask_surface
+from mde_core.anatomy.meshes import isosurface, mask_surface
 from mde_core.utils.arrays import Array, length, normalized
 from mde_core.utils.units import MM
 

@@ -6,22 +6,22 @@ from scipy.spatial import KDTree
 
 from mde_core.anatomy.centreline import ROUTE_STEP
 from mde_core.sim.airway import Airway, Tumour
+from mde_core.sim.noise import waves
 from mde_core.sim.simulation import ADULT_TRACHEA
 from mde_core.sim.tree import POSTERIOR, procedural_surface
-from mde_core.sim.waves import waves
 from mde_core.utils.arrays import Array, length, normalized
 from mde_core.utils.units import MM
 
 
 def procedural_airway(rng: np.random.Generator) -> Airway:
-    return varied(Airway(procedural_surface(rng)), rng)
+    return vary_airway(Airway(procedural_surface(rng)), rng)
 
 
-def varied(
+def vary_airway(
     airway: Airway, rng: np.random.Generator, trachea: float = ADULT_TRACHEA, folded: bool = False
 ) -> Airway:
     """A new adult with this airway's branching. Its trachea becomes about `trachea` across."""
-    vertices, routes = _reshaped(airway, rng, trachea)
+    vertices, routes = _reshape(airway, rng, trachea)
     inward, radius, travelled = _tube_coordinates(vertices, routes)
     cartilage, ring_height = _rings(vertices, inward, radius, travelled, rng)
     roughness = waves(vertices, rng.uniform(3, 14) * MM, rng)[:, 0] * rng.random() ** 2 * 0.2 * MM
@@ -39,9 +39,7 @@ def varied(
     return Airway(wall, cartilage, tumours, routes)
 
 
-def _reshaped(
-    airway: Airway, rng: np.random.Generator, trachea: float
-) -> tuple[Array, list[Array]]:
+def _reshape(airway: Airway, rng: np.random.Generator, trachea: float) -> tuple[Array, list[Array]]:
     points = np.vstack([airway.wall.vertices, *airway.routes])
     own_radius = np.quantile(airway.clearance(airway.routes[0][::4]), 0.8)
     size = (trachea / 2 + np.clip(rng.normal(0, 0.8), -2, 3) * MM) / own_radius

@@ -8,7 +8,7 @@ import numpy as np
 from mde_core.geometry.clock import LEAP, LONGEST_SWAP, mark_stamps, wild_stamps
 from mde_core.geometry.pose import StampedPose
 from mde_core.geometry.trajectory import LONGEST_GAP, Trajectory
-from mde_core.io.trajectories.units import ASSUMED_RATE, usual_step
+from mde_core.io.trajectories.options import ASSUMED_RATE, usual_step
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 

@@ -8,12 +8,17 @@ from tqdm import tqdm
 from mde_core.geometry.pose import NO_VALUE, ROTATION_TOLERANCE
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.trajectories.header import NAME_THEM
-from mde_core.io.trajectories.log import Log, LogError
-from mde_core.io.trajectories.matrices import poses_of_matrices
-from mde_core.io.trajectories.options import LENGTH_UNITS, TIME_UNITS, PoseLogOptions
+from mde_core.io.trajectories.log import Log, LogError, poses_of_matrices
+from mde_core.io.trajectories.options import (
+    ASSUMED_RATE,
+    LENGTH_UNITS,
+    TIME_UNITS,
+    PoseLogOptions,
+    infer_length_unit,
+    infer_time_unit,
+)
 from mde_core.io.trajectories.plus import PLUS_SUFFIXES, read_plus
 from mde_core.io.trajectories.table import TUM_COLUMNS, read_table
-from mde_core.io.trajectories.units import ASSUMED_RATE, infer_length_unit, infer_time_unit
 from mde_core.utils.arrays import Array, length
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.text import read_text

@@ -7,9 +7,8 @@ from factories import make_camera
 
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway, Tumour
-from mde_core.sim.clutter import Clutter
 from mde_core.sim.instrument import Tube, random_tool
-from mde_core.sim.look import Lamps, Look, Sensor
+from mde_core.sim.look import Clutter, Lamps, Look, Sensor
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 from mde_core.utils.arrays import length, normalized

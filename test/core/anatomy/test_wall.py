@@ -4,12 +4,9 @@ import SimpleITK
 import trimesh
 
 from mde_core import MdeError
+from mde_core.anatomy.centreline import find_routes
 from mde_core.anatomy.meshes import read_surface
-from mde_core.sim.airway import Airway
-from mde_core.sim.renderer import Renderer
-from mde_core.sim.trajectory import fly_through, scatter
-from mde_core.sim.tree import procedural_surface
-from mde_core.sim.variation import procedural_airway
+from mde_core.anatomy.raycast import Raycaster
 from mde_core.utils.arrays import length
 
 BALL_MM = np.array([-20.0, 35.0, 110.0])
@@ -30,11 +27,6 @@ def write_ball(path, direction=(1, 0, 0, 0, 1, 0, 0, 0, 1), change=lambda voxels
 
 def assert_is_the_ball(surface):
     np.testing.assert_allclose(length(surface.vertices * 1000 - BALL_MM), 10, atol=0.45)
-
-
-@pytest.fixture(scope="module")
-def patient():
-    return procedural_airway(np.random.default_rng(11))
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a.nii", "a.seg.nrrd"])
@@ -96,41 +88,15 @@ def test_the_route_follows_the_axis_of_an_open_tube():
     tube = trimesh.creation.cylinder(0.007, 0.1, 48)
     tube.update_faces(np.abs(tube.face_normals[:, 2]) < 0.5)
     turn = trimesh.transformations.rotation_matrix(0.6, (1, 2, 0))
-    route = Airway(tube.apply_transform(turn)).routes[0] @ turn[:3, :3]
+    route = find_routes(tube.apply_transform(turn))[0] @ turn[:3, :3]
     assert np.ptp(route[:, 2]) > 0.07
     assert length(route[30:-30, :2]).max() < 0.001
 
 
-def test_a_procedural_tree_has_an_adult_trachea_with_a_flat_back():
-    wall = procedural_surface(np.random.default_rng(3))
-    ring = wall.vertices[np.abs(wall.vertices[:, 2] + 0.04) < 0.0003]
-    assert 0.013 < np.ptp(ring[:, 0]) < 0.024
-    near_back, near_front = (
-        ring[:, 1] > ring[:, 1].max() - 0.001,
-        ring[:, 1] < ring[:, 1].min() + 0.001,
-    )
-    assert np.ptp(ring[near_back, 0]) > 1.1 * np.ptp(ring[near_front, 0])
-
-
-def test_a_seed_gives_one_patient(patient):
-    again = procedural_airway(np.random.default_rng(11))
-    np.testing.assert_array_equal(again.surface.vertices, patient.surface.vertices)
-
-
-def test_routes_start_at_the_top_of_the_trachea(patient):
-    assert len(patient.routes) > 8
-    assert all(route[0, 2] > patient.wall.bounds[1, 2] - 0.025 for route in patient.routes)
-
-
-@pytest.mark.parametrize("travel", [fly_through, scatter])
-def test_cameras_stay_in_the_lumen(patient, travel, rng):
-    poses = travel(patient, 900, rng)
-    assert len(poses) == 900
-    assert not Renderer(patient).outside(poses).any()
-    assert patient.clearance(poses.positions).min() > 0.001
-
-
-def test_a_fly_through_has_no_jumps(patient, rng):
-    poses = fly_through(patient, 900, rng)
-    assert length(np.diff(poses.positions, axis=0)).max() < 0.0015
-    assert np.abs((poses.quaternions[1:] * poses.quaternions[:-1]).sum(axis=1)).min() > 0.998
+def test_rays_give_their_distance_face_and_vertex_value():
+    corners = np.array([[-1, -1, 0.02], [1, -1, 0.02], [0, 1, 0.02]])
+    caster = Raycaster(trimesh.Trimesh(corners, [[0, 1, 2]], process=False), corners[:, 0])
+    hits = caster.cast(np.zeros(3), np.float32([[0.6, 0, 0.8], [0, 0, -1]]))
+    assert hits.distance == pytest.approx([0.025, np.inf])
+    assert hits.face.tolist() == [0, -1]
+    assert [*hits.normal[0], hits.vertex_value[0]] == pytest.approx([0, 0, -1, 0.015], abs=1e-6)
