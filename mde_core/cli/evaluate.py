@@ -13,8 +13,8 @@ import msgspec
 
 from mde_core.cli import options
 from mde_core.cli.reporting import report_input, report_problems
-from mde_core.evaluation.contenders import Contender, Model, Recorded
 from mde_core.evaluation.frame_table import FrameTable
+from mde_core.evaluation.methods import Contender, Model, Recorded
 from mde_core.evaluation.run import evaluate, short_names
 from mde_core.evaluation.summary import Summary, figure, summarise
 from mde_core.evaluation.thresholds import Threshold, with_defaults

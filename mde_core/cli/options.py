@@ -8,7 +8,7 @@ from typing import TypeVar, get_args
 
 from mde_core.cli.pose_options import add_pose_log, pose_log_options
 from mde_core.geometry.pose_buffer import HandEye
-from mde_core.io.sources.depth_unit import UNIT_FILE, DepthUnit
+from mde_core.io.depth_unit import UNIT_FILE, DepthUnit
 from mde_core.io.sources.source import DEFAULT_TOLERANCE, ReaderOptions
 from mde_core.model.card import Precision
 from mde_core.runtime.model_files import BACKENDS

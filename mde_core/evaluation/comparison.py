@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.evaluation.intervals import interval, mean
 from mde_core.evaluation.results import Record, Results
+from mde_core.evaluation.statistics import interval, mean
 from mde_core.utils.arrays import Array
 
 # column: (its sign if more is better, its name, the pixels that it is about)

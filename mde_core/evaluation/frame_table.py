@@ -4,7 +4,7 @@ import csv
 import math
 from typing import TextIO
 
-from mde_core.evaluation.contenders import Attempt
+from mde_core.evaluation.methods import Attempt
 from mde_core.evaluation.results import COLUMNS
 from mde_core.io.sources.source import InputFrame
 from mde_core.utils.files.text import spreadsheet_text

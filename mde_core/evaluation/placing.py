@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.evaluation.contenders import Attempt
+from mde_core.evaluation.methods import Attempt
 from mde_core.geometry.camera import Camera
 from mde_core.geometry.pose import is_pose, pose_matrix
 from mde_core.geometry.pose_buffer import HandEye
@@ -23,7 +23,7 @@ UNPLACED = (np.nan,) * 4
 class Placing:
     def __init__(self, source: Input, surface: Path) -> None:
         with needs_extra("localization"):
-            from mde_core.evaluation.localization import read_target
+            from mde_core.evaluation.registration import read_target
         own = source.path / sequence.POSES
         self._log = None
         if own.is_file() and not source.is_bag:

@@ -7,9 +7,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from mde_core.evaluation.contenders import Attempt
 from mde_core.evaluation.gallery import Gallery
 from mde_core.evaluation.honesty import HONESTY
+from mde_core.evaluation.methods import Attempt
 from mde_core.evaluation.metrics import BAND_EDGES_MM, FrameScores, Scores
 from mde_core.io.sources.source import Input
 from mde_core.utils.arrays import Array

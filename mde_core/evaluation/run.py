@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from mde_core.evaluation.contenders import Contender
 from mde_core.evaluation.frame_table import FrameTable
+from mde_core.evaluation.methods import Contender
 from mde_core.evaluation.placing import Placing
 from mde_core.evaluation.results import Record, Results, Sequence
 from mde_core.evaluation.scorer import Scorer, score_attempts

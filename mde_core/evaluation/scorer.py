@@ -4,15 +4,15 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from mde_core.evaluation.contenders import Attempt, on_grid
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.gallery import Snapshot
 from mde_core.evaluation.honesty import UNKNOWN, score_uncertainty
+from mde_core.evaluation.methods import Attempt, on_grid
 from mde_core.evaluation.metrics import FrameScores, has_distance, is_scored, score_in_detail
 from mde_core.evaluation.placing import UNPLACED, Placing
 from mde_core.evaluation.results import Results, Sequence, row_of
 from mde_core.evaluation.steadiness import Flicker, coverage
-from mde_core.io.sources.depth_unit import DepthSurvey
+from mde_core.io.depth_unit import DepthSurvey
 from mde_core.io.sources.source import Input, InputFrame, Truth
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError

@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from mde_core.evaluation.intervals import mean
 from mde_core.evaluation.metrics import has_distance
+from mde_core.evaluation.statistics import mean
 from mde_core.utils.arrays import Array
 
 SAMPLES_ACROSS = 128

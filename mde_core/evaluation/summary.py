@@ -8,9 +8,9 @@ import numpy as np
 
 from mde_core.evaluation.comparison import compare
 from mde_core.evaluation.honesty import HONESTY
-from mde_core.evaluation.intervals import interval, mean
 from mde_core.evaluation.metrics import BAND_EDGES_MM
 from mde_core.evaluation.results import PLACING, REGIONS, SCORES, Record, Results, Sequence
+from mde_core.evaluation.statistics import interval, mean
 from mde_core.utils.arrays import Array
 from mde_core.utils.files.text import printable
 

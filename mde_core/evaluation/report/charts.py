@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from mde_core.evaluation.intervals import mean
 from mde_core.evaluation.results import Results
+from mde_core.evaluation.statistics import mean
 from mde_core.utils.arrays import Array
 
 LEFT, RIGHT, TOP, BOTTOM, HEIGHT = 52, 14, 22, 42, 240

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mde_core.io.depth_unit import DepthUnit
 from mde_core.io.messages.images import stored_pixels
 from mde_core.io.messages.rvl import decode_rvl
-from mde_core.io.sources.depth_unit import DepthUnit
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.images import decode_pixels

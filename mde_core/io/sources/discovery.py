@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mde_core.io.bag.files import METADATA, BagFiles, find_bags
+from mde_core.io.depth_unit import UNIT_FILE
 from mde_core.io.sources import c3vd, sequence
-from mde_core.io.sources.depth_unit import UNIT_FILE
 from mde_core.io.sources.frame_files import is_stack, list_frames
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import visible_files

@@ -40,7 +40,7 @@ def _open(path: Recording, reading: ReaderOptions) -> Input:
 def _open_frames(path: Recording, reading: ReaderOptions) -> Input:
     if isinstance(path, BagFiles):
         # Its libraries take a tenth of a second to import.
-        from mde_core.io.bag.source import open_bag
+        from mde_core.io.sources.bag import open_bag
 
         return open_bag(path, reading)
     if reading.recorded:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mde_core.io.sources.depth_unit import DepthSurvey, DepthUnit, stated_unit, unit_file
+from mde_core.io.depth_unit import DepthSurvey, DepthUnit, stated_unit, unit_file
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import visible_files

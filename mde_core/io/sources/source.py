@@ -9,7 +9,7 @@ from pathlib import Path
 from mde_core.geometry.camera import Calibration, Camera, FieldOfView
 from mde_core.geometry.pose import Tracking
 from mde_core.geometry.pose_buffer import HandEye
-from mde_core.io.sources.depth_unit import DepthUnit
+from mde_core.io.depth_unit import DepthUnit
 from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions

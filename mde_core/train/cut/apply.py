@@ -9,9 +9,9 @@ import torch
 from tqdm import tqdm
 
 from mde_core.geometry.warp import bounding_box
+from mde_core.io.depth_unit import UNIT_FILE, unit_file
 from mde_core.io.sources import sequence
 from mde_core.io.sources.clip import find_clips
-from mde_core.io.sources.depth_unit import UNIT_FILE, unit_file
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import load_translator
 from mde_core.utils.arrays import Array

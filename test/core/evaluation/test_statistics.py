@@ -3,7 +3,7 @@ import pytest
 from scipy import signal, stats
 
 from mde_core.evaluation.gallery import KEPT, Gallery
-from mde_core.evaluation.intervals import interval
+from mde_core.evaluation.statistics import interval
 from mde_core.evaluation.steadiness import Flicker
 
 

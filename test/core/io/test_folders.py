@@ -5,8 +5,8 @@ import pytest
 from videos import numbered, write_video
 
 from mde_core import MdeError
+from mde_core.io.depth_unit import DepthUnit
 from mde_core.io.sources.clip import find_clips
-from mde_core.io.sources.depth_unit import DepthUnit
 from mde_core.io.sources.discovery import find_all, find_left_out
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.sequence import find_sequences

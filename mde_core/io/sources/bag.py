@@ -17,7 +17,7 @@ from mde_core.io.bag.files import BagFiles
 from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, steps
 from mde_core.io.bag.reader import Bag, Message
 from mde_core.io.bag.storage import Topic
-from mde_core.io.bag.topics import Roles, choose_topics, info_beside
+from mde_core.io.depth_unit import stated_unit, unit_file
 from mde_core.io.messages.depth import decode_depth
 from mde_core.io.messages.images import (
     decode_camera_info,
@@ -27,7 +27,7 @@ from mde_core.io.messages.images import (
     is_calibrated,
 )
 from mde_core.io.messages.rectified import is_rectified
-from mde_core.io.sources.depth_unit import stated_unit, unit_file
+from mde_core.io.sources.bag_topics import Roles, choose_topics, info_beside
 from mde_core.io.sources.source import (
     Header,
     Input,
