@@ -139,7 +139,7 @@ def recipe(rng, folder):
 def typed_settings(rng, folder):
     if rng.random() < 0.5:
         return Framing.parse(edited("10, 20, 300, 200", rng))
-    assert np.isfinite(HandEye.parse(edited("0 0 0.01 0 0.6 0 0.8", rng)).hand_eye).all()
+    assert np.isfinite(HandEye.parse(edited("0 0 0.01 0 0.6 0 0.8", rng)).matrix).all()
     return None
 
 

@@ -1,5 +1,6 @@
 """Videos for tests, written by PyAV and not by the product. Each frame shows its own number."""
 
+import shutil
 from fractions import Fraction
 
 import av
@@ -71,3 +72,22 @@ def damaging(victim, seed=0):
         return packet
 
     return edit
+
+
+def as_video_sequence(folder, copy, labelled):
+    """A sequence with a lossless video.mp4 in place of its images, and labels for some frames."""
+    frames = [cv2.imread(str(path))[..., ::-1].copy() for path in sorted(folder.glob("images/*"))]
+    shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("images"))
+    for label in copy.glob("depth/*"):
+        if int(label.stem) not in labelled:
+            label.unlink()
+    write_video(
+        copy / "video.mp4",
+        "libx264rgb",
+        range(len(frames)),
+        picture=lambda number, *_: frames[number],
+        size=frames[0].shape[1::-1],
+        pix_fmt="rgb24",
+        options={"qp": "0", "preset": "ultrafast"},
+    )
+    return copy

@@ -14,7 +14,7 @@ import msgspec
 from mde_core.cli import options
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.evaluation.frame_table import FrameTable
-from mde_core.evaluation.methods import Contender, Model, Recorded
+from mde_core.evaluation.methods import Method, Model, Recorded
 from mde_core.evaluation.run import evaluate, short_names
 from mde_core.evaluation.summary import Summary, figure, summarise
 from mde_core.evaluation.thresholds import Threshold, with_defaults
@@ -31,7 +31,7 @@ EXAMPLE = "mde evaluate bags/ --model bundled --model scope.onnx --out report"
 FILES = ("metrics.json", "frames.csv", "report.html")
 LEFT_OUT_SHOWN = 20
 BRIEF_SCORES = {"d1": ".3f", "absrel": ".3f", "rmse_mm": ".2f", "answered": ".1%"}
-BRIEF_PLACING = {"position_error_mm": ".2f", "angle_error_deg": ".1f"}
+BRIEF_LOCALIZATION = {"position_error_mm": ".2f", "angle_error_deg": ".1f"}
 BRIEF_BEHAVIOUR = {"coverage": ".1%", "flicker": ".2%"}
 
 
@@ -93,9 +93,9 @@ def _evaluate(args: argparse.Namespace) -> None:
         raise not_ours(earlier[0], "evaluate")
     if earlier and not args.overwrite:
         raise InputError(f"{earlier[0]} exists; add --overwrite or choose another --out")
-    reading = replace(options.reading(args), recorded=args.recorded or bool(args.depth_topic))
-    sources = open_inputs(args.inputs, reading)
-    contenders = _contenders(args, reading.recorded)
+    reader = replace(options.reader_options(args), recorded=args.recorded or bool(args.depth_topic))
+    sources = open_inputs(args.inputs, reader)
+    methods = _methods(args, reader.recorded)
     for source in sources:
         report_input(source)
     left_out = _left_out(args)
@@ -104,8 +104,8 @@ def _evaluate(args: argparse.Namespace) -> None:
         # The metrics get their name first, since they mark the other two as ours.
         page, table, metrics = (stack.enter_context(atomic_path(path)) for path in paths[::-1])
         with table.open("w", newline="", encoding="utf-8") as file:
-            results = evaluate(sources, contenders, FrameTable(file), args.surface)
-        summary = summarise(results, reading.tolerance)
+            results = evaluate(sources, methods, FrameTable(file), args.surface)
+        summary = summarise(results, reader.tolerance)
         summary["left_out"] = left_out
         summary["failures"] = [
             failure
@@ -143,17 +143,17 @@ def _threshold(is_maximum: bool) -> Callable[[str], Threshold]:
     return threshold
 
 
-def _contenders(args: argparse.Namespace, recorded: bool) -> list[Contender]:
+def _methods(args: argparse.Namespace, recorded: bool) -> list[Method]:
     framing = options.framing(args)
     files = list(dict.fromkeys(args.model or [Path(BUNDLED_NAME)] * (not recorded)))
-    contenders: list[Contender] = [
+    methods: list[Method] = [
         Model(name, DepthEstimator.load(file, args.backend, framing))
         for name, file in zip(short_names(files), files, strict=True)
     ]
-    contenders += [Recorded(framing)] * recorded
-    for contender in contenders:
-        print(f"{contender.name}: {contender.description}", file=sys.stderr)
-    return contenders
+    methods += [Recorded(framing)] * recorded
+    for method in methods:
+        print(f"{method.name}: {method.description}", file=sys.stderr)
+    return methods
 
 
 def _in_brief(summary: Summary) -> list[str]:
@@ -161,8 +161,8 @@ def _in_brief(summary: Summary) -> list[str]:
     lines = [f"{summary['frames']} frames, of which {paired} have a true depth"]
     for model in summary["models"]:
         shown = BRIEF_SCORES if model["scored_frames"] else BRIEF_BEHAVIOUR
-        shown = shown if math.isnan(model["position_error_mm"]) else shown | BRIEF_PLACING
+        shown = shown if math.isnan(model["position_error_mm"]) else shown | BRIEF_LOCALIZATION
         figures = ", ".join(f"{name} {figure(model[name], spec)}" for name, spec in shown.items())
         extent = f"{model['scored_frames']} frames scored, {model['rejected_frames']} rejected"
         lines.append(f"{model['model']}: {figures} ({extent})")
-    return lines + [str(lead) for lead in summary["comparison"]]
+    return lines + [str(each) for each in summary["comparison"]]

@@ -31,7 +31,7 @@ def between(low: Number, high: Number) -> Callable[[str], Number]:
 
 
 def frame_size(text: str) -> tuple[int, int]:
-    """`256` or `1920x1080`."""
+    """Parse `256` or `1920x1080` as a width and a height."""
     width, _, height = text.lower().partition("x")
     side = between(32, 4096)
     return side(width), side(height or width)
@@ -126,8 +126,8 @@ def add_poses(parser: argparse.ArgumentParser) -> None:
     add_pose_log(parser)
 
 
-def reading(args: argparse.Namespace) -> ReaderOptions:
-    """From the options of `add_calibration`, `add_topics` and `add_poses`."""
+def reader_options(args: argparse.Namespace) -> ReaderOptions:
+    """Read the options of `add_calibration`, `add_topics` and `add_poses`."""
     topics = {name: value for name, value in vars(args).items() if name.endswith("_topic")}
     wanted = ReaderOptions(args.camera, args.fov, pose_log=pose_log_options(args), **topics)
     if "tolerance" in args:
@@ -138,9 +138,12 @@ def reading(args: argparse.Namespace) -> ReaderOptions:
         if not args.tracked and (args.hand_eye or args.video_delay):
             raise InputError("--hand-eye and --video-delay need --poses")
         wanted = replace(
-            wanted, poses=args.tracked, mounting=HandEye.parse(args.hand_eye, args.video_delay)
+            wanted, poses=args.tracked, hand_eye=HandEye.parse(args.hand_eye, args.video_delay)
         )
     return wanted
+
+
+reading = reader_options
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -200,5 +203,5 @@ def add_screening(parser: argparse.ArgumentParser) -> None:
 
 
 def framing(args: argparse.Namespace) -> Framing:
-    """From the options of `add_framing` and `add_screening`."""
+    """Read the options of `add_framing` and `add_screening`."""
     return Framing.parse(args.crop, args.mask_file, args.screening, args.check_calibration)

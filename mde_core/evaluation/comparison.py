@@ -1,15 +1,15 @@
-"""Which contender is better, from their differences on the same frames."""
+"""Which method is better, from their differences on the same frames."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.evaluation.results import Record, Results
+from mde_core.evaluation.results import MethodResults, Results
 from mde_core.evaluation.statistics import interval, mean
 from mde_core.utils.arrays import Array
 
 # column: (its sign if more is better, its name, the pixels that it is about)
-QUESTIONS = {
+COMPARED_SCORES = {
     "shared.absrel": (-1, "AbsRel", "On the pixels that every model answers"),
     "d1": (1, "δ1", "With unanswered pixels as misses"),
     "flicker": (-1, "flicker", "For steadiness, which says nothing of accuracy"),
@@ -17,7 +17,9 @@ QUESTIONS = {
 
 
 @dataclass(frozen=True)
-class Lead:
+class Comparison:
+    """The best method against one other, in one score. Its fields are keys of `metrics.json`."""
+
     score: str
     leader: str
     other: str
@@ -26,10 +28,10 @@ class Lead:
     is_clear: bool  # Whether the interval leaves out a tie.
     sequences_led: int
     sequences: int
-    frames: int  # Those on which every contender has this score.
+    frames: int  # Those on which every method has this score.
 
     def __str__(self) -> str:
-        _, name, subject = QUESTIONS[self.score]
+        _, name, subject = COMPARED_SCORES[self.score]
         if self.lead == 0:
             return f"{subject}, {self.leader} and {self.other} tie in {name}."
         bounds = (
@@ -43,16 +45,16 @@ class Lead:
         )
 
 
-def compare(results: Results) -> list[Lead]:
-    """The best against each of the others. Flicker decides only where there is no truth."""
+def compare(results: Results) -> list[Comparison]:
+    """Compare the best method with each other one. Flicker decides only where there is no truth."""
     has_truth = any(sequence.paired for sequence in results.sequences)
-    scores = [score for score in QUESTIONS if (score != "flicker") == has_truth]
-    return [lead for score in scores for lead in _leads(score, results)]
+    scores = [score for score in COMPARED_SCORES if (score != "flicker") == has_truth]
+    return [each for score in scores for each in _compare_on(score, results)]
 
 
-def _leads(score: str, results: Results) -> list[Lead]:
-    table = QUESTIONS[score][0] * np.array(
-        [record.column(score) for record in results.records], float
+def _compare_on(score: str, results: Results) -> list[Comparison]:
+    table = COMPARED_SCORES[score][0] * np.array(
+        [method.column(score) for method in results.methods], float
     )
     common = ~np.isnan(table).any(axis=0)
     if not common.any():
@@ -60,14 +62,14 @@ def _leads(score: str, results: Results) -> list[Lead]:
     table, numbers = table[:, common], results.sequence_numbers()[common]
     best = int(table.mean(axis=1).argmax())
 
-    def lead_over(other: Record, differences: Array) -> Lead:
+    def against(other: MethodResults, differences: Array) -> Comparison:
         bounds = interval(differences, numbers)
         if bounds and score == "d1":  # Two shares differ by at most 1.
             bounds = max(bounds[0], -1.0), min(bounds[1], 1.0)
         by_sequence = np.bincount(numbers, differences)[np.unique(numbers)]
-        return Lead(
+        return Comparison(
             score,
-            results.records[best].name,
+            results.methods[best].name,
             other.name,
             mean(differences),
             bounds,
@@ -78,7 +80,7 @@ def _leads(score: str, results: Results) -> list[Lead]:
         )
 
     return [
-        lead_over(record, table[best] - table[index])
-        for index, record in enumerate(results.records)
+        against(method, table[best] - table[index])
+        for index, method in enumerate(results.methods)
         if index != best
     ]

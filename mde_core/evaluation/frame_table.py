@@ -1,10 +1,10 @@
-"""The CSV file: one line for each frame and contender."""
+"""The CSV file: one line for each frame and method."""
 
 import csv
 import math
 from typing import TextIO
 
-from mde_core.evaluation.methods import Attempt
+from mde_core.evaluation.methods import Prediction
 from mde_core.evaluation.results import COLUMNS
 from mde_core.io.sources.source import InputFrame
 from mde_core.utils.files.text import spreadsheet_text
@@ -33,7 +33,7 @@ class FrameTable:
         self._writer.writerow([*LEADING, *(name.replace(".", "_") for name in COLUMNS)])
 
     def add(
-        self, model: str, sequence: str, item: InputFrame, attempt: Attempt, row: list[float]
+        self, model: str, sequence: str, item: InputFrame, prediction: Prediction, row: list[float]
     ) -> None:
         position = item.pose.position if item.pose else (math.nan,) * 3
         self._writer.writerow(
@@ -41,13 +41,13 @@ class FrameTable:
                 *map(spreadsheet_text, (model, sequence, item.name)),
                 "" if item.seconds is None else f"{item.seconds:.4f}",
                 "{}.{:09d}".format(*divmod(item.header.stamp, NANOSECONDS)) if item.header else "",
-                attempt.outcome,
-                spreadsheet_text(attempt.rejection or ""),
-                attempt.scale.source,
-                attempt.scale.note,
+                prediction.outcome,
+                spreadsheet_text(prediction.rejection or ""),
+                prediction.scale.source,
+                prediction.scale.note,
                 *(
                     "" if math.isnan(value) else f"{value:.7g}"
-                    for value in (attempt.scale.factor, *position, *row)
+                    for value in (prediction.scale.factor, *position, *row)
                 ),
             ]
         )

@@ -19,7 +19,7 @@ class Snapshot:
     row: int  # The frame's place in the whole evaluation.
     rgb: Array
     truth: Array | None
-    depths: list[Array | None]  # One for each contender.
+    depths: list[Array | None]  # One for each method.
 
     @classmethod
     def of(

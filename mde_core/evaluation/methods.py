@@ -1,104 +1,108 @@
-"""What an evaluation compares: models, and depth that was recorded in a bag."""
+"""The methods that an evaluation compares: models, and depth that was recorded in a bag."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
-import cv2
 import numpy as np
 
-from mde_core.geometry.camera import Camera
-from mde_core.io.sources.source import Input, InputFrame
+from mde_core.io.sources.labels import on_grid
+from mde_core.io.sources.source import FrameSource, InputFrame
 from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.pipeline import Outcome
 from mde_core.pipeline.playback import Playback
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.view.content.framing import Framing
 from mde_core.view.finder import picture_finder
-from mde_core.view.frame import Scale
+from mde_core.view.frame import DepthFrame, Scale
 
 
 @dataclass(frozen=True)
-class Attempt:
-    outcome: str  # As on `depth/status`.
-    depth: Array | None = None  # None if the frame was skipped, which is no error of depth.
+class Prediction:
+    """One method's answer for one frame. Its arrays are H x W, on the image's grid."""
+
+    outcome: Outcome
+    depth: Array | None = None  # Metres. None if the frame was skipped, which is no error of depth.
     picture: Array | None = None  # The pixels inside the scope's border.
     latency_ms: float = np.nan
     rejection: str | None = None
-    scale: Scale = field(default_factory=lambda: Scale(np.nan, ""))
-    camera: Camera | None = None
-    uncertainty: Array | None = None  # Only where there is a truth to hold it to.
+    frame: DepthFrame | None = None  # A model's whole result.
+    uncertainty: Array | None = None  # Only where there is a truth to compare it with.
+
+    @property
+    def scale(self) -> Scale:
+        return self.frame.scale if self.frame else Scale(np.nan, "")
 
 
-class Contender(Protocol):
+class Method(Protocol):
+    """Gives depth for the frames of one source at a time."""
+
     name: str
     description: str
 
-    def start(self, source: Input) -> Callable[[InputFrame], Attempt]: ...
+    def start(self, source: FrameSource) -> None:
+        """Forget all earlier frames, and get ready for this source's first."""
+
+    def predict(self, item: InputFrame) -> Prediction: ...
+
+    def finish(self) -> None:
+        """Raise if the source has shown that the method is broken."""
 
 
 class Model:
-    def __init__(self, name: str, estimator: DepthEstimator) -> None:
-        self.name, self.description, self._estimator = name, estimator.describe(), estimator
+    """A model, run by the pipeline that the node runs."""
 
-    def start(self, source: Input) -> Callable[[InputFrame], Attempt]:
+    def __init__(self, name: str, estimator: DepthEstimator) -> None:
+        self.name, self._estimator = name, estimator
+        self.description = estimator.describe()
+
+    def start(self, source: FrameSource) -> None:
         if source.is_bag and "image" not in source.topics:
             raise InputError(f"{source.path} has no image topic, so only --recorded can be scored")
-        playback = Playback(self._estimator, source)
+        self._playback = Playback(self._estimator, source, zero_shot=True)
 
-        def attempt(item: InputFrame) -> Attempt:
-            answer = playback(item)
-            if answer.frame is None:
-                nothing = np.full(item.rgb.shape[:2], np.nan, np.float32)
-                return Attempt(answer.outcome, nothing, rejection=answer.rejection)
-            latency_ms = np.nan if answer.rejection else answer.latency_ms
-            depth, picture = answer.frame.depth, answer.frame.view.picture
-            return Attempt(
-                answer.outcome,
-                depth,
-                picture,
-                latency_ms,
-                answer.rejection,
-                answer.frame.scale,
-                answer.frame.camera,
-                answer.frame.uncertainty if item.truth else None,
-            )
+    def predict(self, item: InputFrame) -> Prediction:
+        result = self._playback(item)
+        if (frame := result.frame) is None:
+            nothing = np.full(item.rgb.shape[:2], np.nan, np.float32)
+            return Prediction(result.outcome, nothing, rejection=result.rejection)
+        return Prediction(
+            result.outcome,
+            frame.depth,
+            frame.view.picture,
+            result.latency_ms,
+            result.rejection,
+            frame,
+            frame.uncertainty if item.truth else None,
+        )
 
-        return attempt
+    def finish(self) -> None:
+        self._playback.finish()
 
 
 class Recorded:
+    """The depth that a node published while the bag was recorded."""
+
     name, description = "recorded", "depth as it was recorded in the bag"
 
     def __init__(self, framing: Framing) -> None:
         self._framing = framing
 
-    def start(self, source: Input) -> Callable[[InputFrame], Attempt]:
-        find_picture = picture_finder(self._framing)
+    def start(self, source: FrameSource) -> None:
+        self._path, self._find_picture = source.path, picture_finder(self._framing)
 
-        def attempt(item: InputFrame) -> Attempt:
-            if item.recorded is None:
-                return Attempt("skipped", rejection="no depth was recorded for the frame")
-            depth = on_grid(item.recorded, item.rgb.shape, f"{source.path}: depth and image")
-            picture = find_picture(item.rgb)
-            if np.isnan(depth).all():
-                return Attempt("refused", depth, picture, rejection="the recorded depth is empty")
-            # Only a bag that was recorded live tells how long the node took.
-            after = item.recorded_after
-            return Attempt(
-                "answered", depth, picture, after * 1e3 if after and after > 0 else np.nan
-            )
+    def predict(self, item: InputFrame) -> Prediction:
+        if item.recorded is None:
+            return Prediction("skipped", rejection="no depth was recorded for the frame")
+        depth = on_grid(item.recorded, item.rgb.shape, f"{self._path}: depth and image")
+        picture = self._find_picture(item.rgb)
+        if np.isnan(depth).all():
+            return Prediction("refused", depth, picture, rejection="the recorded depth is empty")
+        # Only a bag that was recorded live tells how long the node took.
+        delay = item.recorded_after
+        return Prediction(
+            "answered", depth, picture, delay * 1e3 if delay and delay > 0 else np.nan
+        )
 
-        return attempt
-
-
-def on_grid(values: Array, shape: tuple[int, ...], what: str) -> Array:
-    """The same picture at another size. No value is blended across an edge."""
-    (rows, columns), (height, width) = values.shape, shape[:2]
-    if (rows, columns) == (height, width):
-        return values
-    if abs(columns * height - rows * width) > max(rows, columns, height, width):
-        raise InputError(f"{what} differ in aspect ratio: {columns}x{rows} and {width}x{height}")
-    stored = values.view(np.uint8) if values.dtype == bool else values
-    resized = cv2.resize(stored, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-    return resized.view(values.dtype)
+    def finish(self) -> None:
+        pass

@@ -21,10 +21,11 @@ BANDS = len(BAND_EDGES_MM) + 1
 # Its grade is 0 if it has no answer, and else 1 plus the number of DELTAS that it meets.
 GRADES = len(DELTAS) + 2
 TERMS = 8
+SUREST_SHARE, UNCERTAINTY_SAMPLES = 0.8, 2**16
 
 
 class Scores(NamedTuple):
-    """One that cannot be had is NaN."""
+    """Depth errors over some pixels. A score that cannot be computed is NaN."""
 
     d1: float = np.nan  # An unanswered pixel is a miss. The errors below are over answered pixels.
     d2: float = np.nan
@@ -46,12 +47,21 @@ class Scores(NamedTuple):
         )
 
 
+class UncertaintyScores(NamedTuple):
+    """How well a frame's uncertainty is calibrated."""
+
+    within_two_deviations: float = np.nan  # The share of pixels whose truth is.
+    surest_rmse_share: float = np.nan  # The RMSE of the surest pixels, over that of all.
+
+
 @dataclass(frozen=True)
 class FrameScores:
+    """One frame's scores: overall, in each region, and in each band of true depth."""
+
     overall: Scores
     regions: dict[str, Scores]
     bands: list[Scores]
-    beyond_range: int  # Pixels whose truth is.
+    beyond_range: int  # How many pixels have a truth beyond the range.
     false_surfaces: int  # Those of them that the model puts within range.
 
 
@@ -60,6 +70,7 @@ def score_frame(depth: Array, truth: Array) -> Scores:
 
 
 def score_in_detail(depth: Array, truth: Array, regions: Mapping[str, Array]) -> FrameScores:
+    """Score depth against the truth, both in metres on one grid. Regions are boolean masks."""
     depth, truth = (np.ascontiguousarray(each, np.float32).ravel() for each in (depth, truth))
     masks = [mask.ravel().view(np.uint8) for mask in regions.values()]
     scale = _median_scale(depth, truth)
@@ -87,7 +98,7 @@ def score_in_detail(depth: Array, truth: Array, regions: Mapping[str, Array]) ->
 
 
 def mean_scores(frames: Iterable[Scores]) -> Scores:
-    """Each score's mean over the frames that have it."""
+    """Return each score's mean over the frames that have it."""
     table = np.ma.masked_invalid(np.array(list(frames)).reshape(-1, len(Scores._fields)))
     return Scores(*np.ma.filled(table.mean(axis=0), np.nan).tolist())
 
@@ -109,7 +120,7 @@ def _median_scale(depth: Array, truth: Array) -> float:
 
 
 def _add_strip(table: Array, depth: Array, truth: Array, masks: list[Array], scale: float) -> int:
-    """Adds to each place's counts by grade and sums of terms. Returns the false surfaces."""
+    """Add pixels to the table's counts and sums, and return how many are false surfaces."""
     place = np.zeros(len(depth), np.uint8)
     for edge in BAND_EDGES_MM:
         beyond = truth > np.float32(edge * MM)
@@ -144,7 +155,7 @@ def _run_starts(differs_from_last: Array) -> Array:
 
 
 def _terms(error: Array, ratio: Array, log_ratio: Array, scale: float) -> Iterator[Array]:
-    """What `_scores` takes the means of. Each lives only until the next, in the same memory."""
+    """Yield what `_scores` takes the means of. Each array is overwritten by the next."""
     term = ratio - 1
     yield np.abs(term)
     yield np.multiply(error, term, out=term)
@@ -175,3 +186,17 @@ def _scores(row: Array) -> Scores:
         shape_absrel=aligned,
         answered=answered / known,
     )
+
+
+def score_uncertainty(depth: Array, uncertainty: Array, truth: Array) -> UncertaintyScores:
+    """Compare a frame's standard deviations with its errors. All three are H x W metres."""
+    step = max(1, round((truth.size / UNCERTAINTY_SAMPLES) ** 0.5))
+    depth, uncertainty, truth = (each[::step, ::step] for each in (depth, uncertainty, truth))
+    scored = has_distance(depth) & is_scored(truth)
+    error, deviation = np.abs(depth[scored] - truth[scored]), uncertainty[scored]
+    if not error.any():
+        return UncertaintyScores()
+    kept = max(round(SUREST_SHARE * len(error)), 1)
+    surest = error[np.argpartition(deviation, kept - 1)[:kept]]
+    share = np.square(surest).mean() / np.square(error).mean()
+    return UncertaintyScores(float((error <= 2 * deviation).mean()), float(share**0.5))

@@ -1,4 +1,4 @@
-"""How well a frame's depth places the camera: its cloud is registered to the CT's surface."""
+"""Registers a frame's cloud to the CT's wall with GICP, from a start near the true pose."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -9,21 +9,22 @@ import small_gicp
 import trimesh
 
 from mde_core.anatomy.meshes import read_surface
-from mde_core.evaluation.metrics import has_distance
-from mde_core.geometry.camera import Camera
 from mde_core.geometry.pose import angle, distance
-from mde_core.utils.arrays import Array, normalized, pixel_grid
+from mde_core.utils.arrays import Array, normalized
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
 
 START_SHIFT, START_TURN = 4 * MM, np.radians(15.0)
 SURFACE_SPACING, CLOUD_SPACING = 0.7 * MM, 1 * MM
-SAMPLES_ACROSS, DEEPEST, FEWEST_POINTS = 80, 60 * MM, 30
-REACHES = (8 * MM, 3 * MM)  # How far apart matched points may lie, in each pass.
+DEEPEST = 60 * MM
+FEWEST_POINTS = 30
+MATCH_DISTANCES = (8 * MM, 3 * MM)  # How far apart matched points may lie, in each pass.
 FARTHEST_WALL = 40 * MM
 
 
 class Surface:
+    """The wall as a cloud with normals, in metres."""
+
     def __init__(self, path: Path) -> None:
         self._path, mesh = path, read_surface(path)
         count = min(int(4 * mesh.area / SURFACE_SPACING**2), 4_000_000)
@@ -38,21 +39,24 @@ class Surface:
                 "camera-to-world, in metres, in the surface's LPS frame"
             )
 
-    def errors(self, depth: Array, camera: Camera, pose: Array, seed: int) -> tuple[float, float]:
-        """Millimetres and degrees from the true `pose`. With no cloud, the start's errors stay."""
+    def errors(self, points: Array, pose: Array, seed: int) -> tuple[float, float]:
+        """Register N x 3 points, and return the error from the true pose in mm and degrees.
+
+        With too few points, the errors of the start remain.
+        """
         turn, shift = normalized(np.random.default_rng(seed).normal(size=(2, 3)))
         found = pose.copy()
         found[:3, :3] = pose[:3, :3] @ cv2.Rodrigues(START_TURN * turn)[0]
         found[:3, 3] += START_SHIFT * shift
-        if len(points := _points(depth, camera)) >= FEWEST_POINTS:
-            cloud = small_gicp.preprocess_points(points, CLOUD_SPACING)[0]
-            for reach in REACHES:
+        if len(near := points[points[:, 2] < DEEPEST]) >= FEWEST_POINTS:
+            cloud = small_gicp.preprocess_points(near.astype(float), CLOUD_SPACING)[0]
+            for match_distance in MATCH_DISTANCES:
                 found = small_gicp.align(
                     self._cloud,
                     cloud,
                     self._tree,
                     found,
-                    max_correspondence_distance=reach,
+                    max_correspondence_distance=match_distance,
                     max_iterations=30,
                     translation_epsilon=0.001 * MM,
                 ).T_target_source
@@ -60,25 +64,10 @@ class Surface:
 
 
 def read_target(path: Path) -> Surface:
-    """The sequences of one patient share it."""
+    """Read a surface. The last one is kept, since the sequences of one patient share it."""
     return _surface(path.resolve(), path.stat().st_mtime_ns if path.is_file() else 0)
 
 
 @lru_cache(maxsize=1)
 def _surface(path: Path, version: int) -> Surface:
     return Surface(path)
-
-
-def _points(depth: Array, camera: Camera) -> Array:
-    window, slopes = _sampling(camera.for_frame(*depth.shape[::-1]))
-    sampled = depth[window]
-    kept = has_distance(sampled) & (sampled < DEEPEST) & ~np.isnan(slopes[..., 0])
-    return slopes[kept] * sampled[kept, None]
-
-
-@lru_cache(maxsize=4)
-def _sampling(camera: Camera) -> tuple[tuple[slice, slice], Array]:
-    step = max(1, min(camera.width, camera.height) // SAMPLES_ACROSS)
-    window = np.s_[step // 2 :: step, step // 2 :: step]
-    rays = camera.unproject(pixel_grid(camera.width, camera.height)[window])
-    return window, rays / rays[..., 2:]

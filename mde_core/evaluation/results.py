@@ -1,4 +1,4 @@
-"""What is remembered of an evaluation: a row of numbers for each frame and contender."""
+"""What is remembered of an evaluation: a row of numbers for each frame and method."""
 
 from array import array
 from collections import Counter
@@ -8,23 +8,18 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from mde_core.evaluation.gallery import Gallery
-from mde_core.evaluation.honesty import HONESTY
-from mde_core.evaluation.methods import Attempt
-from mde_core.evaluation.metrics import BAND_EDGES_MM, FrameScores, Scores
-from mde_core.io.sources.source import Input
+from mde_core.evaluation.localization import LocalizationErrors
+from mde_core.evaluation.methods import Prediction
+from mde_core.evaluation.metrics import BAND_EDGES_MM, FrameScores, Scores, UncertaintyScores
+from mde_core.io.sources.source import FrameSource
 from mde_core.utils.arrays import Array
 
 SCORES = tuple(
     "scale_aligned_absrel" if name == "shape_absrel" else name for name in Scores._fields
 )
-# The paper's two masks, and the pixels that every contender answers.
+# The paper's two masks, and the pixels that every method answers.
 REGIONS = ("mask", "boundary", "shared")
-PLACING = (
-    "position_error_mm",
-    "angle_error_deg",
-    "truth_position_error_mm",
-    "truth_angle_error_deg",
-)
+LOCALIZATION, UNCERTAINTY = LocalizationErrors._fields, UncertaintyScores._fields
 COLUMNS = (
     *SCORES,
     "beyond_range_pixels",
@@ -32,9 +27,9 @@ COLUMNS = (
     "coverage",
     "flicker",
     "latency_ms",
-    *PLACING,
+    *LOCALIZATION,
     *(f"{region}.{name}" for region in REGIONS for name in SCORES),
-    *HONESTY,
+    *UNCERTAINTY,
 )
 
 
@@ -43,8 +38,8 @@ def row_of(
     coverage: float,
     flicker: float,
     latency_ms: float,
-    placed: tuple[float, ...],
-    honesty: tuple[float, float],
+    localization: LocalizationErrors,
+    uncertainty: UncertaintyScores,
 ) -> list[float]:
     regions = scores.regions if scores else {}
     return [
@@ -53,14 +48,14 @@ def row_of(
         coverage,
         flicker,
         latency_ms,
-        *placed,
+        *localization,
         *(value for region in REGIONS for value in regions.get(region, Scores())),
-        *honesty,
+        *uncertainty,
     ]
 
 
-class Record:
-    """One contender's."""
+class MethodResults:
+    """One method's scores: a row of `COLUMNS` for each frame, and sums for each band of depth."""
 
     def __init__(self, name: str, description: str) -> None:
         self.name, self.description = name, description
@@ -71,11 +66,11 @@ class Record:
         self._band_sums = np.zeros((len(BAND_EDGES_MM) - 1, len(SCORES)))
         self.band_frames = np.zeros_like(self._band_sums)
 
-    def add(self, attempt: Attempt, scores: FrameScores | None, row: list[float]) -> None:
+    def add(self, prediction: Prediction, scores: FrameScores | None, row: list[float]) -> None:
         self._rows.extend(row)
-        self.pose_scaled += attempt.scale.source == "pose"
-        if attempt.rejection:
-            self.rejections[attempt.rejection] += 1
+        self.pose_scaled += prediction.scale.source == "pose"
+        if prediction.rejection:
+            self.rejections[prediction.rejection] += 1
         if scores:
             bands = np.array(scores.bands)
             self._band_sums += np.nan_to_num(bands)
@@ -91,22 +86,24 @@ class Record:
 
 @dataclass
 class Sequence:
+    """One source of an evaluation, and how many of its frames have been scored."""
+
     name: str
-    source: Input
+    source: FrameSource
     frames: int = 0
     paired: int = 0  # Frames that have a truth.
 
 
 @dataclass
 class Results:
-    records: list[Record]
+    methods: list[MethodResults]
     sequences: list[Sequence] = field(default_factory=list)
     # One for each frame. Images have NaN for their time.
     names: list[str] = field(default_factory=list)
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
 
     def spans(self) -> list[slice]:
-        """Each sequence's frames."""
+        """Return the rows of each sequence's frames."""
         ends = accumulate((each.frames for each in self.sequences), initial=0)
         return [slice(*pair) for pair in pairwise(ends)]
 

@@ -1,50 +1,71 @@
-"""Takes every contender through every frame of every input, once."""
+"""Takes every method through every frame of every input, once."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm import tqdm
 
 from mde_core.evaluation.frame_table import FrameTable
-from mde_core.evaluation.methods import Contender
-from mde_core.evaluation.placing import Placing
-from mde_core.evaluation.results import Record, Results, Sequence
-from mde_core.evaluation.scorer import Scorer, score_attempts
-from mde_core.io.sources.source import Input
+from mde_core.evaluation.localization import LocalizationScorer
+from mde_core.evaluation.methods import Method, Model, Prediction
+from mde_core.evaluation.metrics import Scores, mean_scores
+from mde_core.evaluation.results import MethodResults, Results, Sequence
+from mde_core.evaluation.scorer import Scorer, score_predictions
+from mde_core.io.sources.source import FrameSource, InputFrame
+from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.utils.files.text import printable
 
 
+class MeanScores(NamedTuple):
+    """Means over frames: on all scored pixels, and on each of the paper's two masks."""
+
+    overall: Scores
+    mask: Scores
+    boundary: Scores
+
+
 def evaluate(
-    sources: list[Input],
-    contenders: list[Contender],
+    sources: list[FrameSource],
+    methods: list[Method],
     table: FrameTable,
     surface: Path | None = None,
 ) -> Results:
+    """Score the methods on the sources, and write each frame's scores to `table`."""
     # A fault in the last input's set-up should not wait for hours. This also warms the models up.
     for source in sources:
-        first = next(iter(source))
-        attempts = [contender.start(source)(first) for contender in contenders]
-        score_attempts(source, first, attempts)
+        first, predictions = next(_predictions(source, methods))
+        score_predictions(source, first, predictions)
         if surface:
-            Placing(source, surface)(first, attempts)
-    results = Results([Record(each.name, each.description) for each in contenders])
+            LocalizationScorer(source, surface)(first, predictions)
+    results = Results([MethodResults(each.name, each.description) for each in methods])
     total = sum(source.count for source in sources)
     with tqdm(total=total or None, unit="frame", smoothing=0.05) as bar:
         for name, source in zip(short_names([each.path for each in sources]), sources, strict=True):
-            placing = Placing(source, surface) if surface else None
-            _run(
-                source,
-                contenders,
-                Scorer(Sequence(name, source), results, table, placing),
-                bar.update,
-            )
+            localization = LocalizationScorer(source, surface) if surface else None
+            scorer = Scorer(Sequence(name, source), results, table, localization)
+            _run(source, methods, scorer, bar.update)
     return results
 
 
+def score_sources(estimator: DepthEstimator, sources: Collection[FrameSource]) -> MeanScores:
+    """Return the mean depth errors that `evaluate` would report, without the rest of its work."""
+    model, frames = Model("model", estimator), []
+    total = sum(source.count for source in sources)
+    with tqdm(desc="score", total=total, leave=False, unit="frame", delay=2) as bar:
+        for source in sources:
+            for item, predictions in _predictions(source, [model]):
+                if scores := score_predictions(source, item, predictions)[0]:
+                    frames.append({"overall": scores.overall, **scores.regions})
+                bar.update()
+    columns = ([each[name] for each in frames if name in each] for name in MeanScores._fields)
+    return MeanScores(*map(mean_scores, columns))
+
+
 def short_names(paths: list[Path]) -> list[str]:
-    """Enough of each path to tell them apart. The rest may name a user or a patient."""
+    """Return enough of each path to tell them apart. The rest may name a user or a patient."""
     whole = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links keep their names)
     if len({path.name for path in whole}) == len(whole):
         return [printable(path.name) for path in whole]
@@ -52,17 +73,26 @@ def short_names(paths: list[Path]) -> list[str]:
     return [printable(str(path.relative_to(common))) for path in whole]
 
 
+def _predictions(
+    source: FrameSource, methods: list[Method]
+) -> Iterator[tuple[InputFrame, list[Prediction]]]:
+    for method in methods:
+        method.start(source)
+    for item in source:
+        yield item, [method.predict(item) for method in methods]
+    for method in methods:
+        method.finish()
+
+
 def _run(
-    source: Input, contenders: list[Contender], scorer: Scorer, tick: Callable[[], object]
+    source: FrameSource, methods: list[Method], scorer: Scorer, tick: Callable[[], object]
 ) -> None:
-    """One frame is scored while the models work on the next."""
-    players = [contender.start(source) for contender in contenders]
+    """Score one frame while the models work on the next."""
     with ThreadPoolExecutor(1) as scoring:
         pending = scoring.submit(lambda: None)
-        for item in source:
-            attempts = [play(item) for play in players]
+        for item, predictions in _predictions(source, methods):
             pending.result()
-            pending = scoring.submit(scorer.add, item, attempts)
+            pending = scoring.submit(scorer.add, item, predictions)
             if scorer.registers:  # That holds Python's lock, which would stretch the latencies.
                 pending.result()
             tick()

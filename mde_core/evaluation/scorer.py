@@ -6,52 +6,69 @@ import numpy as np
 
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.gallery import Snapshot
-from mde_core.evaluation.honesty import UNKNOWN, score_uncertainty
-from mde_core.evaluation.methods import Attempt, on_grid
-from mde_core.evaluation.metrics import FrameScores, has_distance, is_scored, score_in_detail
-from mde_core.evaluation.placing import UNPLACED, Placing
+from mde_core.evaluation.localization import LocalizationErrors, LocalizationScorer
+from mde_core.evaluation.methods import Prediction
+from mde_core.evaluation.metrics import (
+    FrameScores,
+    UncertaintyScores,
+    has_distance,
+    is_scored,
+    score_in_detail,
+    score_uncertainty,
+)
 from mde_core.evaluation.results import Results, Sequence, row_of
 from mde_core.evaluation.steadiness import Flicker, coverage
-from mde_core.io.depth_unit import DepthSurvey
-from mde_core.io.sources.source import Input, InputFrame, Truth
+from mde_core.io.depth_unit import DepthStatistics
+from mde_core.io.sources.labels import on_grid
+from mde_core.io.sources.source import FrameSource, InputFrame, Truth
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.text import printable
 
-DOUBTFUL_FRAMES = 300  # With truth on so many frames and no wall in range, its unit is wrong.
+MAX_FRAMES_WITHOUT_WALL = 300  # With no wall in range in so many, the truth's unit is wrong.
 
 
 class Scorer:
     def __init__(
-        self, sequence: Sequence, results: Results, table: FrameTable, placing: Placing | None
+        self,
+        sequence: Sequence,
+        results: Results,
+        table: FrameTable,
+        localization: LocalizationScorer | None,
     ) -> None:
         results.sequences.append(sequence)
         self._sequence, self._results, self._table = sequence, results, table
-        self._flickers = [Flicker() for _ in results.records]
-        self._placing, self._has_walls = placing, False
-        self._survey = DepthSurvey()
-        self.registers = placing is not None
+        self._flickers = [Flicker() for _ in results.methods]
+        self._localization, self._has_walls = localization, False
+        self._truth_statistics = DepthStatistics()
+        self.registers = localization is not None
 
-    def add(self, item: InputFrame, attempts: list[Attempt]) -> None:
+    def add(self, item: InputFrame, predictions: list[Prediction]) -> None:
         sequence, results = self._sequence, self._results
-        all_scores = score_attempts(sequence.source, item, attempts)
-        placed = self._placing(item, attempts) if self._placing else [UNPLACED] * len(attempts)
-        snapshot = cache(partial(_snapshot, len(results.names), item, attempts))
-        for record, flicker, attempt, scores, errors in zip(
-            results.records, self._flickers, attempts, all_scores, placed, strict=True
+        all_scores = score_predictions(sequence.source, item, predictions)
+        all_errors = [LocalizationErrors()] * len(predictions)
+        if self._localization:
+            all_errors = self._localization(item, predictions)
+        snapshot = cache(partial(_snapshot, len(results.names), item, predictions))
+        for method, flicker, prediction, scores, errors in zip(
+            results.methods, self._flickers, predictions, all_scores, all_errors, strict=True
         ):
             if item.restarts:
                 flicker(None)
-            unsteadiness = flicker(attempt.depth)
-            covered = np.nan if attempt.depth is None else coverage(attempt.depth, attempt.picture)
-            honesty = _honesty(item.truth, attempt)
-            row = row_of(scores, covered, unsteadiness, attempt.latency_ms, errors, honesty)
-            record.add(attempt, scores, row)
-            self._table.add(record.name, sequence.name, item, attempt, row)
+            flickered = flicker(prediction.depth)
+            covered = (
+                np.nan
+                if prediction.depth is None
+                else coverage(prediction.depth, prediction.picture)
+            )
+            uncertainty = _uncertainty_scores(item.truth, prediction)
+            row = row_of(scores, covered, flickered, prediction.latency_ms, errors, uncertainty)
+            method.add(prediction, scores, row)
+            self._table.add(method.name, sequence.name, item, prediction, row)
             if scores:
-                record.by_error.offer(scores.overall.absrel, snapshot)
-            if not record.by_error:
-                record.by_flicker.offer(unsteadiness, snapshot)
+                method.by_error.offer(scores.overall.absrel, snapshot)
+            if not method.by_error:
+                method.by_flicker.offer(flickered, snapshot)
         results.names.append(printable(item.name))
         results.seconds.append(np.nan if item.seconds is None else item.seconds)
         sequence.frames += 1
@@ -59,15 +76,15 @@ class Scorer:
             sequence.paired += 1
             self._has_walls = self._has_walls or bool(is_scored(item.truth.depth).any())
             if sequence.source.unchecked_unit:
-                self._survey.add(item.truth.depth)
-            if sequence.paired == DOUBTFUL_FRAMES:
+                self._truth_statistics.add(item.truth.depth)
+            if sequence.paired == MAX_FRAMES_WITHOUT_WALL:
                 self._require_walls()
 
     def check_truth(self) -> None:
         """Refuse a sequence whose truth, taken as a whole, cannot be in the unit it is read in."""
         self._require_walls()
         if (source := self._sequence.source).unchecked_unit:
-            self._survey.check(source.path, source.unchecked_unit)
+            self._truth_statistics.check(source.path, source.unchecked_unit)
 
     def _require_walls(self) -> None:
         source = self._sequence.source
@@ -81,15 +98,16 @@ class Scorer:
             )
 
 
-def score_attempts(
-    source: Input, item: InputFrame, attempts: list[Attempt]
+def score_predictions(
+    source: FrameSource, item: InputFrame, predictions: list[Prediction]
 ) -> list[FrameScores | None]:
+    """Score each prediction on the truth's grid. One with no truth or no depth gives None."""
     if (truth := item.truth) is None:
-        return [None] * len(attempts)
+        return [None] * len(predictions)
     what = f"{source.path}, frame {item.name}: the image and its truth"
     depths = [
         None if each.depth is None else on_grid(each.depth, truth.depth.shape, what)
-        for each in attempts
+        for each in predictions
     ]
     regions = _regions(truth, depths, what)
     return [
@@ -97,12 +115,12 @@ def score_attempts(
     ]
 
 
-def _honesty(truth: Truth | None, attempt: Attempt) -> tuple[float, float]:
-    if truth is None or attempt.depth is None or attempt.uncertainty is None:
-        return UNKNOWN
+def _uncertainty_scores(truth: Truth | None, prediction: Prediction) -> UncertaintyScores:
+    if truth is None or prediction.depth is None or prediction.uncertainty is None:
+        return UncertaintyScores()
     depth, uncertainty = (
         on_grid(each, truth.depth.shape, "the image and its truth")
-        for each in (attempt.depth, attempt.uncertainty)
+        for each in (prediction.depth, prediction.uncertainty)
     )
     return score_uncertainty(depth, uncertainty, truth.depth)
 
@@ -120,7 +138,7 @@ def _regions(truth: Truth, depths: list[Array | None], what: str) -> dict[str, A
     return regions
 
 
-def _snapshot(row: int, item: InputFrame, attempts: list[Attempt]) -> Snapshot:
-    picture = next(each.picture for each in attempts if each.picture is not None)
+def _snapshot(row: int, item: InputFrame, predictions: list[Prediction]) -> Snapshot:
+    picture = next(each.picture for each in predictions if each.picture is not None)
     truth = item.truth.depth if item.truth else None
-    return Snapshot.of(row, item.rgb, picture, truth, [each.depth for each in attempts])
+    return Snapshot.of(row, item.rgb, picture, truth, [each.depth for each in predictions])

@@ -1,22 +1,33 @@
-"""95% intervals for means over frames. Frames of one sequence are alike, so sequences count."""
+"""Statistics of a score over frames. NaN stands for a frame that lacks the score."""
 
 import numpy as np
 
 from mde_core.utils.arrays import Array
 
 BLOCKS, FEWEST_FRAMES = 5, 10
-# Student's t at 97.5%, for 1 to 9 degrees of freedom.
-STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 
 
 def mean(values: Array) -> float:
-    """Over the frames that have a value."""
+    """Return the mean of the values that are not NaN."""
     known = values[~np.isnan(values)]
     return float(known.mean(dtype=float)) if known.size else np.nan
 
 
+def percentile(values: Array, rank: float) -> float:
+    """Return a percentile, from 0 to 100, of the values that are not NaN."""
+    known = values[~np.isnan(values)]
+    return float(np.percentile(known, rank)) if known.size else np.nan
+
+
 def interval(values: Array, sequences: Array) -> tuple[float, float] | None:
-    """From the spread between sequences, or between the stretches of a single one."""
+    """Return the 95% confidence interval of the mean, given each value's sequence number.
+
+    Frames of one sequence are alike, so the interval comes from the spread between sequences, or
+    between the stretches of a single one. With too few frames there is none.
+    """
+    # SciPy takes long to load. This is the quantile of Student's t.
+    from scipy.special import stdtrit
+
     known = ~np.isnan(values)
     values, groups = (
         values[known].astype(float),
@@ -31,11 +42,5 @@ def interval(values: Array, sequences: Array) -> tuple[float, float] | None:
     # A jackknife over the groups. Where one holds most of the frames, they count as fewer.
     count, shifts = len(shares), residuals / (1 - shares)
     degrees = max(1, round(1 / np.square(shares).sum()) - 1)
-    reach = _student(degrees) * np.sqrt((count - 1) / count * np.square(shifts).sum())
-    return float(centre - reach), float(centre + reach)
-
-
-def _student(degrees: int) -> float:
-    if degrees <= len(STUDENT):
-        return STUDENT[degrees - 1]
-    return 1.96 + 2.372 / degrees + 3.1 / degrees**2
+    margin = stdtrit(degrees, 0.975) * np.sqrt((count - 1) / count * np.square(shifts).sum())
+    return float(centre - margin), float(centre + margin)

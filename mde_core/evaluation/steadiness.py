@@ -1,4 +1,4 @@
-"""What depth shows of itself, with no truth: how much is answered, and how steadily."""
+"""Scores that need no ground truth: coverage and flicker."""
 
 from collections import deque
 
@@ -17,7 +17,7 @@ def _sampled(values: Array) -> Array:
 
 
 def coverage(depth: Array, picture: Array | None) -> float:
-    """The share of the scope's picture that has a distance."""
+    """Return the share of the scope's picture that has a distance."""
     inside = _sampled(depth)[_sampled(picture)] if picture is not None else np.empty(0)
     return float(has_distance(inside).mean()) if inside.size else 0.0
 
@@ -29,7 +29,7 @@ class Flicker:
         self._logs: deque[Array] = deque(maxlen=3)
 
     def __call__(self, depth: Array | None) -> float:
-        """For the three frames that end with this one. None breaks the chain."""
+        """Return the flicker of the three frames that end with this one. None breaks the chain."""
         sample = None if depth is None else _sampled(depth)
         if sample is None or (self._logs and self._logs[-1].shape != sample.shape):
             self._logs.clear()

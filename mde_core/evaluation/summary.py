@@ -7,10 +7,17 @@ from typing import Any
 import numpy as np
 
 from mde_core.evaluation.comparison import compare
-from mde_core.evaluation.honesty import HONESTY
 from mde_core.evaluation.metrics import BAND_EDGES_MM
-from mde_core.evaluation.results import PLACING, REGIONS, SCORES, Record, Results, Sequence
-from mde_core.evaluation.statistics import interval, mean
+from mde_core.evaluation.results import (
+    LOCALIZATION,
+    REGIONS,
+    SCORES,
+    UNCERTAINTY,
+    MethodResults,
+    Results,
+    Sequence,
+)
+from mde_core.evaluation.statistics import interval, mean, percentile
 from mde_core.utils.arrays import Array
 from mde_core.utils.files.text import printable
 
@@ -22,7 +29,7 @@ Summary = dict[str, Any]
 
 
 def summarise(results: Results, tolerance: float) -> Summary:
-    models = [_model(record, results) for record in results.records]
+    models = [_model(method, results) for method in results.methods]
     return {
         "format_version": FORMAT_VERSION,
         **models[0],
@@ -37,54 +44,49 @@ def figure(value: float, spec: str) -> str:
     return "n/a" if np.isnan(value) else format(value, spec)
 
 
-def _model(record: Record, results: Results) -> Summary:
+def _model(method: MethodResults, results: Results) -> Summary:
     numbers = results.sequence_numbers()
     everything = slice(None)
-    regions = {name: _scores(record, f"{name}.", everything, numbers) for name in REGIONS}
+    regions = {name: _scores(method, f"{name}.", everything, numbers) for name in REGIONS}
     unreadable = sum(sequence.source.unreadable for sequence in results.sequences)
-    rejections = record.rejections + Counter({UNREADABLE: unreadable})
+    rejections = method.rejections + Counter({UNREADABLE: unreadable})
     beyond, false = (
-        int(np.nansum(record.column(name), dtype=float))
+        int(np.nansum(method.column(name), dtype=float))
         for name in ("beyond_range_pixels", "false_surface_pixels")
     )
     return {
-        "model": record.name,
-        "description": record.description,
-        **_part(record, everything, numbers),
+        "model": method.name,
+        "description": method.description,
+        **_part(method, everything, numbers),
         **{name: scores if scores["scored_frames"] else None for name, scores in regions.items()},
-        "by_distance": _bands(record),
+        "by_distance": _bands(method),
         "beyond_range_pixels": beyond,
         "false_surface_pixels": false,
         "false_surface_share": false / beyond if beyond else np.nan,
-        **{name: mean(record.column(name)) for name in HONESTY},
+        **{name: mean(method.column(name)) for name in UNCERTAINTY},
         "rejected_frames": rejections.total(),
         "rejected_share": rejections.total() / (len(numbers) + unreadable),
         "rejections": dict(rejections.most_common()),
-        "pose_scaled_share": record.pose_scaled / len(numbers),
-        "latency_ms": _percentile(record.column("latency_ms"), 50),
-        "latency_p95_ms": _percentile(record.column("latency_ms"), 95),
-        **{name: _percentile(record.column(name), 50) for name in PLACING},
-        "position_error_p95_mm": _percentile(record.column("position_error_mm"), 95),
+        "pose_scaled_share": method.pose_scaled / len(numbers),
+        "latency_ms": percentile(method.column("latency_ms"), 50),
+        "latency_p95_ms": percentile(method.column("latency_ms"), 95),
+        **{name: percentile(method.column(name), 50) for name in LOCALIZATION},
+        "position_error_p95_mm": percentile(method.column("position_error_mm"), 95),
         "sequences": [
-            {"name": sequence.name, **_part(record, span, numbers)}
+            {"name": sequence.name, **_part(method, span, numbers)}
             for sequence, span in zip(results.sequences, results.spans(), strict=True)
         ],
-        "worst_stretches": _worst_stretches(record, results),
+        "worst_stretches": _worst_stretches(method, results),
     }
 
 
-def _percentile(values: Array, rank: float) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.percentile(known, rank)) if known.size else np.nan
+def _part(method: MethodResults, frames: slice, numbers: Array) -> Summary:
+    without_truth = {name: mean(method.column(name, frames)) for name in ("coverage", "flicker")}
+    return {"frames": len(numbers[frames]), **_scores(method, "", frames, numbers), **without_truth}
 
 
-def _part(record: Record, frames: slice, numbers: Array) -> Summary:
-    unaided = {name: mean(record.column(name, frames)) for name in ("coverage", "flicker")}
-    return {"frames": len(numbers[frames]), **_scores(record, "", frames, numbers), **unaided}
-
-
-def _scores(record: Record, prefix: str, frames: slice, numbers: Array) -> Summary:
-    columns = {name: record.column(prefix + name, frames) for name in SCORES}
+def _scores(method: MethodResults, prefix: str, frames: slice, numbers: Array) -> Summary:
+    columns = {name: method.column(prefix + name, frames) for name in SCORES}
     return {
         "scored_frames": int((~np.isnan(columns["d1"])).sum()),
         **{name: mean(values) for name, values in columns.items()},
@@ -100,8 +102,8 @@ def _possible(name: str, bounds: tuple[float, float] | None) -> list[float] | No
     return np.clip(bounds, low, high).tolist() if bounds else None
 
 
-def _bands(record: Record) -> list[Summary]:
-    rows = zip(pairwise(BAND_EDGES_MM), record.band_frames, record.band_means(), strict=True)
+def _bands(method: MethodResults) -> list[Summary]:
+    rows = zip(pairwise(BAND_EDGES_MM), method.band_frames, method.band_means(), strict=True)
     return [
         {"from_mm": near, "to_mm": far, "scored_frames": int(frames[0])}
         | dict(zip(SCORES, means.tolist(), strict=True))
@@ -109,9 +111,9 @@ def _bands(record: Record) -> list[Summary]:
     ]
 
 
-def _worst_stretches(record: Record, results: Results) -> list[Summary]:
-    """By δ1, which also counts what is left unanswered."""
-    d1, absrel, stretches = record.column("d1"), record.column("absrel"), []
+def _worst_stretches(method: MethodResults, results: Results) -> list[Summary]:
+    """Return the runs of frames with the lowest δ1, which also counts unanswered pixels."""
+    d1, absrel, stretches = method.column("d1"), method.column("absrel"), []
     length = min(STRETCH, -(-len(d1) // 20))
     for sequence, span in zip(results.sequences, results.spans(), strict=True):
         rows = np.arange(span.start, span.stop)

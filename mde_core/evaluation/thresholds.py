@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from mde_core.evaluation.honesty import HONESTY
-from mde_core.evaluation.results import REGIONS, SCORES
+from mde_core.evaluation.results import REGIONS, SCORES, UNCERTAINTY
 
 FIGURES = (
     "coverage",
@@ -18,7 +17,7 @@ FIGURES = (
     "angle_error_deg",
     "latency_ms",
     "latency_p95_ms",
-    *HONESTY,
+    *UNCERTAINTY,
 )
 MOST_REJECTED, LEAST_ANSWERED = 0.05, 0.8
 NAMES = {*SCORES, *FIGURES, *(f"{region}.{score}" for region in REGIONS for score in SCORES)}
@@ -44,7 +43,7 @@ class Threshold:
         return cls(name, limit, is_maximum)
 
     def failure(self, model: dict[str, Any]) -> str | None:
-        """A score that could not be had fails too."""
+        """Return how a model misses this limit, or None. A missing score misses it too."""
         region, _, score = self.name.rpartition(".")
         value = ((model[region] or {}) if region else model).get(score, math.nan)
         if value <= self.limit if self.is_maximum else value >= self.limit:

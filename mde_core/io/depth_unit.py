@@ -62,7 +62,7 @@ def stated_unit(file: Path | None, given: DepthUnit | None = None) -> DepthUnit 
     return own
 
 
-class DepthSurvey:
+class DepthStatistics:
     """Gathers how deep a recording's true depth is, to tell whether a scope could have seen it."""
 
     def __init__(self) -> None:

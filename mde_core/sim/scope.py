@@ -1,5 +1,6 @@
 """A simulated scope: a camera, and the border around its picture."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +10,15 @@ import numpy as np
 
 from mde_core.geometry.camera import Camera, FieldOfView
 from mde_core.geometry.lens import Lens
-from mde_core.io.sources.clip import find_clips
-from mde_core.sim.usual_view import usual_view
+from mde_core.io.sources.factory import open_sequences
+from mde_core.io.sources.seekable import SeekableSource
 from mde_core.utils.arrays import Array, length, pixel_grid
-from mde_core.utils.errors import CalibrationError
-from mde_core.view.model_view import middle_square
+from mde_core.utils.errors import CalibrationError, InputError
+from mde_core.view.finder import ViewFinder
+from mde_core.view.model_view import ModelView, middle_square
 
 BORDERS = ("round", "octagon", "none")
+FRAMES_LOOKED_AT = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +29,12 @@ class Scope:
     @classmethod
     def like(cls, frames: Path, size: int) -> "Scope":
         """The lens and border of a real sequence, with the picture `size` px across."""
-        clip = find_clips(frames, labelled=False)[0]
-        if clip.camera_file is None:
+        source = open_sequences(frames, truth=False)[0]
+        if not source.calibrated:
             raise CalibrationError(
-                f"{clip.folder} has no camera.yaml; extract it with --camera or --fov"
+                f"{source.path} has no camera.yaml; extract it with --camera or --fov"
             )
-        view = usual_view(clip)
+        view = _usual_view(source)
         scale = size / middle_square(view.picture)[2]
         shape = round(view.source.width * scale), round(view.source.height * scale)
         picture = cv2.resize(view.picture * np.uint8(255), shape, interpolation=cv2.INTER_AREA)
@@ -86,3 +89,17 @@ class Scope:
     @cached_property
     def _all_rays(self) -> Array:
         return self.camera.rays().astype(np.float32)
+
+
+def _usual_view(source: SeekableSource) -> ModelView:
+    """Return the view that most frames have, since dark or odd ones may not show the border."""
+    find_view, step = ViewFinder(32, kind="square_crop"), max(1, source.count // FRAMES_LOOKED_AT)
+    votes: Counter[ModelView] = Counter()
+    for frame in source.select(range(0, source.count, step)).read_all():
+        if isinstance(frame, InputError):
+            raise frame
+        view, has_picture = find_view(frame.rgb, frame.calibration)
+        votes[view] += has_picture
+    if not votes.total():
+        raise InputError(f"{source.path}: every frame is blank")
+    return votes.most_common(1)[0][0]

@@ -10,9 +10,9 @@ import numpy as np
 from mde_core.geometry.camera import Camera
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.messages import fields
+from mde_core.io.messages.fields import Header
 from mde_core.io.messages.topics import NAMESPACE, TRUTH
 from mde_core.io.sources import sequence
-from mde_core.io.sources.source import Header, Pose
 from mde_core.io.trajectories.poses import write_poses
 from mde_core.sim.renderer import LabelledView
 from mde_core.utils.arrays import Array
@@ -46,16 +46,15 @@ def write_bag(
 ) -> None:
     from mde_core.io.bag.writer import BagWriter
 
-    rows = zip(views, poses.times.tolist(), poses.positions, poses.quaternions, strict=True)
     with closing(BagWriter(folder / "views_0.mcap")) as bag:
-        for view, seconds, position, quaternion in rows:
+        for index, (view, seconds) in enumerate(zip(views, poses.times.tolist(), strict=True)):
             header = Header.at(seconds)
             messages = {
                 "camera_info": fields.camera_info(camera),
                 "image_raw/compressed": fields.jpeg(view.rgb, view.look.sensor.jpeg_quality),
                 TRUTH: fields.image(view.depth.astype(np.float32)),
                 "truth/boundary": fields.image(_tumour_rim(view)),
-                "pose": fields.pose(Pose(tuple(position), tuple(quaternion), "world"), header),
+                "pose": fields.pose(poses[index], header),
             }
             bag.write(header, {f"{NAMESPACE}/{name}": each for name, each in messages.items()})
 

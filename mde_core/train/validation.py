@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from mde_core.evaluation.sequences import score_clips
+from mde_core.evaluation.run import score_sources
 from mde_core.model.card import ModelCard
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.outputs.preview import colourise
@@ -24,11 +24,13 @@ def validate(
 ) -> Review:
     # Validation may use any scope, also one that the finished model will refuse.
     estimator = DepthEstimator(TorchBackend(network, card.for_any_scope()))
-    overall, boundary = score_clips(estimator, data.validation.clips)
+    overall, mask, boundary = score_sources(estimator, data.validation.sources)
     scores = overall._asdict() | {"boundary_rmse_mm": boundary.rmse_mm}
+    if not np.isnan(mask.d1):
+        scores |= {f"mask_{name}": value for name, value in mask._asdict().items()}
     text = f"validation {overall}"
-    if is_last and data.held_out.clips:
-        held_out = score_clips(estimator, data.held_out.clips)[0]
+    if is_last and data.held_out.sources:
+        held_out = score_sources(estimator, data.held_out.sources).overall
         scores |= {f"val_real_{name}": value for name, value in held_out._asdict().items()}
         text += f"; val_real {held_out}"
     shown = {"validation": data.validation, "unlabelled": data.real}
@@ -41,7 +43,7 @@ def validate(
 
 @torch.no_grad()
 def _sheet(network: nn.Module, card: ModelCard, samples: Samples) -> Array:
-    """Rows of frames, their predicted depth and, if they have them, their labels."""
+    """Return rows of frames, their predicted depth and, if they have them, their labels."""
     records = samples.examples()
     batch = Batch.of(records, next(network.parameters()).device)
     depths = [np.where(records["valid"], network(batch.image, batch.rays)[0].cpu().numpy(), np.nan)]

@@ -34,7 +34,7 @@ def test_live_poses_give_the_depth_that_predict_gives(
     poses = read_poses(flight_folder / "poses.txt")
     for index, item in enumerate(list(open_input(flight_folder))[:25]):
         seconds = poses.times[index]
-        place = source.Pose(poses.positions[index], poses.quaternions[index], "world")
+        place = poses[index]
         pose = to_message(Header(), fields.pose(place, source.Header.at(seconds)))
         rig.until(
             lambda pose=pose, at=seconds: (

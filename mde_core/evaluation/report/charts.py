@@ -23,7 +23,7 @@ class Chart:
     width: int
     x_ticks: list[Tick]
     y_ticks: list[Tick]
-    lines: list[str]  # An SVG path for each contender.
+    lines: list[str]  # An SVG path for each method.
     dots: list[str]  # The same, of the points that are to be marked.
     dividers: list[Tick] = field(default_factory=list)
 
@@ -53,7 +53,7 @@ def over_time(results: Results, column: str, title: str) -> Chart:
         for sequence, (start, end) in zip(results.sequences, pairwise(edges), strict=True)
     ]
     y_ticks, lines, dots = _lines(
-        across(binned(times)), [binned(record.column(column)) for record in results.records], False
+        across(binned(times)), [binned(method.column(column)) for method in results.methods], False
     )
     x_ticks = [(float(across(at)), f"{at:g}") for at in _ticks(span, 10) if at <= span]
     unit = "Seconds" if is_timed else "Frames"

@@ -1,4 +1,4 @@
-"""Each contender's best, median and worst frame, as pictures inside the page."""
+"""Each method's best, median and worst frame, as pictures inside the page."""
 
 import base64
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from mde_core.evaluation.gallery import Snapshot
 from mde_core.evaluation.metrics import FARTHEST, has_distance, is_scored
-from mde_core.evaluation.results import Record, Results
+from mde_core.evaluation.results import MethodResults, Results
 from mde_core.pipeline.outputs.preview import colourise, with_scale
 from mde_core.utils.arrays import Array, interpolated
 from mde_core.utils.files.images import encode_image
@@ -28,15 +28,15 @@ class Example:
     panels: list[tuple[str, str]]  # A caption and an image's address.
 
 
-def examples_of(record: Record, results: Results) -> list[Example]:
+def examples_of(method: MethodResults, results: Results) -> list[Example]:
     gallery, column, name, titles = (
-        (record.by_error, "absrel", "AbsRel", ("Best", "Median", "Worst"))
-        if record.by_error
-        else (record.by_flicker, "flicker", "flicker", ("Steadiest", "Median", "Least steady"))
+        (method.by_error, "absrel", "AbsRel", ("Best", "Median", "Worst"))
+        if method.by_error
+        else (method.by_flicker, "flicker", "flicker", ("Steadiest", "Median", "Least steady"))
     )
     if not gallery:
         return []
-    scores, numbers = record.column(column), results.sequence_numbers()
+    scores, numbers = method.column(column), results.sequence_numbers()
     examples = []
     for title, score in zip(titles, np.nanpercentile(scores, [0, 50, 100]), strict=True):
         snapshot = gallery.nearest(score)
@@ -53,11 +53,11 @@ def _panels(snapshot: Snapshot, results: Results) -> list[tuple[str, str]]:
     panels, truth = [("Image", snapshot.rgb)], snapshot.truth
     if truth is not None:
         panels.append(("Truth", _depth_picture(truth)))
-    for record, depth in zip(results.records, snapshot.depths, strict=True):
+    for method, depth in zip(results.methods, snapshot.depths, strict=True):
         if depth is not None:
-            panels.append((f"Depth: {record.name}", _depth_picture(depth)))
+            panels.append((f"Depth: {method.name}", _depth_picture(depth)))
         if depth is not None and truth is not None:
-            absrel = record.column("absrel")[snapshot.row]
+            absrel = method.column("absrel")[snapshot.row]
             caption = "no answer" if np.isnan(absrel) else f"AbsRel {absrel:.3f}"
             panels.append((f"Error: {caption}", _error_picture(depth, truth)))
     return [(caption, _address(picture)) for caption, picture in panels]

@@ -38,14 +38,14 @@ def render_page(results: Results, summary: Summary) -> str:
     models = summary["models"]
     has_truth = any(model["scored_frames"] for model in models)
     over_time = {"absrel": "AbsRel"} if has_truth else {"flicker": "Flicker"}
-    is_placed = not all(math.isnan(model["position_error_mm"]) for model in models)
-    over_time |= {"position_error_mm": "Position error, mm"} if is_placed else {}
+    has_localization = not all(math.isnan(model["position_error_mm"]) for model in models)
+    over_time |= {"position_error_mm": "Position error, mm"} if has_localization else {}
     bands = [f"{band['from_mm']} to {band['to_mm']}" for band in summary["by_distance"]]
     return environment.get_template("page.html").render(
         summary=summary,
         models=models,
         has_truth=has_truth,
-        is_placed=is_placed,
+        has_localization=has_localization,
         has_uncertainty=not all(math.isnan(model["within_two_deviations"]) for model in models),
         headings=HEADINGS,
         colours=[COLOURS[index % len(COLOURS)] for index in range(len(models))],
@@ -61,6 +61,6 @@ def render_page(results: Results, summary: Summary) -> str:
             )
             for score, title in {"absrel": "AbsRel", "mae_mm": "MAE, mm"}.items()
         ],
-        examples=[examples.examples_of(record, results) for record in results.records],
+        examples=[examples.examples_of(method, results) for method in results.methods],
         errors=examples,
     )

@@ -3,11 +3,11 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
-from mde_core.geometry.clock import MOST_LATE
+from mde_core.geometry.clock import mark_stamps
 from mde_core.io.bag.reader import Message
-from mde_core.io.stamps import is_out_of_line
+from mde_core.utils.units import NANOSECONDS
 
 WINDOW = 3  # Messages that are looked at together, so that two which swapped places still pair.
 
@@ -18,62 +18,63 @@ class Step:
 
     frame: Message
     before: int | None
-    following: tuple[int, ...]
+    after: int | None
+    is_wild: bool
+    restarts: bool  # Whether it begins a new clock epoch.
 
     @property
-    def after(self) -> int | None:
-        return self.following[0] if self.following else None
-
-    @property
-    def restarts(self) -> bool:
-        return self.before is not None and self.frame.stamp < self.before
-
-    @property
-    def is_out_of_line(self) -> bool:
-        return is_out_of_line(self.before, self.frame.stamp, self.after)
+    def is_out_of_order(self) -> bool:
+        """Whether its stamp is wild, or it has overtaken the next frame."""
+        if self.before is None or self.after is None:
+            return self.is_wild
+        return self.is_wild or self.before <= self.after < self.frame.stamp
 
 
 def steps(frames: Iterator[Message]) -> Iterator[Step]:
-    before, ahead = None, deque(islice(frames, MOST_LATE))
-    while ahead:
-        frame = ahead.popleft()
-        ahead.extend(islice(frames, 1))
-        yield Step(frame, before, tuple(each.stamp for each in ahead))
+    marked = mark_stamps(frames, lambda frame: frame.stamp / NANOSECONDS)
+    before = None
+    for this, following in pairwise(chain(marked, [None])):
+        assert this is not None
+        frame, is_wild, restarts = this
+        yield Step(frame, before, following[0].stamp if following else None, is_wild, restarts)
         before = frame.stamp
 
 
-class LaterLaps:
+class EpochLookahead:
     """Reads ahead in the frames, for stamps that come round again, as in a bag that loops."""
 
     def __init__(self, frames: Iterator[Message]) -> None:
-        self._frames = frames
+        self._steps = steps(frames)
         self._last: Message | None = None
-        self._laps_seen = self._lap = 0
-        self._ahead: deque[tuple[int, int, int]] = deque()  # Log time, stamp and lap.
+        self._epochs_seen = self._epoch = 0
+        self._ahead: deque[tuple[int, int, int]] = deque()  # Log time, stamp and epoch.
 
-    def claim(self, message: Message, frame: Message, tolerance: int) -> bool:
-        """Whether a later lap's frame has the message's stamp, and was logged nearer to it."""
+    def is_later(self, message: Message, frame: Message, tolerance: int) -> bool:
+        """Whether a later epoch's frame has the message's stamp, and was logged nearer to it."""
         reach = message.logged + (message.logged - frame.logged)
-        while not (self._last and self._last.logged >= reach) and (new := next(self._frames, None)):
-            self._laps_seen += bool(self._last and new.stamp < self._last.stamp)
-            if self._laps_seen:
-                self._ahead.append((new.logged, new.stamp, self._laps_seen))
+        while not (self._last and self._last.logged >= reach) and (step := next(self._steps, None)):
+            new = step.frame
+            self._epochs_seen += step.restarts
+            if self._epochs_seen:
+                self._ahead.append((new.logged, new.stamp, self._epochs_seen))
             self._last = new
         while self._ahead and self._ahead[0][0] <= frame.logged:
-            self._lap = self._ahead.popleft()[2]
-        return self._laps_seen > self._lap and any(
-            lap > self._lap and logged < reach and abs(stamp - message.stamp) <= tolerance
-            for logged, stamp, lap in self._ahead
+            self._epoch = self._ahead.popleft()[2]
+        return self._epochs_seen > self._epoch and any(
+            epoch > self._epoch and logged < reach and abs(stamp - message.stamp) <= tolerance
+            for logged, stamp, epoch in self._ahead
         )
 
 
-class Partners:
+class StampMatcher:
     """One message for one frame: the nearest by header stamp, within a tolerance."""
 
-    def __init__(self, messages: Iterator[Message], laps: LaterLaps, tolerance: int) -> None:
-        self._messages, self._laps, self._tolerance = messages, laps, tolerance
+    def __init__(
+        self, messages: Iterator[Message], lookahead: EpochLookahead, tolerance: int
+    ) -> None:
+        self._messages, self._lookahead, self._tolerance = messages, lookahead, tolerance
         self._window = list(islice(messages, WINDOW))
-        self._lag = 0  # From the logging of a frame to that of its partner.
+        self._lag = 0  # From the logging of a frame to that of its match.
         self._clock_jumped = False
         self.paired = 0
         self.missed = 0  # Messages between the frames so far that belong to none.
@@ -98,18 +99,20 @@ class Partners:
         return nearest
 
     def _advance(self, step: Step) -> Message | None:
-        """Drops the messages that no frame will want, and returns the nearest of this lap."""
+        """Drops the messages that no frame will want, and returns the nearest of this epoch."""
         frame = step.frame
         self._clock_jumped |= step.restarts
 
         def gap(message: Message) -> int:
             return abs(message.stamp - frame.stamp)
 
-        while own := [m for m in self._window if not self._laps.claim(m, frame, self._tolerance)]:
+        while own := [
+            m for m in self._window if not self._lookahead.is_later(m, frame, self._tolerance)
+        ]:
             head, nearest = own[0], min(own, key=gap)
             self.smallest_gap = min(self.smallest_gap, gap(nearest))
             is_candidate = head is nearest and gap(head) <= self._tolerance
-            if is_candidate or step.is_out_of_line or not self._is_before(head, frame):
+            if is_candidate or step.is_out_of_order or not self._is_before(head, frame):
                 return nearest
             self._remove(head)
             self.missed += step.before is not None
@@ -124,20 +127,3 @@ class Partners:
         self._window += islice(self._messages, 1)
         self._clock_jumped |= any(a.stamp > b.stamp for a, b in pairwise(self._window))
         self._window.remove(message)
-
-
-class Latest:
-    """The message in force at each frame. The first also serves the frames before it."""
-
-    def __init__(self, messages: Iterator[Message]) -> None:
-        self._messages = messages
-        self._current, self._next = next(messages, None), next(messages, None)
-
-    def at(self, frame: Message) -> Message | None:
-        while self._current and self._next:
-            # A camera's CameraInfo often reaches the recorder just after the frame that it is for.
-            is_for_frame = self._next.stamp == frame.stamp != self._current.stamp
-            if self._next.logged > frame.logged and not is_for_frame:
-                break
-            self._current, self._next = self._next, next(self._messages, None)
-        return self._current

@@ -1,11 +1,12 @@
 """The fields of ROS messages as plain values, for the node and the bag writer alike."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mde_core.geometry.camera import Camera
-from mde_core.io.sources.source import Header, Pose
+from mde_core.geometry.pose import StampedPose
 from mde_core.utils.arrays import Array
 from mde_core.utils.files.images import encode_image
 from mde_core.utils.units import NANOSECONDS
@@ -17,10 +18,26 @@ CLOUD = "sensor_msgs/msg/PointCloud2"
 POSE = "geometry_msgs/msg/PoseStamped"
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 OK, WARN, ERROR = range(3)
+DEFAULT_FRAME_ID = "endoscope_optical_frame"
 FLOAT32 = 7  # In a PointField.
 
 
+@dataclass(frozen=True)
+class Header:
+    """A message's header, with the time at which it was recorded. Times are in nanoseconds."""
+
+    stamp: int
+    logged: int  # When the recorder got the frame.
+    frame_id: str
+
+    @classmethod
+    def at(cls, seconds: float) -> "Header":
+        return cls(round(seconds * NANOSECONDS), round(seconds * NANOSECONDS), DEFAULT_FRAME_ID)
+
+
 class Fields(NamedTuple):
+    """The content of one message."""
+
     type: str
     values: dict[str, Any]  # All but the header. A nested message is a dict.
 
@@ -90,13 +107,15 @@ def cloud(points: Array) -> Fields:
     return Fields(CLOUD, values)
 
 
-def pose(of: Pose, header: Header) -> Fields:
+def pose(of: StampedPose, header: Header) -> Fields:
     """Its header names the world's frame, and not the camera's."""
     place = {
         "position": dict(zip("xyz", map(float, of.position), strict=True)),
         "orientation": dict(zip("xyzw", map(float, of.quaternion), strict=True)),
     }
-    return Fields(POSE, {"header": header_fields(header) | {"frame_id": of.world}, "pose": place})
+    return Fields(
+        POSE, {"header": header_fields(header) | {"frame_id": of.parent_frame}, "pose": place}
+    )
 
 
 def diagnostics(name: str, level: int, text: str, values: dict[str, object]) -> Fields:

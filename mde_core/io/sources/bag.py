@@ -10,15 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mde_core.geometry.camera import Calibration, Camera
-from mde_core.geometry.clock import Clock, is_wild
 from mde_core.geometry.optics import same_grid
-from mde_core.geometry.pose import Tracking
+from mde_core.geometry.pose import StampedPose, Tracking
+from mde_core.geometry.pose_buffer import HandEye
+from mde_core.io.bag.calibrations import RecordedCalibration
 from mde_core.io.bag.files import BagFiles
-from mde_core.io.bag.pairing import LaterLaps, Latest, Partners, steps
+from mde_core.io.bag.pairing import EpochLookahead, StampMatcher, Step, steps
 from mde_core.io.bag.reader import Bag, Message
 from mde_core.io.bag.storage import Topic
 from mde_core.io.depth_unit import stated_unit, unit_file
+from mde_core.io.messages.camera_info import NoCalibration
 from mde_core.io.messages.depth import decode_depth
+from mde_core.io.messages.fields import Header
 from mde_core.io.messages.images import (
     decode_camera_info,
     decode_pose,
@@ -27,10 +30,9 @@ from mde_core.io.messages.images import (
     is_calibrated,
 )
 from mde_core.io.messages.rectified import is_rectified
-from mde_core.io.sources.bag_topics import Roles, choose_topics, info_beside
+from mde_core.io.sources.bag_topics import choose_topics, info_beside
 from mde_core.io.sources.source import (
-    Header,
-    Input,
+    FrameSource,
     InputFrame,
     LeftOut,
     Loader,
@@ -38,118 +40,116 @@ from mde_core.io.sources.source import (
     Truth,
     frame_name,
 )
-from mde_core.io.trajectories.feeds import PoseFeed, TimedPose
+from mde_core.io.trajectories.feeds import PoseTopic
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import CalibrationError, InputError, MdeError
 from mde_core.utils.units import NANOSECONDS
 
-PARTNERS = ("truth", "mask", "boundary", "pose", "recorded")
-HOPELESS = 300  # After this many messages that pair with no frame, the clocks differ.
+PAIRED_ROLES = ("truth", "mask", "boundary", "recorded")
+MAX_UNPAIRED = 300  # After this many messages that pair with no frame, the clocks differ.
 Decoded = TypeVar("Decoded")
 
 
-def open_bag(files: BagFiles, reading: ReaderOptions) -> Input:
-    bag = Bag(files)
-    try:
-        roles = choose_topics(bag, reading)
-        frames = _BagFrames(bag, roles, reading)
-    except MdeError as error:
-        raise type(error)("; ".join([f"{files.path}: {error}", *bag.warnings()])) from error
-    return Input(
-        files.path,
-        bag.counts[frames.lead],
-        frames.loaders,
-        calibrated=frames.first_calibration is not None,
-        frame_rate=frames.rate(),
-        truth_count=bag.counts[roles.truth] if roles.truth else 0,
-        topics={role: topic[0] for role, topic in asdict(roles).items() if topic},
-        warnings=bag.warnings,
-        is_bag=True,
-        times=frames.stamps,
-        is_stamped=True,
-        unchecked_unit=None if frames.unit else "metres in floats, and millimetres in integers",
-    )
+class BagSource(FrameSource):
+    """A ROS 2 bag. Its frames are the images, or the depth images if it has no others."""
 
+    is_bag = is_stamped = True
 
-class _BagFrames:
-    def __init__(self, bag: Bag, roles: Roles, reading: ReaderOptions) -> None:
-        self._bag, self._roles, self._reading = bag, roles, reading
-        lead = roles.image or roles.truth or roles.recorded
-        assert lead is not None
-        self.lead = lead
-        self.unit = stated_unit(unit_file(bag.path), reading.depth_unit) if roles.truth else None
-        self._is_rectified = is_rectified(lead.name)
-        self._given = reading.calibration(rectified=self._is_rectified and bool(roles.image))
-        camera = self._first_camera(roles.info, self._is_rectified)
-        self.first_calibration = self._given or camera
-        if camera and roles.image:
-            self._check_geometry(roles.image, camera)
+    def __init__(self, files: BagFiles, options: ReaderOptions) -> None:
+        self._bag, self._options = Bag(files), options
+        try:
+            self._roles = roles = choose_topics(self._bag, options)
+            frame_topic = roles.image or roles.truth or roles.recorded
+            assert frame_topic is not None
+            self._frame_topic = frame_topic
+            self._is_rectified = is_rectified(frame_topic.name)
+            self._unit = None
+            if roles.truth:
+                self._unit = stated_unit(unit_file(files.path), options.depth_unit)
+            self._given = options.calibration(rectified=self._is_rectified and bool(roles.image))
+            self._camera = self._first_camera(roles.info, self._is_rectified)
+            if self._camera and roles.image:
+                self._check_geometry(roles.image, self._camera)
+        except MdeError as error:
+            raise type(error)("; ".join([f"{files.path}: {error}", *self.warnings()])) from error
+        super().__init__(files.path, self._bag.counts[frame_topic])
+        self.frame_rate = self._rate()
+        self.truth_count = self._bag.counts[roles.truth] if roles.truth else 0
+        self.topics = {role: topic[0] for role, topic in asdict(roles).items() if topic}
+        if not self._unit:
+            self.unchecked_unit = "metres in floats, and millimetres in integers"
 
-    def stamps(self) -> Array | None:
+    @property
+    def calibrated(self) -> bool:
+        return bool(self._given or self._camera)
+
+    def warnings(self) -> list[str]:
+        return self._bag.warnings()
+
+    def times(self) -> Array | None:
         """Return each frame's stamp in seconds, by its number."""
-        known = [(each.number, each.stamp / NANOSECONDS) for each in self._bag.messages(self.lead)]
-        numbers = np.arange(self._bag.counts[self.lead])
+        known = [
+            (each.number, each.stamp / NANOSECONDS)
+            for each in self._bag.messages(self._frame_topic)
+        ]
+        numbers = np.arange(self._bag.counts[self._frame_topic])
         return np.interp(numbers, *np.transpose(known)) if known else None
 
-    def rate(self) -> float:
-        periods = np.diff([frame.stamp for frame in islice(self._bag.messages(self.lead), 9)])
+    def _rate(self) -> float:
+        periods = np.diff(
+            [frame.stamp for frame in islice(self._bag.messages(self._frame_topic), 9)]
+        )
         periods = periods[periods > 0]
         return float(NANOSECONDS / np.median(periods)) if periods.size else DEFAULT_FRAME_RATE
 
-    def loaders(self) -> Iterator[Loader]:
-        tolerance = round(self._reading.tolerance * NANOSECONDS)
-        laps = LaterLaps(self._bag.messages(self.lead))
-        topics = {role: topic for role in PARTNERS if (topic := getattr(self._roles, role))}
-        partners = {
-            role: Partners(self._bag.messages(topic), laps, tolerance)
+    def _loaders(self) -> Iterator[Loader]:
+        roles, tolerance = self._roles, round(self._options.tolerance * NANOSECONDS)
+        lookahead = EpochLookahead(self._bag.messages(self._frame_topic))
+        topics = {role: topic for role in PAIRED_ROLES if (topic := getattr(roles, role))}
+        matchers = {
+            role: StampMatcher(self._bag.messages(topic), lookahead, tolerance)
             for role, topic in topics.items()
-            if topic != self.lead
+            if topic != self._frame_topic
         }
-        infos = Latest(self._infos(self._roles.info))
-        feed = PoseFeed(self._tracked_poses(), self._reading.mounting)
-        seconds, epochs, last_sound = 0.0, Clock(), None
-        for step in steps(self._bag.messages(self.lead)):
+        cameras = RecordedCalibration(
+            self._infos(roles.info), roles.info.name if roles.info else "", self._is_rectified
+        )
+        true_poses = PoseTopic(self._poses_on(roles.pose), HandEye())
+        tracked = PoseTopic(self._poses_on(roles.tracking), self._options.hand_eye)
+        for step, seconds in _with_elapsed(steps(self._bag.messages(self._frame_topic))):
             frame, stamp = step.frame, step.frame.stamp / NANOSECONDS
-            before = None if last_sound is None else last_sound / NANOSECONDS
-            wild = is_wild(before, stamp, (each / NANOSECONDS for each in step.following))
-            restarts = not wild and epochs.restarts(stamp)
-            if not wild:
-                elapsed = 0 if last_sound is None else (frame.stamp - last_sound) / NANOSECONDS
-                stands_still = restarts or frame.stamp == last_sound
-                seconds += 1 / DEFAULT_FRAME_RATE if stands_still else elapsed
-                last_sound = frame.stamp
             paired = {
-                role: partners[role].take(step) if role in partners else frame for role in topics
+                role: matchers[role].take(step) if role in matchers else frame for role in topics
             }
-            self._check_pairing(partners, is_last=step.after is None)
-            if restarts:
-                feed.restart(frame.logged / NANOSECONDS)
+            self._check_pairing(matchers, is_last=step.after is None)
+            if step.restarts:
+                true_poses.restart(frame.logged / NANOSECONDS)
+                tracked.restart(frame.logged / NANOSECONDS)
+            pose = true_poses.pose(stamp) if roles.pose and not step.is_wild else None
             tracking = None
-            if self._roles.tracking:
-                tracking = Tracking(stamp, None) if wild else feed.at(stamp)
-            yield partial(self._load, frame, seconds, restarts, infos.at(frame), paired, tracking)
+            if roles.tracking:
+                tracking = Tracking(stamp, None) if step.is_wild else tracked.at(stamp)
+            camera = cameras.at(frame, step.restarts)
+            yield partial(self._load, step, seconds, camera, paired, pose, tracking)
 
-    def _tracked_poses(self) -> Iterator[TimedPose]:
-        for message in self._bag.messages(self._roles.tracking) if self._roles.tracking else ():
+    def _poses_on(self, topic: Topic | None) -> Iterator[tuple[StampedPose, float]]:
+        """Yield each readable pose, with the time in seconds at which it was recorded."""
+        for message in self._bag.messages(topic) if topic else ():
             with suppress(InputError):
-                pose = decode_pose(message.read())
-                yield TimedPose(
-                    message.stamp / NANOSECONDS,
-                    pose.position,
-                    pose.quaternion,
-                    message.logged / NANOSECONDS,
-                )
+                yield decode_pose(message.read()), message.logged / NANOSECONDS
 
     def _load(
         self,
-        frame: Message,
+        step: Step,
         seconds: float,
-        restarts: bool,
-        info: Message | None,
+        camera: Camera | NoCalibration,
         paired: dict[str, Message | None],
+        pose: StampedPose | None,
         tracking: Tracking | None,
     ) -> InputFrame | LeftOut:
+        frame = step.frame
+
         def decoded(role: str, decode: Callable[[Any], Decoded]) -> Decoded | None:
             message = paired.get(role)
             try:
@@ -161,7 +161,7 @@ class _BagFrames:
                 return None
 
         try:
-            message, calibration = frame.read(), self._calibration(info)
+            message, calibration = frame.read(), self._calibration(camera)
             # Depth that was recorded with no images is scored over blank ones.
             pixels, conversion = (
                 decode_stored_image(message)
@@ -171,33 +171,36 @@ class _BagFrames:
         except MdeError as error:
             return LeftOut(frame.number, frame_name(frame.number), str(error))
         truth = None
-        if (depth := decoded("truth", partial(decode_depth, unit=self.unit))) is not None:
+        if (depth := decoded("truth", partial(decode_depth, unit=self._unit))) is not None:
             truth = Truth(depth, decoded("mask", decode_region), decoded("boundary", decode_region))
-        answer = paired.get("recorded")
+        recorded = paired.get("recorded")
         return InputFrame(
             frame_name(frame.number),
             pixels,
             calibration,
             seconds,
             Header(frame.stamp, frame.logged, message.header.frame_id),
-            restarts,
+            step.restarts,
             truth,
-            decoded("pose", decode_pose),
+            pose,
             decoded("recorded", decode_depth),
-            (answer.logged - frame.logged) / NANOSECONDS if answer and self._roles.image else None,
+            (recorded.logged - frame.logged) / NANOSECONDS
+            if recorded and self._roles.image
+            else None,
             tracking,
             frame.number,
             conversion,
         )
 
-    def _calibration(self, info: Message | None) -> Calibration | None:
-        if info is None:
-            return self._given
-        message = info.read()
-        return decode_camera_info(message, self._is_rectified) if is_calibrated(message) else None
+    def _calibration(self, camera: Camera | NoCalibration) -> Calibration | None:
+        if isinstance(camera, Camera):
+            return camera
+        if camera.is_fault:
+            raise CalibrationError(camera.reason)
+        return self._given
 
     def _infos(self, topic: Topic | None) -> Iterator[Message]:
-        """From the first that holds a calibration: a driver may start without one."""
+        """Skip the leading messages with no calibration, since a driver may start without one."""
 
         def is_blank(info: Message) -> bool:
             with suppress(InputError):
@@ -230,18 +233,18 @@ class _BagFrames:
                     "not correspond; register the depth to the images first"
                 )
 
-    def _check_pairing(self, partners: dict[str, Partners], is_last: bool) -> None:
-        for role, each in partners.items():
+    def _check_pairing(self, matchers: dict[str, StampMatcher], is_last: bool) -> None:
+        for role, each in matchers.items():
             is_over = is_last or each.exhausted
-            if each.paired or not (is_over or each.missed > HOPELESS):
+            if each.paired or not (is_over or each.missed > MAX_UNPAIRED):
                 continue
-            tolerance, gap = self._reading.tolerance * 1e3, each.smallest_gap / 1e6
+            tolerance, gap = self._options.tolerance * 1e3, each.smallest_gap / 1e6
             cause = (
                 f"stamps are at least {gap:.1f} ms apart, and --tolerance is {tolerance:g}"
                 if gap > tolerance
                 else "the frames' stamps do not advance"
             )
-            which = "its messages" if is_over else f"its first {HOPELESS} messages"
+            which = "its messages" if is_over else f"its first {MAX_UNPAIRED} messages"
             problem = (
                 f"on {getattr(self._roles, role).name}, none of {which} pairs with a frame: {cause}"
             )
@@ -249,3 +252,17 @@ class _BagFrames:
                 raise InputError(f"{self._bag.path}: {problem}")
             if is_last:
                 self._bag.warn(problem)
+
+
+def _with_elapsed(frames: Iterator[Step]) -> Iterator[tuple[Step, float]]:
+    """Add the seconds since the first frame, which go on rising where the stamps start again."""
+    seconds, last = 0.0, None
+    for step in frames:
+        if not step.is_wild:
+            stamp = step.frame.stamp
+            if step.restarts or stamp == last:
+                seconds += 1 / DEFAULT_FRAME_RATE
+            elif last is not None:
+                seconds += (stamp - last) / NANOSECONDS
+            last = stamp
+        yield step, seconds

@@ -32,8 +32,8 @@ class Roles:
     tracking: Topic | None = None
 
 
-def choose_topics(bag: Bag, reading: ReaderOptions) -> Roles:
-    return _Chooser(bag, reading).roles()
+def choose_topics(bag: Bag, options: ReaderOptions) -> Roles:
+    return _Chooser(bag, options).roles()
 
 
 def info_beside(bag: Bag, topic: Topic) -> Topic | None:
@@ -57,8 +57,8 @@ def _leaf(topic: Topic) -> str:
 
 
 class _Chooser:
-    def __init__(self, bag: Bag, reading: ReaderOptions) -> None:
-        self._bag, self._reading = bag, reading
+    def __init__(self, bag: Bag, options: ReaderOptions) -> None:
+        self._bag, self._options = bag, options
         self._topics = sorted(topic for topic, count in bag.counts.items() if count)
         self._pictures = self._of_type(*PICTURES)
         self._depths = [topic for topic in self._pictures if self._holds_depth(topic)]
@@ -70,26 +70,26 @@ class _Chooser:
         self._from_nodes = {f"{node}/{name}" for node in nodes for name in TYPES}
 
     def roles(self) -> Roles:
-        reading = self._reading
-        image = self._image(optional=reading.recorded)
-        truth = self._truth(image) if reading.truth else None
-        recorded = self._recorded(truth) if reading.recorded else None
-        needs_info = image and reading.camera_file is None and reading.fov_deg is None
+        options = self._options
+        image = self._image(optional=options.recorded)
+        truth = self._truth(image) if options.truth else None
+        recorded = self._recorded(truth) if options.recorded else None
+        needs_info = image and options.camera_file is None and options.fov_deg is None
         return Roles(
             image=image,
             info=self._info(image) if image and needs_info else None,
             truth=truth,
             mask=self._region("mask", truth) if truth else None,
             boundary=self._region("boundary", truth) if truth else None,
-            pose=self._pose() if reading.truth else None,
+            pose=self._pose() if options.truth else None,
             recorded=recorded,
-            tracking=self._named(reading.poses, self._of_type(fields.POSE), "PoseStamped")
-            if reading.poses
+            tracking=self._named(options.poses, self._of_type(fields.POSE), "PoseStamped")
+            if options.poses
             else None,
         )
 
     def _image(self, optional: bool) -> Topic | None:
-        if given := self._reading.image_topic:
+        if given := self._options.image_topic:
             return self._named(given, self._pictures, "image")
         cameras = [
             topic
@@ -104,7 +104,7 @@ class _Chooser:
 
     def _info(self, image: Topic) -> Topic | None:
         infos = self._of_type(fields.CAMERA_INFO)
-        if given := self._reading.info_topic:
+        if given := self._options.info_topic:
             return self._named(given, infos, "CameraInfo")
         if beside := info_beside(self._bag, image):
             return beside
@@ -114,9 +114,9 @@ class _Chooser:
 
     def _truth(self, image: Topic | None) -> Topic | None:
         """A model's own output must never pass for the truth."""
-        if given := self._reading.truth_topic:
+        if given := self._options.truth_topic:
             return None if given == NONE else self._named(given, self._pictures, "depth")
-        recorded = f"/{(self._reading.depth_topic or '').strip('/')}"
+        recorded = f"/{(self._options.depth_topic or '').strip('/')}"
         depths = [
             topic
             for topic in self._depths
@@ -148,7 +148,7 @@ class _Chooser:
         return not is_cameras or _leaf(depth) == "depth"
 
     def _recorded(self, truth: Topic | None) -> Topic | None:
-        if given := self._reading.depth_topic:
+        if given := self._options.depth_topic:
             return self._named(given, self._pictures, "depth")
         depths = [
             topic
@@ -170,7 +170,7 @@ class _Chooser:
 
     def _pose(self) -> Topic | None:
         poses = self._of_type(fields.POSE)
-        if given := self._reading.pose_topic:
+        if given := self._options.pose_topic:
             return None if given == NONE else self._named(given, poses, "PoseStamped")
         try:
             return self._only(poses, "the camera's pose", "--pose-topic")

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import cv2
-
 from mde_core.geometry.camera import Camera
 from mde_core.io.sources import sequence
+from mde_core.io.sources.factory import open_sequences
 from mde_core.io.sources.frame_files import list_frames
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
@@ -31,7 +30,7 @@ class Clip:
         images = list_frames(sequence.part(folder, sequence.IMAGES))
         if not images:
             raise InputError(f"{folder / sequence.IMAGES} holds no images")
-        labels = list(map(sequence.Labels(folder).find, images)) if labelled else None
+        labels = None
         return cls(folder, images, labels, sequence.camera_file(folder))
 
     def camera(self) -> Camera | None:
@@ -42,22 +41,7 @@ class Clip:
         rgb = read_colour(self.images[index])
         if rgb.itemsize > 1:
             rgb = copy(self._bit_depth).to_8_bit(rgb)
-        if self.labels is None:
-            return rgb, None
-        label = self.labels[index]
-        depth = sequence.read_depth(label)
-        (height, width), (rows, columns) = rgb.shape[:2], depth.shape
-        if (height, width) == (rows, columns):
-            return rgb, depth
-        # The paper's translated frames are smaller than their labels.
-        if label.suffix.lower() in sequence.ARRAY_SUFFIXES and height * columns == width * rows:
-            return cv2.resize(rgb, (columns, rows), interpolation=cv2.INTER_AREA), depth
-        raise InputError(
-            f"{self.images[index]} is {width}x{height}, but {label} is {columns}x{rows}"
-        )
-
-    def region(self, index: int, kind: str, shape: tuple[int, ...]) -> Array | None:
-        return self._finder.region(self.images[index], kind, shape)
+        return rgb, None
 
     @cached_property
     def _bit_depth(self) -> BitDepth:
@@ -68,13 +52,11 @@ class Clip:
                 bit_depth.to_8_bit(read_colour(image))
         return bit_depth
 
-    @cached_property
-    def _finder(self) -> sequence.Labels:
-        return sequence.Labels(self.folder)
-
 
 def find_clips(root: Path, labelled: bool) -> list[Clip]:
     """The sequence folders at or below `root`."""
+    if labelled:
+        return open_sequences(root, True)  # type: ignore[return-value]
     if not (folders := sequence.find_sequences(root)):
         makers = "render and translate apply" if labelled else "extract and render"
         raise InputError(

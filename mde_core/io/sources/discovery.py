@@ -21,7 +21,8 @@ Recording = Path | BagFiles
 
 
 def find_one(path: Path) -> Recording:
-    if path.is_dir() and _has_images(path) and not _is_bag(path):
+    """Return the one recording that a path stands for, or refuse it with the choices."""
+    if path.is_dir() and _has_frames(path) and not _is_bag(path):
         return path
     found = find_all([path])
     if len(found) > 1 or not (isinstance(found[0], BagFiles) or found[0] == path):
@@ -31,7 +32,7 @@ def find_one(path: Path) -> Recording:
 
 
 def find_all(paths: list[Path]) -> list[Recording]:
-    """A folder stands for all the sequences, bags and videos below it. None counts twice."""
+    """Return all the sequences, bags and videos at or below the paths, each of them once."""
     found = {_files_of(each): each for path in paths for each in _at(path)}
     splits = [files for files in found if len(files) > 1]
     return [each for files, each in found.items() if not any(files < other for other in splits)]
@@ -50,10 +51,12 @@ def find_left_out(paths: list[Path]) -> list[Path]:
 
     def below(folder: Path, seen: set[Path]) -> Iterator[Path]:
         is_input, inner = folder.resolve() in used, sequence.subfolders(folder, seen)
-        is_sequence = is_input and sequence.is_sequence(folder)
+        is_sequence = is_input and (sequence.is_sequence(folder) or sequence.has_video(folder))
         for child in visible_files(folder):
             name = child.name.lower()
             if name in companions or (is_sequence and name in sequence.PARTS):
+                continue
+            if is_input and child.name == sequence.VIDEO and sequence.has_video(folder):
                 continue
             if child in inner and child.resolve() in holders:
                 yield from below(child, seen)
@@ -76,7 +79,7 @@ def _at(path: Path) -> list[Recording]:
         return [*find_bags(path)] or [path]
     found = _below(path, set())
     # A photograph does not hide the bags beside it, nor a video the frames that were cut from it.
-    if _has_images(path) and all(isinstance(each, Path) and each.is_file() for each in found):
+    if _has_frames(path) and all(isinstance(each, Path) and each.is_file() for each in found):
         return [path]
     if found := found or [*find_bags(path)]:
         return found
@@ -98,6 +101,11 @@ def _below(folder: Path, seen: set[Path]) -> list[Recording]:
     if (folder / RECORD).is_file():
         results = {(folder / name).resolve() for name in (PREVIEW_VIDEO, BAG_FILE)}
         found = [each for each in found if not _files_of(each) <= results]
+    videos = [each for each in found if isinstance(each, Path) and each.is_file()]
+    own = [video for video in videos if video.parent == folder]
+    # Only where there is no other video do the folder's calibration and poses belong to this one.
+    if own == [folder / sequence.VIDEO] and sequence.has_video(folder):
+        found[found.index(own[0])] = folder
     return found or [folder] * is_sequence
 
 
@@ -105,7 +113,7 @@ def _is_video(path: Path) -> bool:
     return (path.suffix.lower() in VIDEO_SUFFIXES and path.is_file()) or is_stack(path)
 
 
-def _has_images(folder: Path) -> bool:
+def _has_frames(folder: Path) -> bool:
     return sequence.is_sequence(folder) or bool(list_frames(folder))
 
 

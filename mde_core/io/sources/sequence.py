@@ -1,28 +1,28 @@
-"""The sequence folder: `images/`, `depth/`, `camera.yaml` and more (docs/formats.md)."""
+"""The sequence folder: `images/` or `video.mp4`, `depth/` and more (docs/formats.md)."""
 
-import re
 import zipfile
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from mde_core.io.depth_unit import DepthSurvey, DepthUnit, stated_unit, unit_file
+from mde_core.io.depth_unit import DepthStatistics, DepthUnit, stated_unit, unit_file
+from mde_core.io.sources.frame_files import list_frames
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import visible_files
-from mde_core.utils.files.images import TIFF_SUFFIXES, as_region, read_pixels, write_image
+from mde_core.utils.files.images import read_pixels, write_image
 from mde_core.utils.units import MM
 
 IMAGES, DEPTH, BOUNDARY, MASK, OVERLAY = "images", "depth", "boundary", "mask", "overlay"
 INSTRUMENT = "instrument"
 PARTS = (IMAGES, DEPTH, BOUNDARY, MASK, OVERLAY, INSTRUMENT)
 CAMERA, POSES, SURFACE = "camera.yaml", "poses.txt", "surface.ply"
+VIDEO = "video.mp4"
 CAMERA_NAMES = (CAMERA, "camera.yml")
 DEPTH_UNIT = 0.01 * MM
 ARRAY_SUFFIXES = (".npy", ".npz")  # The paper's labels, in millimetres.
-LABELS_SURVEYED = 24
+LABELS_CHECKED = 24
 
 
 def part(folder: Path, name: str) -> Path:
@@ -34,11 +34,24 @@ def part(folder: Path, name: str) -> Path:
 
 
 def is_sequence(folder: Path) -> bool:
-    return part(folder, IMAGES).is_dir()
+    """Whether a folder is certainly one recording: it has `images/`, or a video with labels."""
+    if part(folder, IMAGES).is_dir():
+        return True
+    return (folder / VIDEO).is_file() and part(folder, DEPTH).is_dir()
+
+
+def has_video(folder: Path) -> bool:
+    """Whether a folder's frames are those of its `video.mp4`.
+
+    Images that were cut from the video come first, but a photograph beside labels does not.
+    """
+    if not (folder / VIDEO).is_file() or part(folder, IMAGES).is_dir():
+        return False
+    return part(folder, DEPTH).is_dir() or not list_frames(folder)
 
 
 def subfolders(folder: Path, seen: set[Path]) -> set[Path]:
-    """Return those that a search should enter, and add their real paths to `seen`.
+    """Return the subfolders that a search should enter, and add their real paths to `seen`.
 
     A link back to a parent, or to a folder that the search knows already, would never end.
     """
@@ -52,77 +65,29 @@ def subfolders(folder: Path, seen: set[Path]) -> set[Path]:
 
 
 def find_sequences(root: Path) -> list[Path]:
-    """The sequence folders at or below `root`."""
+    """Return the sequence folders at or below `root`."""
     seen: set[Path] = set()
 
     def below(folder: Path) -> list[Path]:
         if is_sequence(folder):
             return [folder]
-        return [each for child in sorted(subfolders(folder, seen)) for each in below(child)]
+        found = [each for child in sorted(subfolders(folder, seen)) for each in below(child)]
+        return found or [folder] * has_video(folder)
 
     return below(root) if root.is_dir() else []
 
 
 def label_path(image: Path, kind: str = DEPTH) -> Path:
-    """Where a label of a sequence's image is written."""
+    """Return where a label of a sequence's image is written."""
     return image.parent.parent / kind / f"{image.stem}.png"
 
 
 def camera_file(folder: Path) -> Path | None:
-    """The folder's own calibration, however its name is spelt."""
+    """Return the folder's own calibration, however its name is spelt."""
     if (folder / CAMERA).is_file():
         return folder / CAMERA
     spelt = [path for path in folder.iterdir() if path.name.lower() in CAMERA_NAMES]
     return min(spelt, default=None)
-
-
-class Labels:
-    """Finds an image's labels, also where `7.jpg` has `0007.PNG`."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._by_kind: dict[str, dict[str, list[Path]]] = {}
-        self._parts: dict[tuple[Path, str], Path] = {}
-
-    def find(self, image: Path, kind: str = DEPTH) -> Path:
-        """Where the label is, or else where it should be."""
-        usual = self._part(image.parent.parent, kind) / label_path(image, kind).name
-        if usual.is_file() or not usual.parent.is_dir():
-            return usual
-        labels = list(filter(is_label, self._alike(image, kind)))
-        is_certain = len(labels) == 1 and len(self._alike(image, IMAGES)) == 1
-        return labels[0] if is_certain else usual
-
-    def region(self, image: Path, kind: str, shape: tuple[int, ...]) -> Array | None:
-        """A frame's `mask` if the sequence has masks, or its `boundary` if the frame has one."""
-        path = self.find(image, kind)
-        if not self._part(self._folder, kind).is_dir() or (kind == BOUNDARY and not path.exists()):
-            return None
-        pixels = read_pixels(path)
-        if pixels.shape[:2] != shape:
-            raise InputError(f"{path} and its frame differ in size")
-        return as_region(pixels)
-
-    def _part(self, folder: Path, kind: str) -> Path:
-        if (folder, kind) not in self._parts:
-            self._parts[folder, kind] = part(folder, kind)
-        return self._parts[folder, kind]
-
-    def _alike(self, image: Path, kind: str) -> list[Path]:
-        if kind not in self._by_kind:
-            by_name = defaultdict(list)
-            for path in visible_files(self._part(image.parent.parent, kind)):
-                by_name[_unpadded(path)].append(path)
-            self._by_kind[kind] = by_name
-        return self._by_kind[kind].get(_unpadded(image), [])
-
-
-def is_label(path: Path) -> bool:
-    return path.suffix.lower() in (".png", *TIFF_SUFFIXES)
-
-
-def _unpadded(path: Path) -> str:
-    return re.sub(r"(?<![0-9.])0+(?=[0-9])", "", path.stem)
 
 
 def label_unit_file(label: Path) -> Path | None:
@@ -131,7 +96,7 @@ def label_unit_file(label: Path) -> Path | None:
 
 
 def read_depth(path: Path, given: DepthUnit | None = None) -> Array:
-    """A depth label as float32 metres, NaN where unknown."""
+    """Read a depth label as H x W float32 metres, with NaN where it is unknown."""
     unit = stated_unit(label_unit_file(path), given)
     if path.suffix.lower() in ARRAY_SUFFIXES:
         depth = (unit or DepthUnit(MM)).to_metres(_read_array(path))
@@ -161,11 +126,11 @@ def check_depth_unit(labels: Sequence[Path], given: DepthUnit | None = None) -> 
     """Refuse a sequence whose labels seem to be in another unit, unless the user states one."""
     if not labels or stated_unit(label_unit_file(labels[0]), given):
         return
-    survey = DepthSurvey()
-    for label in labels[:: -(-len(labels) // LABELS_SURVEYED)]:
-        survey.add(read_depth(label))
+    statistics = DepthStatistics()
+    for label in labels[:: -(-len(labels) // LABELS_CHECKED)]:
+        statistics.add(read_depth(label))
     is_array = labels[0].suffix.lower() in ARRAY_SUFFIXES
-    survey.check(labels[0].parent, "millimetres" if is_array else "counts of 0.01 mm")
+    statistics.check(labels[0].parent, "millimetres" if is_array else "counts of 0.01 mm")
 
 
 def write_depth(path: Path, depth: Array) -> None:

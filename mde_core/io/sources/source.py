@@ -1,5 +1,6 @@
-"""A source of frames, whatever kind of INPUT it is read from."""
+"""The protocol of a frame source. Inference, evaluation and training all read through it."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,19 +8,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mde_core.geometry.camera import Calibration, Camera, FieldOfView
-from mde_core.geometry.pose import Tracking
+from mde_core.geometry.pose import StampedPose, Tracking
 from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.depth_unit import DepthUnit
+from mde_core.io.messages.fields import DEFAULT_FRAME_ID, Header  # noqa: F401
 from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.bit_depth import BitDepth
-from mde_core.utils.units import NANOSECONDS
 
 DEFAULT_TOLERANCE = 0.010
-DEFAULT_FRAME_ID = "endoscope_optical_frame"
 FRAMES_AHEAD = 3
 LOST, RUNS_SHOWN = "lost from the recording", 5
 
@@ -31,6 +31,7 @@ class ReaderOptions:
     camera_file: Path | None = None
     fov_deg: float | None = None
     truth: bool = False  # Also read true depth, its masks, and a bag's poses.
+    instruments: bool = False  # Also read a sequence's instrument masks.
     recorded: bool = False  # Also read the depth that a node published into a bag.
     image_topic: str | None = None
     info_topic: str | None = None
@@ -38,21 +39,21 @@ class ReaderOptions:
     pose_topic: str | None = None
     depth_topic: str | None = None
     tolerance: float = DEFAULT_TOLERANCE  # Seconds between the stamps of messages that pair.
-    poses: str | None = (
-        None  # For scale: a file, the name of one in the input's folder, or a topic.
-    )
-    mounting: HandEye = field(default_factory=HandEye)
+    # The poses that set the scale: a file, the name of one in the input's folder, or a topic.
+    poses: str | None = None
+    hand_eye: HandEye = field(default_factory=HandEye)
     pose_log: PoseLogOptions = field(default_factory=PoseLogOptions)
     depth_unit: DepthUnit | None = None  # Of the true depth.
 
     def pose_file(self, folder: Path) -> Path | None:
+        """Return the file that `poses` names, if there is one."""
         candidates = (Path(self.poses), folder / self.poses) if self.poses else ()
         return next((path for path in candidates if path.is_file()), None)
 
     def calibration(
         self, own: Path | None = None, pixel_aspect: float = 1.0, rectified: bool = False
     ) -> Calibration | None:
-        """What the user gave, or else the input's `own` file."""
+        """Return the calibration that the user gave, or else that in the input's `own` file."""
         if self.fov_deg is not None:
             return FieldOfView(self.fov_deg, pixel_aspect)
         file = self.camera_file or own
@@ -60,34 +61,19 @@ class ReaderOptions:
 
 
 @dataclass(frozen=True)
-class Header:
-    """Times are in nanoseconds."""
-
-    stamp: int
-    logged: int  # When the recorder got the frame.
-    frame_id: str
-
-    @classmethod
-    def at(cls, seconds: float) -> "Header":
-        return cls(round(seconds * NANOSECONDS), round(seconds * NANOSECONDS), DEFAULT_FRAME_ID)
-
-
-@dataclass(frozen=True)
-class Pose:
-    position: tuple[float, ...]
-    quaternion: tuple[float, ...]  # x, y, z, w
-    world: str  # The frame id that it is given in.
-
-
-@dataclass(frozen=True)
 class Truth:
+    """A frame's ground truth, as H x W arrays. Its size may differ from the image's."""
+
     depth: Array  # Metres: NaN where unknown, and +Inf where known to be out of any range.
     mask: Array | None = None
     boundary: Array | None = None
+    instrument: Array | None = None
 
 
 @dataclass(frozen=True)
 class InputFrame:
+    """An H x W x 3 uint8 RGB image, and all that its source knows about it."""
+
     name: str
     rgb: Array
     calibration: Calibration | None
@@ -95,7 +81,7 @@ class InputFrame:
     header: Header | None = None  # In a bag.
     restarts: bool = False  # Its stamp lies before the last one's.
     truth: Truth | None = None
-    pose: Pose | None = None
+    pose: StampedPose | None = None  # The true pose, from a bag.
     recorded: Array | None = None
     recorded_after: float | None = None  # Seconds from the frame's logging to that depth's.
     tracking: Tracking | None = None  # If the scale is to come from poses.
@@ -113,7 +99,7 @@ class LeftOut:
     count: int = 1
 
 
-# A loader may give 16-bit pixels, which `Input` reduces in the frames' order.
+# It decodes one frame, in any thread. The source then reduces 16-bit pixels to 8 bits.
 Loader = Callable[[], InputFrame | LeftOut]
 
 
@@ -121,23 +107,39 @@ def frame_name(number: int) -> str:
     return f"{number:06d}"
 
 
-@dataclass
-class Input:
-    path: Path
-    count: int  # With the frames that are left out.
-    _loaders: Callable[[], Iterator[Loader]]
-    calibrated: bool
-    frame_rate: float | None = None  # Images have none.
-    truth_count: int = 0
-    topics: dict[str, str] = field(default_factory=dict)  # By role.
-    warnings: Callable[[], list[str]] = list
-    is_bag: bool = False
-    times: Callable[[], Array | None] = lambda: None  # Seconds, by number. Images may have none.
-    is_stamped: bool = False  # Whether those are an outside clock's, and not from the first frame.
+class FrameSource(ABC):
+    """The frames of one recording. Each format has a subclass, and `factory` chooses it."""
+
+    frame_rate: float | None = None  # In hertz. Still images have none.
+    truth_count = 0  # How many true depth images it holds.
+    is_bag = False
+    is_stamped = False  # Whether `times` are an outside clock's, and not from the first frame.
     lost: Sequence[int] = ()  # The numbers of the frames that a video has no trace of.
-    unchecked_unit: str | None = None  # The truth's, if nobody has stated it or judged it yet.
-    left_out: list[LeftOut] = field(default_factory=list)  # By the last pass.
-    _poses: PoseLog | None = None
+    unchecked_unit: str | None = None  # The truth's assumed unit, if that is still to be checked.
+
+    def __init__(self, path: Path, count: int) -> None:
+        self.path = path
+        self.count = count  # With the frames that are left out.
+        self.topics: dict[str, str] = {}  # A bag's, by role.
+        self.left_out: list[LeftOut] = []  # By the last pass.
+        self._poses: PoseLog | None = None
+
+    @property
+    @abstractmethod
+    def calibrated(self) -> bool:
+        """Whether the frames come with a calibration."""
+
+    @abstractmethod
+    def _loaders(self) -> Iterator[Loader]:
+        """Yield a loader for each frame that is not lost, in order."""
+
+    def times(self) -> Array | None:
+        """Return each frame's time in seconds, by its number, if the format has times."""
+        return None
+
+    def warnings(self) -> list[str]:
+        """Return what is wrong with the recording as a whole."""
+        return []
 
     @property
     def unreadable(self) -> int:
@@ -147,11 +149,12 @@ class Input:
     def timeline(self) -> Timeline:
         return Timeline(self.count, self.times(), self.lost, self.is_stamped)
 
-    def track_with(self, file: Path, reading: ReaderOptions) -> None:
-        self._poses = PoseLog(file, self.timeline(), reading.mounting, reading.pose_log)
+    def track_with(self, file: Path, options: ReaderOptions) -> None:
+        """Give each frame its pose from a log file."""
+        self._poses = PoseLog(file, self.timeline(), options.hand_eye, options.pose_log)
 
     def __iter__(self) -> Iterator[InputFrame]:
-        """Frames in order. The next few are read and decoded while the caller works on this one.
+        """Yield the frames in order. The next few are decoded while the caller works on this one.
 
         As the node does, it goes on after a frame that cannot be read.
         """
@@ -172,7 +175,7 @@ class Input:
             raise InputError(f"{self.path}: no frame can be read: {'; '.join(causes)}")
 
     def problems(self) -> list[str]:
-        """What went wrong in the reading so far."""
+        """Return the warnings, and a summary of the frames that were left out."""
         runs = [
             f"{run.name}{f' and the next {run.count - 1}' * (run.count > 1)}: {run.reason}"
             for run in self.left_out[:RUNS_SHOWN]
@@ -199,6 +202,9 @@ class Input:
                 if (frame := ahead.popleft().result()) is None:
                     return
                 yield frame
+
+
+Input = FrameSource
 
 
 def _load(upcoming: Future[Loader | None]) -> InputFrame | LeftOut | None:

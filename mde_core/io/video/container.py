@@ -1,6 +1,6 @@
 """Video files, through PyAV. It takes a while to import, so that waits for the first use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,13 @@ class VideoReader:
 
     def __iter__(self) -> Iterator[tuple[int, Array | str]]:
         """Yield each frame's number, with its RGB pixels or else the reason why it has none."""
+        return self.frames(range(self.count))
+
+    def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, Array | str]]:
+        """As iterating, for these ascending numbers only. Decoding starts shortly before them."""
         from mde_core.io.video.decoder import VideoDecoder
 
-        return iter(VideoDecoder(self._path, self._index))
+        return iter(VideoDecoder(self._path, self._index, numbers))
 
 
 class VideoWriter:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +22,15 @@ LOOKAHEAD = 17  # No codec holds a frame back for more than 16 others.
 
 
 class VideoDecoder:
-    """One pass over the frames of an indexed video."""
+    """One pass over some frames of an indexed video, which are given by ascending numbers."""
 
-    def __init__(self, path: Path, index: VideoIndex) -> None:
-        self._path, self._index = path, index
+    def __init__(self, path: Path, index: VideoIndex, wanted: Sequence[int]) -> None:
+        self._path, self._index, self._wanted = path, index, wanted
+        self._start = index.start_for(wanted[0])
 
     def __iter__(self) -> Iterator[tuple[int, Array | str]]:
         index, damage, last = self._index, _Damage(self._index), -1
+        wanted = set(self._wanted)
         for rank, place, frame in self._settled(self._decoded(damage)):
             fault = damage.fault(place, frame.key_frame)
             number = int(index.numbers[place])
@@ -39,7 +41,10 @@ class VideoDecoder:
                 fault = fault or (UNTIMED if near[-1] - near[0] >= len(near) else None)
             if number > last:
                 last = number
-                yield number, fault or _pixels(frame)
+                if number in wanted:
+                    yield number, fault or _pixels(frame)
+                if number >= self._wanted[-1]:
+                    break
         if index.truncation:
             raise InputError(f"{self._path} is damaged: {index.truncation}")
 
@@ -56,6 +61,8 @@ class VideoDecoder:
             decoder.options = {"err_detect": "crccheck" + "+explode" * (decoder.name != "h264")}
             places = (place for place, packet in enumerate(packets) if packet.is_read)
             for place, read in zip(places, read_packets(container, stream), strict=False):
+                if place < self._start:
+                    continue
                 if place in self._index.joins:  # A new size would discard the frames it holds.
                     yield from damage.decode(decoder, None, place - 1)
                     decoder.flush_buffers()
@@ -73,10 +80,10 @@ class VideoDecoder:
         Yield its rank in the order of showing, its packet's place, and the frame.
         """
         shown = self._index.numbers >= 0
-        awaited = deque(np.flatnonzero(shown).tolist())
+        awaited = deque((np.flatnonzero(shown[self._start :]) + self._start).tolist())
         arrived: set[int] = set()
         held: deque[Any] = deque()
-        rank = 0
+        rank = int(shown[: self._start].sum())
         while (frame := next(frames, None)) is not None or held:
             if frame is not None and frame.pts is not None:
                 held.append(frame)

@@ -95,6 +95,18 @@ class VideoIndex:
         self._excuse_joins()
         self._find_lost_references(codec_shows_loss=codec in NAL_CODECS)
 
+    def start_for(self, number: int) -> int:
+        """Return the place of a packet from which this frame decodes as it does in a whole pass.
+
+        A frame may be predicted from before its own keyframe, so this is the keyframe before that.
+        """
+        keys = [
+            place
+            for place, packet in enumerate(self.packets)
+            if packet.is_key and not packet.is_damaged and 0 <= self.numbers[place] <= number
+        ]
+        return keys[-2] if len(keys) > 2 else 0
+
     def _scan(self, container: Any, stream: Any) -> float:
         """Fill `packets`, and return the time at which the last of any stream ends."""
         context, tick = stream.codec_context, float(stream.time_base)

@@ -14,22 +14,17 @@ STEEPEST_SLOPE = float(np.tan(np.radians(82.0)))
 
 
 def point_cloud(frame: DepthFrame, grid: Grid) -> Array:
-    """H x W points in metres, in the optical frame. Points with no surface are NaN."""
-    coordinates = grid.unprojection.coordinates(cloud_depth(frame, grid))
+    """Return H x W `POINT`s in metres, in the optical frame. Those with no surface are NaN."""
+    frame.view.require_calibration()
+    coordinates = grid.unprojection.coordinates(grid.depth_warp(_surfaces_only(frame), np.inf))
     bgra = cv2.cvtColor(grid.colour(frame), cv2.COLOR_RGB2BGRA)
     # An alpha of 255 would make some colours read as NaN.
     rgb = (bgra.view(np.uint32)[..., 0] & np.uint32(0xFFFFFF)).view(np.float32)
     return cv2.merge([*coordinates, rgb]).view(POINT)[..., 0]
 
 
-def cloud_depth(frame: DepthFrame, grid: Grid) -> Array:
-    """Return the z of the cloud's points, as H x W metres on the grid."""
-    frame.view.require_calibration()
-    return grid.depth_warp(_surfaces_only(frame), np.inf)
-
-
 def _surfaces_only(frame: DepthFrame) -> Array:
-    """The view's depth without flying pixels and what lies beyond the range."""
+    """Return the view's depth without flying pixels and what lies beyond the range."""
     depth, view = frame.view_depth, frame.view
     log_range = cv2.log(depth * view.range_per_depth)
     across, down = (

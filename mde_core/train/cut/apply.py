@@ -11,7 +11,7 @@ from tqdm import tqdm
 from mde_core.geometry.warp import bounding_box
 from mde_core.io.depth_unit import UNIT_FILE, unit_file
 from mde_core.io.sources import sequence
-from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.factory import open_sequences
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import load_translator
 from mde_core.utils.arrays import Array
@@ -24,19 +24,20 @@ from mde_core.view.finder import picture_finder
 def translate_folders(translator: Path, root: Path, out: Path) -> int:
     """Mirror the sequences at or below `root` in `out`, and return the number of frames."""
     generator = load_translator(translator).to("cuda" if torch.cuda.is_available() else "cpu")
-    clips = find_clips(root, labelled=False)
+    sources = open_sequences(root, truth=False)
     if out.resolve().is_relative_to(root.resolve()):
         raise InputError(f"{out} lies inside {root}; choose another --out")
-    total = sum(len(clip.images) for clip in clips)
+    total = sum(source.count for source in sources)
     with atomic_folder(out) as unfinished, tqdm(desc="translate", total=total, unit="frame") as bar:
-        for folder, clip in zip(sequence.find_sequences(root), clips, strict=True):
+        for folder, source in zip(sequence.find_sequences(root), sources, strict=True):
             target = unfinished / folder.relative_to(root)
             _copy_labels(folder, target)
             find_picture = picture_finder()
-            for index, path in enumerate(clip.images):
-                rgb = clip.read(index)[0]
-                translated = translate_frame(generator, rgb, find_picture(rgb))
-                write_image(target / sequence.IMAGES / f"{path.stem}.jpg", translated)
+            for frame in source.read_all():
+                if isinstance(frame, InputError):
+                    raise frame
+                translated = translate_frame(generator, frame.rgb, find_picture(frame.rgb))
+                write_image(target / sequence.IMAGES / f"{frame.name}.jpg", translated)
                 bar.update()
     return total
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.factory import open_sequences
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator, to_levels, to_signed
 from mde_core.model.weights import save_translator
@@ -68,8 +68,8 @@ def train_translator(recipe: CutRecipe, folder: Path) -> Path | None:
 
 
 def _prepare(recipe: CutRecipe, run: Run) -> tuple[Samples, Samples]:
-    clips = [find_clips(Path(root), labelled=False) for root in (recipe.renders, recipe.real)]
-    renders, real = (Samples(c, recipe.generator.size, "square_crop", run.cache) for c in clips)
+    sets = [open_sequences(Path(root), truth=False) for root in (recipe.renders, recipe.real)]
+    renders, real = (Samples(c, recipe.generator.size, "square_crop", run.cache) for c in sets)
     problems = [
         *checks.file_problems("rendered", renders),
         *checks.file_problems("real", real),
@@ -81,7 +81,7 @@ def _prepare(recipe: CutRecipe, run: Run) -> tuple[Samples, Samples]:
 
 @torch.no_grad()
 def _sheet(generator: Generator, renders: Samples, real: Samples) -> Array:
-    """Rows of renders, their translations, and real frames."""
+    """Return rows of renders, their translations, and real frames."""
     records = renders.examples()
     batch = Batch.of(records, next(generator.parameters()).device)
     translated = to_levels(generator(to_signed(batch.image), batch.rays[:, 2:])).round().byte()

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mde_core.geometry.optics import Optics, lens_difference
-from mde_core.io.sources.clip import Clip
-from mde_core.io.sources.sequence import check_depth_unit
+from mde_core.io.sources.seekable import SeekableSource
 from mde_core.model.card import ANY_FOV
 from mde_core.sim.dataset import is_rendered
 from mde_core.train.data.samples import Samples
@@ -17,6 +16,7 @@ PROBLEMS_SHOWN = 5
 
 
 def report(problems: list[str], listing: Path) -> None:
+    """Raise the faults, if there are any. A long list of them is written to `listing`."""
     listing.unlink(missing_ok=True)
     if not problems:
         return
@@ -28,38 +28,38 @@ def report(problems: list[str], listing: Path) -> None:
 
 
 def file_problems(name: str, samples: Samples) -> Iterator[str]:
-    for clip, summary in zip(samples.clips, samples.summaries, strict=True):
+    for source, summary in zip(samples.sources, samples.summaries, strict=True):
         yield from summary.problems
-        if clip.labels and not (summary.problems or is_rendered(clip.folder)):
+        if source.truth_count and not (summary.problems or is_rendered(source.path)):
             try:
-                check_depth_unit(clip.labels)
+                source.labels.check_unit()
             except InputError as error:
                 yield str(error)
-    if samples.clips and not len(samples) and not any(s.problems for s in samples.summaries):
+    if samples.sources and not len(samples) and not any(s.problems for s in samples.summaries):
         yield f"every {name} frame is blank, or has no known depth"
 
 
-def leaks(learnt: list[Clip], scored: list[Clip]) -> Iterator[str]:
-    folders = {clip.folder for clip in learnt}
-    images = {image for clip in learnt for image in clip.images}
-    for clip in scored:
-        # In a split file, an unlabelled clip is named by its images' folder.
-        places = {clip.folder, *(image.parent for image in clip.images)}
-        if places & folders or not images.isdisjoint(clip.images):
+def leaks(learnt: list[SeekableSource], scored: list[SeekableSource]) -> Iterator[str]:
+    folders = {source.path for source in learnt}
+    images = {image for source in learnt for image in source.frame_files()}
+    for source in scored:
+        # In a split file, an unlabelled source is named by its images' folder.
+        places = {source.path, *(image.parent for image in source.frame_files())}
+        if places & folders or not images.isdisjoint(source.frame_files()):
             yield (
-                f"{clip.folder} is in both the training and the validation set (split by "
+                f"{source.path} is in both the training and the validation set (split by "
                 "sequence or patient, never by frame)"
             )
 
 
 def lenses(*sets: Samples) -> dict[Path, Optics]:
-    """For each clip that has a calibration."""
-    pairs = (pair for each in sets for pair in zip(each.clips, each.summaries, strict=True))
-    return {clip.folder: summary.optics for clip, summary in pairs if summary.optics}
+    """Return the optics of each source that has a calibration, by its folder."""
+    pairs = (pair for each in sets for pair in zip(each.sources, each.summaries, strict=True))
+    return {source.path: summary.optics for source, summary in pairs if summary.optics}
 
 
 def lens_problems(scopes: dict[Path, Optics]) -> Iterator[str]:
-    """The first is the one that the others must match."""
+    """Yield a line for each lens that differs from the first."""
     origin = next(iter(scopes), Path())
     for folder, optics in scopes.items():
         if difference := lens_difference(optics.camera, scopes[origin].camera):
@@ -76,9 +76,9 @@ def served_degrees(train: Samples) -> tuple[float, float]:
 
 def coverage_problems(train: Samples, real: Samples) -> Iterator[str]:
     narrowest, widest = served_degrees(train)
-    for clip, summary in zip(real.clips, real.summaries, strict=True):
+    for source, summary in zip(real.sources, real.summaries, strict=True):
         if summary.degrees and not narrowest <= summary.degrees <= widest:
             yield (
-                f"the lens of {clip.folder} spans {summary.degrees:.0f} degrees, and the labelled "
+                f"the lens of {source.path} spans {summary.degrees:.0f} degrees, and the labelled "
                 f"views cover {narrowest:.0f} to {widest:.0f}"
             )

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mde_core.geometry.optics import Optics
-from mde_core.io.sources.clip import Clip
+from mde_core.io.sources.seekable import SeekableSource
 from mde_core.model.card import view_of
 from mde_core.train.data import checks
 from mde_core.train.data.samples import Samples
-from mde_core.train.data.sources import gather_clips
+from mde_core.train.data.sets import gather_sources
 from mde_core.train.recipe import Recipe
 from mde_core.train.run import Run
 
@@ -20,15 +20,15 @@ class Data:
     validation: Samples
     real: Samples
     held_out: Samples
-    scope: Optics | None  # For a ViT, the lens that all calibrated clips share.
+    scope: Optics | None  # For a ViT, the lens that all calibrated sources share.
 
 
 def prepare_data(recipe: Recipe, run: Run) -> Data:
-    sets, kind = gather_clips(recipe), view_of(recipe.model.architecture)
+    sets, kind = gather_sources(recipe), view_of(recipe.model.architecture)
     learns, teacher = recipe.schedule.steps != 0, recipe.adaptation.teacher
 
-    def prepared(clips: list[Clip], teacher: Path | None = None) -> Samples:
-        return Samples(clips, recipe.model.input_size, kind, run.cache, teacher)
+    def prepared(sources: list[SeekableSource], teacher: Path | None = None) -> Samples:
+        return Samples(sources, recipe.model.input_size, kind, run.cache, teacher)
 
     named = {
         "training": prepared(sets.train if learns else []),
@@ -46,6 +46,8 @@ def prepare_data(recipe: Recipe, run: Run) -> Data:
         *(checks.lens_problems(scopes) if scopes else checks.coverage_problems(train, real)),
     ]
     checks.report(problems, run.problems)
-    if unknown := [clip.folder for clip in train.clips + real.clips if not clip.camera_file]:
+    if unknown := [each.path for each in train.sources + real.sources if not each.camera_file]:
         print(f"no calibration, so its lens was not compared: {unknown[0]}", file=sys.stderr)
+    if missing := sum(each.count - each.truth_count for each in train.sources):
+        print(f"{missing} training frames have no label, and are left out", file=sys.stderr)
     return Data(train, validation, real, held_out, next(iter(scopes.values()), None))

@@ -1,45 +1,52 @@
-"""Turns clips into records, through the same `ViewFinder` as at inference. It loads no torch."""
+"""Turns frames into records, through the same `ViewFinder` as at inference. It loads no torch."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
 from mde_core.geometry.optics import Optics, lens_difference
+from mde_core.geometry.warp import pixel_map, sample_mask
 from mde_core.io.sources import sequence
-from mde_core.io.sources.clip import Clip
+from mde_core.io.sources.labels import on_grid
+from mde_core.io.sources.seekable import SeekableSource
+from mde_core.io.sources.source import Truth
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.runtime.backend import Backend
-from mde_core.train.data.labels import resample_label, resample_region
 from mde_core.train.data.records import RecordFile
+from mde_core.utils.arrays import Array
 from mde_core.utils.errors import MdeError
 from mde_core.utils.workers import in_processes
 from mde_core.view.finder import ViewFinder
-from mde_core.view.model_view import ViewKind
+from mde_core.view.model_view import ModelView, ViewKind
 
-# The cuts depend on the clip alone, so that every machine prepares the same samples.
+# The cuts depend on the source alone, so that every machine prepares the same samples.
 SHORTEST_STRETCH, MOST_STRETCHES = 250, 64
 WORTH_PROCESSES = 500  # Frames.
-REGIONS = sequence.MASK, sequence.BOUNDARY, sequence.INSTRUMENT
+DEPTH_EDGE = 1.25  # Neighbouring labels further apart than this ratio lie on two surfaces.
 
 
 @dataclass
 class Summary:
-    """What preparing one clip found."""
+    """What preparing one source found."""
 
     usable: list[int]  # Rows of the record file.
     problems: list[str]
-    degrees: float | None = None  # These two are the usual view's, if the clip is calibrated.
+    degrees: float | None = None  # These two are the usual view's, if the source is calibrated.
     optics: Optics | None = None
 
 
 @dataclass(frozen=True)
 class _Stretch:
-    number: int  # Of the clip that it was cut from.
+    """The part of a source that one worker prepares at a time."""
+
+    source_index: int
     first_row: int
-    clip: Clip
+    frames: SeekableSource
 
 
 @dataclass
@@ -48,63 +55,74 @@ class _Found:
     problems: list[str] = field(default_factory=list)
 
 
+def sample_numbers(source: SeekableSource) -> Sequence[int]:
+    """Return the frames that become samples: those with a label, or all if there are no labels."""
+    return sorted(source.labels.depth) or range(source.count)
+
+
 @dataclass(frozen=True)
 class Preparation:
+    """Writes one record for each sample of some sources, in worker processes if there are many."""
+
     records: RecordFile
     size: int
     kind: ViewKind
     teacher: Backend | None = None
 
-    def __call__(self, clips: list[Clip]) -> list[Summary]:
-        stretches, total = list(_stretches(clips)), sum(len(clip.images) for clip in clips)
+    def __call__(self, sources: list[SeekableSource]) -> list[Summary]:
+        stretches = list(_stretches(sources))
+        total = sum(stretch.frames.count for stretch in stretches)
         # A teacher uses all cores, or the GPU, by itself.
         alone = self.teacher or total < WORTH_PROCESSES
         results = map(self._fill, stretches) if alone else in_processes(self._fill, stretches)
-        by_clip = [_Found() for _ in clips]
-        with tqdm(desc="prepare", total=total, unit="frame", disable=not clips) as bar:
+        by_source = [_Found() for _ in sources]
+        with tqdm(desc="prepare", total=total, unit="frame", disable=not sources) as bar:
             for stretch, found in zip(stretches, results, strict=True):
-                by_clip[stretch.number].views |= found.views
-                by_clip[stretch.number].problems += found.problems
-                bar.update(len(stretch.clip.images))
-        return list(map(self._summary, clips, by_clip))
+                by_source[stretch.source_index].views |= found.views
+                by_source[stretch.source_index].problems += found.problems
+                bar.update(stretch.frames.count)
+        return list(map(self._summary, sources, by_source))
 
     def _fill(self, stretch: _Stretch) -> _Found:
-        clip, found, middle = stretch.clip, _Found(), self.size // 2
+        source, found = stretch.frames, _Found()
         try:
-            camera = clip.camera()
+            if not source.calibrated and self.kind == "equidistant":
+                return _Found(problems=[f"{source.path / sequence.CAMERA} is missing"])
         except MdeError as error:
             return _Found(problems=[str(error)])
-        if camera is None and self.kind == "equidistant":
-            return _Found(problems=[f"{clip.folder / sequence.CAMERA} is missing"])
         find_view = ViewFinder(self.size, kind=self.kind)
         teacher = DepthEstimator(self.teacher) if self.teacher else None
-        for index, path in enumerate(clip.images):
-            try:
-                rgb, depth = clip.read(index)
-                kinds = REGIONS if clip.labels else ()
-                regions = {kind: clip.region(index, kind, rgb.shape[:2]) for kind in kinds}
-            except MdeError as error:
-                found.problems.append(str(error))
+        for frame in source.read_all():
+            if isinstance(frame, MdeError):
+                found.problems.append(str(frame))
                 continue
+            row = stretch.first_row + frame.number
             try:
-                view, has_picture = find_view(rgb, camera)
-                depth = teacher(rgb, camera).depth if teacher else depth
+                view, has_picture = find_view(frame.rgb, frame.calibration)
+                truth = (
+                    Truth(teacher(frame.rgb, frame.calibration).depth) if teacher else frame.truth
+                )
+                is_usable = self._write(row, frame.rgb, view, truth)
             except MdeError as error:
-                found.problems.append(f"{path}: {error}")
+                found.problems.append(f"{source.describe(frame.number)}: {error}")
                 continue
-            label = np.nan if depth is None else resample_label(depth, view)
-            row, angles = stretch.first_row + index, (view.rays[0, middle], view.rays[1, :, middle])
-            tool = regions.get(sequence.INSTRUMENT)
-            tool_label = -1 if tool is None else resample_region(tool, view)
-            image, valid = view.from_frame(rgb), view.from_frame.valid
-            self.records.write(row, image, label, valid, angles, tool_label)
-            if has_picture and (depth is None or np.isfinite(label).any()):
+            if has_picture and is_usable:
                 found.views[row] = view.degrees, view.optics
         return found
 
-    def _summary(self, clip: Clip, found: _Found) -> Summary:
+    def _write(self, row: int, rgb: Array, view: ModelView, truth: Truth | None) -> bool:
+        """Write one record. Return False if it has a label, and no depth in that is known."""
+        label = np.nan if truth is None else _resample_depth(truth.depth, view)
+        tool = truth.instrument if truth else None
+        tool_label = -1 if tool is None else sample_mask(tool, _pixel_map(view, tool.shape))
+        angles = view.rays[0, self.size // 2], view.rays[1, :, self.size // 2]
+        image, valid = view.from_frame(rgb), view.from_frame.valid
+        self.records.write(row, image, label, valid, angles, tool_label)
+        return truth is None or bool(np.isfinite(label).any())
+
+    def _summary(self, source: SeekableSource, found: _Found) -> Summary:
         problems = list(dict.fromkeys(found.problems))
-        if not (found.views and clip.camera_file):
+        if not (found.views and source.camera_file):
             return Summary(list(found.views), problems)
         degrees, usual = Counter(found.views.values()).most_common(1)[0][0]
         # Where the border was mistaken, a square crop is zoomed and its scale is wrong.
@@ -116,14 +134,35 @@ class Preparation:
         return Summary(rows, problems, degrees, usual)
 
 
-def _stretches(clips: list[Clip]) -> Iterator[_Stretch]:
+def _stretches(sources: list[SeekableSource]) -> Iterator[_Stretch]:
     row = 0
-    for number, clip in enumerate(clips):
-        length = max(SHORTEST_STRETCH, -(-len(clip.images) // MOST_STRETCHES))
-        for start in range(0, len(clip.images), length):
-            part = slice(start, start + length)
-            labels = clip.labels and clip.labels[part]
-            yield _Stretch(
-                number, row + start, replace(clip, images=clip.images[part], labels=labels)
-            )
-        row += len(clip.images)
+    for index, source in enumerate(sources):
+        numbers = sample_numbers(source)
+        length = max(SHORTEST_STRETCH, -(-len(numbers) // MOST_STRETCHES))
+        for start in range(0, len(numbers), length):
+            yield _Stretch(index, row + start, source.select(numbers[start : start + length]))
+        row += len(numbers)
+
+
+def _resample_depth(depth: Array, view: ModelView) -> Array:
+    """Carry a label from its own grid into the model's view.
+
+    It is interpolated within one surface only. At edges and holes, the nearest label is taken.
+    """
+    content = on_grid(view.content, depth.shape, "the image and its label")
+    table = _pixel_map(view, depth.shape)
+    known = np.where(content & np.isfinite(depth), depth, np.float32(0))
+    kernel = np.ones((3, 3), np.uint8)
+    smooth = cv2.dilate(known, kernel) < DEPTH_EDGE * cv2.erode(known, kernel)
+    nearest = cv2.remap(known, table, None, cv2.INTER_NEAREST)
+    linear = cv2.remap(known, table, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    label = np.where(sample_mask(smooth, table), linear, nearest)
+    return np.where(label > 0, label, np.nan)
+
+
+@lru_cache(maxsize=32)
+def _pixel_map(view: ModelView, label_shape: tuple[int, ...]) -> Array:
+    height, width = label_shape
+    source = view.source
+    is_same = (source.width, source.height) == (width, height)
+    return pixel_map(view.camera, source if is_same else source.resized(width, height))

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from bags import IMAGES, MS, TRUTH, session, stamp_at, write_bag
 from factories import bordered_frame
+from videos import as_video_sequence
 
 from mde_core.cli.main import main
-from mde_core.evaluation.sequences import score_clips
-from mde_core.io.sources.clip import find_clips
+from mde_core.evaluation.run import score_sources
+from mde_core.io.sources.factory import open_sequences
 from mde_core.io.sources.sequence import read_depth
 from mde_core.utils.files.images import decode_rgb, read_rgb, write_image
 
@@ -43,7 +44,10 @@ def pictures_in(tmp_path):
 
 
 def test_a_sequence_scores_as_in_training(evaluate, folder, estimator, tmp_path):
-    metrics, expected = evaluate(folder), score_clips(estimator, find_clips(folder, True))[0]
+    metrics, expected = (
+        evaluate(folder),
+        score_sources(estimator, open_sequences(folder, True)).overall,
+    )
     for name in ("d1", "d2", "absrel", "rmse_mm", "silog", "answered"):
         assert metrics[name] == pytest.approx(getattr(expected, name), rel=1e-5)
     assert metrics["scale_aligned_absrel"] == pytest.approx(expected.shape_absrel, rel=1e-5)
@@ -53,6 +57,17 @@ def test_a_sequence_scores_as_in_training(evaluate, folder, estimator, tmp_path)
     assert f"Worst: AbsRel {max(by_frame):.3f}" in page
     assert len(pictures_in(tmp_path)) == 3 * 4
     assert not re.search(r'https?:|<script|<link|src="(?!data:)', page)
+
+
+def test_a_video_with_some_labels_scores_as_its_images_do(evaluate, folder, mde, tmp_path):
+    video = as_video_sequence(folder, tmp_path / "exam", labelled=(0, 4))
+    evaluate(folder)
+    expected = [float(rows_in(tmp_path)[number]["absrel"]) for number in (0, 4)]
+    metrics = evaluate(video)
+    assert (metrics["frames"], metrics["scored_frames"]) == (6, 2)
+    assert metrics["absrel"] == pytest.approx(np.mean(expected), rel=1e-3)
+    assert mde("predict", video, "--out", tmp_path / "depth") is None
+    assert len(list(tmp_path.glob("depth/depth/*.npy"))) == 6
 
 
 def test_labels_are_found_however_they_are_numbered(evaluate, folder):
@@ -117,7 +132,7 @@ def test_recorded_depth_needs_no_images(evaluate, mde, tmp_path):
     )
 
 
-def test_the_better_contender_is_named_whatever_the_order(evaluate, tmp_path):
+def test_the_better_method_is_named_whatever_the_order(evaluate, tmp_path):
     for name in "abc":
         write_bag(tmp_path / "bags" / name, recorded_session(factor=1.01))
     metrics = evaluate(tmp_path / "bags", "--model", "bundled", "--recorded")

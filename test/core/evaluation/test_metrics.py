@@ -1,3 +1,4 @@
+import json
 import shutil
 from itertools import pairwise
 
@@ -12,8 +13,8 @@ from mde_core.evaluation.metrics import (
     score_frame,
     score_in_detail,
 )
-from mde_core.evaluation.sequences import score_clips
-from mde_core.io.sources.clip import find_clips
+from mde_core.evaluation.run import score_sources
+from mde_core.io.sources.factory import open_sequences
 from mde_core.io.sources.sequence import label_path, write_depth
 from mde_core.utils.files.images import write_image
 
@@ -40,18 +41,22 @@ def test_an_unanswered_frame_is_a_miss_and_an_unlabelled_one_is_left_out():
     assert (scores.d1, scores.absrel) == pytest.approx((0.5, 0.1))
 
 
-def test_a_clips_mask_and_boundary_choose_the_scored_pixels(estimator, sequence_folder, tmp_path):
-    shutil.copytree(sequence_folder, tmp_path / "clip")
-    (clip,) = find_clips(tmp_path / "clip", labelled=True)
-    (clip.folder / "mask").mkdir()
+def test_validation_scores_the_masks_as_evaluate_does(estimator, sequence_folder, mde, tmp_path):
+    folder = shutil.copytree(sequence_folder, tmp_path / "flight")
+    (source,) = open_sequences(folder, truth=False)
     left = np.repeat([[255, 0]], 96, axis=1).repeat(192, axis=0).astype(np.uint8)
-    for index, image in enumerate(clip.images):
-        depth = estimator(clip.read(index)[0], clip.camera()).depth
+    for image, frame in zip(source.frame_files(), source, strict=True):
+        depth = estimator(frame.rgb, frame.calibration).depth
         write_depth(label_path(image), depth / np.where(left, 1.1, 1.5))
         write_image(label_path(image, "mask"), left)
         write_image(label_path(image, "boundary"), ~left)
-    overall, boundary = score_clips(estimator, [clip])
-    assert (overall.absrel, boundary.absrel) == pytest.approx((0.1, 0.5), abs=2e-3)
+    scores = score_sources(estimator, open_sequences(folder, truth=True))
+    assert (scores.mask.absrel, scores.boundary.absrel) == pytest.approx((0.1, 0.5), abs=2e-3)
+    assert scores.overall.absrel == pytest.approx(0.3, abs=0.02)
+    assert mde("evaluate", folder, "--out", tmp_path / "out") is None
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    reported = [each["absrel"] for each in (metrics, metrics["mask"], metrics["boundary"])]
+    assert reported == pytest.approx([each.absrel for each in scores], rel=1e-5)
 
 
 def by_the_formulas(depth, truth, where, scale):

@@ -2,13 +2,12 @@ import os
 
 import numpy as np
 import pytest
-from videos import numbered, write_video
+from videos import number_in, numbered, write_video
 
 from mde_core import MdeError
 from mde_core.io.depth_unit import DepthUnit
-from mde_core.io.sources.clip import find_clips
 from mde_core.io.sources.discovery import find_all, find_left_out
-from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.factory import open_input, open_sequences
 from mde_core.io.sources.sequence import find_sequences
 from mde_core.io.sources.source import ReaderOptions
 from mde_core.utils.files.images import encode_image, write_image
@@ -33,8 +32,8 @@ def save_sequence(folder, depth=AIRWAY, unit=1e-5, images="images", labels="dept
     return folder
 
 
-def truth_in(folder, **reading):
-    return next(iter(open_input(folder, ReaderOptions(truth=True, **reading)))).truth.depth
+def truth_in(folder, **options):
+    return next(iter(open_input(folder, ReaderOptions(truth=True, **options)))).truth.depth
 
 
 @pytest.mark.parametrize(
@@ -53,7 +52,7 @@ def test_names_give_the_order_and_the_times(tmp_path, stems, seconds):
     frames = list(open_input(tmp_path))
     assert [frame.name for frame in frames] == stems
     assert [frame.seconds for frame in frames] == pytest.approx(seconds, abs=1e-6)
-    assert [path.stem for path in find_clips(tmp_path, False)[0].images] == stems
+    assert [path.stem for path in open_sequences(tmp_path, False)[0].frame_files()] == stems
 
 
 def test_frames_named_by_time_get_the_poses_of_those_times(tmp_path):
@@ -75,7 +74,7 @@ def test_everything_below_a_folder_is_read_or_listed(tmp_path):
     assert find_left_out([root]) == strays
     assert "left out: 2.heic" in open_input(folder).problems()[0]
     np.testing.assert_allclose(truth_in(folder), AIRWAY, atol=1e-5)
-    np.testing.assert_allclose(find_clips(root, True)[0].read(1)[1], AIRWAY, atol=1e-5)
+    np.testing.assert_allclose(open_sequences(root, True)[0].read(1).truth.depth, AIRWAY, atol=1e-5)
 
 
 def test_links_are_followed_but_never_in_a_circle(tmp_path):
@@ -102,7 +101,9 @@ def test_labels_in_another_unit_are_refused_until_it_is_stated(tmp_path, depth, 
     np.testing.assert_allclose(truth_in(tmp_path, depth_unit=given), depth, atol=unit)
     (tmp_path / "depth_unit.txt").write_text(text)
     np.testing.assert_allclose(truth_in(tmp_path), depth, atol=unit)
-    np.testing.assert_allclose(find_clips(tmp_path, True)[0].read(0)[1], depth, atol=unit)
+    np.testing.assert_allclose(
+        open_sequences(tmp_path, True)[0].read(0).truth.depth, depth, atol=unit
+    )
     with pytest.raises(MdeError, match="another unit"):
         truth_in(tmp_path, depth_unit=DepthUnit(1e-5))
 
@@ -121,3 +122,25 @@ def test_units_as_people_type_them(text):
 def test_what_is_no_unit_is_refused(text):
     with pytest.raises(MdeError, match="no unit of depth"):
         DepthUnit.parse(text)
+
+
+def test_a_video_takes_the_place_of_the_images(tmp_path):
+    write_video(tmp_path / "video.mp4", stamps=range(6))
+    assert open_input(tmp_path).count == 6
+    assert find_all([tmp_path]) == find_sequences(tmp_path) == [tmp_path]
+    for name in ("000001.png", "4.PNG", "000006.png"):
+        write_image(tmp_path / "depth" / name, np.rint(AIRWAY / 1e-5).astype(np.uint16))
+    save_frames(tmp_path, ["setup.jpg"])
+    source = open_input(tmp_path, ReaderOptions(truth=True))
+    assert [number_in(frame.rgb) for frame in source if frame.truth] == [1, 4]
+    assert "1 files in depth/ are named after no frame" in source.problems()[0]
+    assert find_left_out([tmp_path]) == [tmp_path / "setup.jpg"]
+
+
+def test_a_video_with_no_labels_hides_no_other_recording(tmp_path):
+    video, other = (write_video(tmp_path / name, stamps=range(2)) for name in ("video.mp4", "z.ts"))
+    assert find_all([tmp_path]) == [video, other]
+    extracted = save_sequence(tmp_path / "extracted")
+    assert find_sequences(tmp_path) == [extracted]
+    other.unlink()
+    assert find_all([tmp_path]) == [extracted, tmp_path]

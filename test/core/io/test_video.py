@@ -1,5 +1,6 @@
 import errno
 import os
+import pickle
 
 import av
 import numpy as np
@@ -194,3 +195,15 @@ def test_writing_reports_a_full_disk(tmp_path):
 
     with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
         write()
+
+
+@pytest.mark.parametrize(("codec", "suffix"), [*KINDS, ("libx265", "mkv"), ("mpeg4", "avi")])
+@pytest.mark.parametrize("edit", [None, losing(40), damaging(40)], ids=["whole", "lost", "damaged"])
+def test_any_part_of_a_video_reads_as_in_a_whole_pass(tmp_path, codec, suffix, edit):
+    source, whole = read(write_video(tmp_path / f"a.{suffix}", codec, range(72), edit))
+    for start in (0, 34, 39, 47, 49, 59, 66):
+        part = pickle.loads(pickle.dumps(source.select(numbers := range(start, start + 6, 2))))
+        frames, expected = list(part.read_all()), [whole[n] for n in numbers if n in whole]
+        assert [(f.name, f.seconds) for f in frames] == [(f.name, f.seconds) for f in expected]
+        np.testing.assert_array_equal([f.rgb for f in frames], [f.rgb for f in expected])
+    assert number_in(source.read(65).rgb) == 65

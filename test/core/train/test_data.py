@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 from factories import make_camera, tilted_plane
+from videos import as_video_sequence
 
 from mde_core import Camera, MdeError
-from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.factory import open_sequences
 from mde_core.io.sources.sequence import label_path, read_depth, write_depth
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.train.data import preparing
@@ -29,7 +30,7 @@ def samples_of(folder, depth_along, kind="equidistant", size=64):
     camera.to_yaml(folder / "camera.yaml")
     write_image(folder / "images/0.png", tube_pattern(320, 240))
     write_depth(folder / "depth/0.png", depth_along(camera.rays()))
-    return Samples(find_clips(folder, labelled=True), size, kind, folder / "cache")
+    return Samples(open_sequences(folder, truth=True), size, kind, folder / "cache")
 
 
 @pytest.fixture
@@ -103,8 +104,9 @@ def test_augmented_depth_still_lies_on_a_plane_through_its_rays(tmp_path, name):
 
 
 def test_every_fault_is_reported_at_once(copied, tmp_path):
-    (tmp_path / "train/depth/000002.png").unlink()
+    (tmp_path / "train/depth/000002.png").write_bytes(b"")
     write_depth(tmp_path / "validation/depth/000001.png", np.full((50, 96), 0.01))
+    (tmp_path / "validation/boundary/000001.png").unlink()
     (tmp_path / "unlabelled/images/000003.jpg").write_bytes(b"")
     write_image(tmp_path / "validation/boundary/000004.png", np.zeros((9, 9), np.uint8))
     (tmp_path / "validation/boundary/000005.png").unlink()
@@ -112,7 +114,7 @@ def test_every_fault_is_reported_at_once(copied, tmp_path):
     with pytest.raises(MdeError, match="all 6 are listed"):
         copied()
     listing = (tmp_path / "run/problems.txt").read_text()
-    for fault in ("000002.png: No such", "is 96x50", "000003.jpg", "000004.png", "lens of"):
+    for fault in ("000002.png: not a readable", "and 96x50", "000003.jpg", "000004.png", "lens of"):
         assert fault in listing
 
 
@@ -163,11 +165,11 @@ def test_arrays_in_another_unit_are_refused(copied, split, tmp_path, factor):
 
 
 def test_worker_processes_prepare_what_one_process_does(sequence_folder, tmp_path, monkeypatch):
-    clips = find_clips(sequence_folder, labelled=True) * 2
-    whole = Samples(clips, 32, "equidistant", tmp_path / "whole")
+    sources = open_sequences(sequence_folder, truth=True) * 2
+    whole = Samples(sources, 32, "equidistant", tmp_path / "whole")
     monkeypatch.setattr(preparing, "SHORTEST_STRETCH", 4)
     monkeypatch.setattr(preparing, "WORTH_PROCESSES", 0)
-    cut = Samples(clips, 32, "equidistant", tmp_path / "cut")
+    cut = Samples(sources, 32, "equidistant", tmp_path / "cut")
     assert [each.usable for each in cut.summaries] == [[*range(6)], [*range(6, 12)]]
     ours, theirs = (samples.records(np.arange(12)) for samples in (cut, whole))
     both = ours["valid"] & theirs["valid"]
@@ -175,3 +177,38 @@ def test_worker_processes_prepare_what_one_process_does(sequence_folder, tmp_pat
     np.testing.assert_allclose(ours["angles"], theirs["angles"], atol=0.02)
     for field in ("image", "depth"):
         np.testing.assert_allclose(ours[field][both], theirs[field][both], rtol=0.01)
+
+
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_a_label_of_another_size_gives_the_same_sample(tmp_path, factor):
+    expected = samples_of(tmp_path, tilted_plane).examples()
+    camera = make_camera().resized(round(320 * factor), round(240 * factor))
+    write_depth(tmp_path / "depth/0.png", tilted_plane(camera.rays()))
+    found = Samples(open_sequences(tmp_path, True), 64, "equidistant", tmp_path).examples()
+    np.testing.assert_array_equal(found["image"], expected["image"])
+    ratio = found["depth"].astype(float) / expected["depth"]
+    assert np.isfinite(ratio).sum() > 0.97 * np.isfinite(expected["depth"]).sum()
+    assert np.nanpercentile(np.abs(ratio - 1), 90) < 2e-3
+
+
+def test_a_video_gives_its_labelled_frames(sequence_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(preparing, "SHORTEST_STRETCH", 2)
+    folder = as_video_sequence(sequence_folder, tmp_path / "exam", labelled=(1, 2, 5))
+    found, whole = (
+        Samples(open_sequences(each, True), 32, "equidistant", tmp_path)
+        for each in (folder, sequence_folder)
+    )
+    assert len(found) == 3
+    ours, theirs = found.records(np.arange(3)), whole.records(np.array([1, 2, 5]))
+    both = ours["valid"] & theirs["valid"]
+    for field in ("image", "depth"):
+        np.testing.assert_allclose(ours[field][both], theirs[field][both], rtol=0.01)
+
+
+def test_frames_with_no_label_are_counted_and_left_out(copied, tmp_path, capsys):
+    (tmp_path / "train/depth/000002.png").unlink()
+    assert len(copied().train) == 31
+    assert "1 training frames have no label" in capsys.readouterr().err
+    shutil.rmtree(tmp_path / "train/depth")
+    with pytest.raises(MdeError, match="has no label"):
+        copied()

@@ -8,7 +8,7 @@ from factories import border_mask
 from safetensors.numpy import load_file
 from scipy.ndimage import center_of_mass
 
-from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.factory import open_sequences
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator
 from mde_core.model.weights import save_translator
@@ -84,6 +84,6 @@ def test_labels_and_calibration_are_kept_however_they_are_spelt(sequence_folder,
     (renders / "depth/000000.png").rename(renders / "depth/0.PNG")
     save_translator(file := tmp_path / "cut.safetensors", Generator(TranslatorCard(32, 4, 1)))
     assert mde("translate", "apply", file, renders, "--out", tmp_path / "out") is None
-    (before,), (after,) = (find_clips(each, labelled=True) for each in (renders, tmp_path / "out"))
-    assert after.camera() == before.camera()
-    np.testing.assert_array_equal(after.read(0)[1], before.read(0)[1])
+    (before,), (after,) = (open_sequences(each, truth=True) for each in (renders, tmp_path / "out"))
+    assert after.calibration == before.calibration
+    np.testing.assert_array_equal(after.read(0).truth.depth, before.read(0).truth.depth)

@@ -1,22 +1,22 @@
 import numpy as np
 import pytest
 
-from mde_core.io.bag.pairing import LaterLaps, Partners, steps
+from mde_core.io.bag.pairing import EpochLookahead, StampMatcher, steps
 from mde_core.io.bag.reader import Message
 
 
 def stream(stamps, logged=None):
     logged = stamps if logged is None else logged
     return [
-        Message("", int(at), int(stamp), n)
+        Message("", int(at) * 10**6, int(stamp) * 10**6, n)
         for n, (stamp, at) in enumerate(zip(stamps, logged, strict=True))
     ]
 
 
 def pairs(frames, others, tolerance=10):
-    """For each frame, the position of its partner."""
-    partners = Partners(iter(others), LaterLaps(iter(frames)), tolerance)
-    found = (partners.take(step) for step in steps(iter(frames)))
+    """For each frame, the position of its match."""
+    matcher = StampMatcher(iter(others), EpochLookahead(iter(frames)), tolerance * 10**6)
+    found = (matcher.take(step) for step in steps(iter(frames)))
     return [each and each.data for each in found]
 
 
@@ -50,7 +50,7 @@ def test_one_wild_stamp_blocks_nothing():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_bag_that_loops_pairs_within_each_lap(seed):
+def test_a_bag_that_loops_pairs_within_each_epoch(seed):
     rng = np.random.default_rng(seed)
     logged = 33 * np.arange(90)
     frames, others = (logged[rng.random(90) < 0.8] for _ in range(2))
@@ -59,10 +59,10 @@ def test_a_bag_that_loops_pairs_within_each_lap(seed):
 
 
 @pytest.mark.parametrize("lag", [-10, 0, 100])
-@pytest.mark.parametrize("in_first_lap", [0, 2, 9])
-def test_a_lap_with_no_truth_does_not_take_the_next_ones(in_first_lap, lag):
+@pytest.mark.parametrize("in_first_epoch", [0, 2, 9])
+def test_a_lap_with_no_truth_does_not_take_the_next_ones(in_first_epoch, lag):
     logged = 33 * np.arange(20)
-    others = np.r_[logged[:in_first_lap], logged[10:]]
+    others = np.r_[logged[:in_first_epoch], logged[10:]]
     found = pairs(stream(logged % 330, logged), stream(others % 330, others + lag))
     assert found == [others.tolist().index(time) if time in others else None for time in logged]
 
