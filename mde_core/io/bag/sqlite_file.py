@@ -46,7 +46,7 @@ class SqliteFile:
         )
 
     def _prepare(self) -> bool:
-        """Returns whether the file is as long as its header says."""
+        """Return whether the file is as long as its header says."""
         try:
             self._database.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
             self._database.execute("SELECT count(*) FROM sqlite_master").fetchall()
@@ -60,5 +60,5 @@ class SqliteFile:
     def _rows(self, query: str, values: list[Any] | None = None) -> Iterator[Any]:
         try:
             yield from self._database.execute(query, values)
-        except apsw.CorruptError:
+        except (apsw.CorruptError, apsw.IOError):  # SQLite 3.55 gives this for a cut message.
             self._on_damage(CUT_SHORT)

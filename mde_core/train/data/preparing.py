@@ -1,4 +1,4 @@
-"""Turns frames into records, through the same `ViewFinder` as at inference. It loads no torch."""
+"""Turns frames into records, through the same `Preprocessor` as at inference. It loads no torch."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,8 +21,9 @@ from mde_core.train.data.records import RecordFile
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import MdeError
 from mde_core.utils.workers import in_processes
-from mde_core.view.finder import ViewFinder
+from mde_core.view.content.framing import Framing
 from mde_core.view.model_view import ModelView, ViewKind
+from mde_core.view.preprocessing import Preprocessed, Preprocessor
 
 # The cuts depend on the source alone, so that every machine prepares the same samples.
 SHORTEST_STRETCH, MOST_STRETCHES = 250, 64
@@ -90,7 +91,7 @@ class Preparation:
                 return _Found(problems=[f"{source.path / sequence.CAMERA} is missing"])
         except MdeError as error:
             return _Found(problems=[str(error)])
-        find_view = ViewFinder(self.size, kind=self.kind)
+        preprocess = Preprocessor(self.size, Framing(), self.kind)
         teacher = DepthEstimator(self.teacher) if self.teacher else None
         for frame in source.read_all():
             if isinstance(frame, MdeError):
@@ -98,26 +99,26 @@ class Preparation:
                 continue
             row = stretch.first_row + frame.number
             try:
-                view, has_picture = find_view(frame.rgb, frame.calibration)
+                ready = preprocess.warp(frame.rgb, frame.calibration)
                 truth = (
                     Truth(teacher(frame.rgb, frame.calibration).depth) if teacher else frame.truth
                 )
-                is_usable = self._write(row, frame.rgb, view, truth)
+                is_usable = self._write(row, ready, truth)
             except MdeError as error:
                 found.problems.append(f"{source.describe(frame.number)}: {error}")
                 continue
-            if has_picture and is_usable:
-                found.views[row] = view.degrees, view.optics
+            if is_usable and not ready.refusal:
+                found.views[row] = ready.view.degrees, ready.view.optics
         return found
 
-    def _write(self, row: int, rgb: Array, view: ModelView, truth: Truth | None) -> bool:
+    def _write(self, row: int, ready: Preprocessed, truth: Truth | None) -> bool:
         """Write one record. Return False if it has a label, and no depth in that is known."""
+        view = ready.view
         label = np.nan if truth is None else _resample_depth(truth.depth, view)
         tool = truth.instrument if truth else None
         tool_label = -1 if tool is None else sample_mask(tool, _pixel_map(view, tool.shape))
         angles = view.rays[0, self.size // 2], view.rays[1, :, self.size // 2]
-        image, valid = view.from_frame(rgb), view.from_frame.valid
-        self.records.write(row, image, label, valid, angles, tool_label)
+        self.records.write(row, ready.image, label, view.from_frame.valid, angles, tool_label)
         return truth is None or bool(np.isfinite(label).any())
 
     def _summary(self, source: SeekableSource, found: _Found) -> Summary:
