@@ -1,56 +1,41 @@
 # Reproduces the bundled model: see docs/model.md. Folders are relative to where you run it.
 model:
   name: airway
+  learnt_from: procedural airways, and variations of one CT airway from AeroPath (CC BY 4.0)
   start_from: runs/bundled_start/model.safetensors
-  learnt_from: >-
-    procedural airways, and variations of one CT airway from AeroPath (CC BY 4.0), starting from
-    DINOv2-small (Apache-2.0)
 
 train:
+  - folder: data/procedural
+    simulate: {patients: 220, scopes: 8, views: 16, seed: 1}
+  - folder: data/aeropath
+    simulate: {patients: 100, scopes: 8, views: 20, seed: 2, anatomy: data/aeropath_1.nii.gz}
   - folder: data/cluttered
-    simulate:
-      {patients: 100, scopes: 12, views: 20, seed: 21, trachea_mm: 16, scope_mm: 3.4,
-       clutter: true, folds: 0.15}
+    simulate: {patients: 56, scopes: 8, views: 20, seed: 11, clutter: true, folds: 0.25}
   - folder: data/aeropath_cluttered
     simulate:
-      {patients: 48, scopes: 12, views: 20, seed: 22, trachea_mm: 16, scope_mm: 3.4,
-       clutter: true, folds: 0.15, anatomy: data/aeropath_1.nii.gz}
-  - folder: data/clean
-    simulate: {patients: 48, scopes: 12, views: 20, seed: 23, trachea_mm: 16, scope_mm: 3.4}
+      {patients: 24, scopes: 8, views: 20, seed: 12, clutter: true, folds: 0.25,
+       anatomy: data/aeropath_1.nii.gz}
   - folder: data/narrow
     simulate:
-      {patients: 16, scopes: 12, views: 20, seed: 24, trachea_mm: 13, scope_mm: 3, clutter: true}
+      {patients: 10, scopes: 8, views: 20, seed: 13, clutter: true, trachea_mm: 13, scope_mm: 3.5}
   - folder: data/wide
     simulate:
-      {patients: 16, scopes: 12, views: 20, seed: 25, trachea_mm: 26, clutter: true, folds: 0.85}
-  - folder: data/cluttered_more
-    simulate:
-      {patients: 176, scopes: 12, views: 20, seed: 26, trachea_mm: 16, scope_mm: 3.4,
-       clutter: true, folds: 0.15}
-  - folder: data/aeropath
-    simulate:
-      {patients: 80, scopes: 12, views: 20, seed: 27, trachea_mm: 16, scope_mm: 3.4,
-       anatomy: data/aeropath_1.nii.gz}
-  - folder: data/clean_more
-    simulate: {patients: 176, scopes: 12, views: 20, seed: 28, trachea_mm: 16, scope_mm: 3.4}
+      {patients: 12, scopes: 8, views: 20, seed: 14, clutter: true, folds: 0.7, trachea_mm: 24}
 
 validation:
   - folder: data/validation
-    simulate:
-      {patients: 16, scopes: 4, views: 6, seed: 31, trachea_mm: 16, scope_mm: 3.4, size: 256}
+    simulate: {patients: 16, scopes: 4, views: 6, seed: 3, size: 256}
   - folder: data/validation_cluttered
-    simulate:
-      {patients: 16, scopes: 3, views: 6, seed: 32, trachea_mm: 16, scope_mm: 3.4, size: 256,
-       clutter: true, folds: 0.15}
+    simulate: {patients: 12, scopes: 4, views: 6, seed: 15, size: 256, clutter: true, folds: 0.3}
 
 schedule:
-  steps: 12000
-  batch_size: 512
+  steps: 6400
+  batch_size: 64
   learning_rate: 3e-3
-  backbone_rate: 0.03
-  precision: auto
-  checkpoint_every: 20000
+  weight_decay: 0.05
 
-loss: {metric: 1.2, shape: 1.5, open_lumen: 6}
+loss:
+  metric: 1.2
+  shape: 1.5
 
 seed: 1

@@ -141,7 +141,7 @@ def test_the_compact_model_learns_a_vits_depth(smoke, vit_file, tmp_path):
     teacher = vit_file(max_depth=0.4)
     settings = ["model={input_size: 32, max_depth_mm: 400}", f"adaptation={{teacher: {teacher}}}"]
     recipe = read_recipe(
-        smoke, [*settings, "schedule={steps: 200, batch_size: 8, augmentation: paper}"]
+        smoke, [*settings, "schedule={steps: 100, batch_size: 8, augmentation: paper}"]
     )
     models = [DepthEstimator.load(path) for path in (teacher, train(recipe, tmp_path))]
     (clip,) = find_clips(Path("data/smoke/unlabelled"), labelled=False)

@@ -1,11 +1,17 @@
 """The pretrained backbone, the recognition head, and the samples that teach it."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch.nn import functional
 
+from mde_core import DepthEstimator, FieldOfView
+from mde_core.model.card import ModelCard, Provenance
 from mde_core.model.context import from_dinov2
-from mde_core.model.weights import read_model
+from mde_core.model.weights import build_network, read_model, save_network
+from mde_core.runtime.pattern import tube_pattern
 from mde_core.train import trainer
 from mde_core.train.data.augment import AUGMENTATIONS, mirrored
 from mde_core.train.data.batch import Batch
@@ -14,6 +20,7 @@ from mde_core.train.data.unusable import SHARES, with_unusable
 from mde_core.train.methods.losses import instrument_loss, screening_loss
 from mde_core.train.recipe import read_recipe
 
+BUNDLE = Path(__file__).parents[3] / "training/bundle.py"
 CPU = torch.device("cpu")
 
 
@@ -97,3 +104,28 @@ def test_a_backbone_learns_slowly_and_a_child_keeps_its_parents_heads_and_credit
     assert "simulation only: Atlas (CC BY)" in child.describe()
     assert "for {:g} to {:g} degrees".format(*child.fov_deg) in child.describe()
     assert "the new model will serve lenses of" in capsys.readouterr().err
+
+
+def test_a_bundled_graph_takes_its_weights_from_the_safetensors_file(tmp_path):
+    torch.manual_seed(0)
+    card = ModelCard(
+        name="hybrid",
+        architecture="compact",
+        input_size=64,
+        max_depth=0.1,
+        vit_blocks=1,
+        uncertainty=True,
+        recognition=True,
+        provenance=Provenance("nothing", True, 0),
+    )
+    network = build_network(card)
+    torch.nn.init.normal_(network.shape_head.weight, std=0.1)
+    save_network(tmp_path / "model.safetensors", network, card)
+    runpy.run_path(str(BUNDLE))["bundle"](tmp_path / "model.safetensors", tmp_path)
+    graph, weights = (tmp_path / f"airway.{kind}" for kind in ("onnx", "safetensors"))
+    assert graph.stat().st_size < 0.1 * weights.stat().st_size
+    frame = tube_pattern(160, 120), FieldOfView(100)
+    found, exact = (
+        DepthEstimator.load(tmp_path / name)(*frame) for name in (graph.name, "model.safetensors")
+    )
+    np.testing.assert_allclose(found.view_depth, exact.view_depth, rtol=5e-3)
