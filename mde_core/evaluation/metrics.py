@@ -1,5 +1,9 @@
-"""Depth errors, with no rescaling, on pixels whose truth lies between 1 and 100 mm."""
+"""The scores of one frame: depth errors, uncertainty calibration, coverage and flicker.
 
+Errors are taken with no rescaling, on pixels whose truth lies between 1 and 100 mm.
+"""
+
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,6 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from mde_core.evaluation.statistics import mean
 from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 
@@ -22,6 +27,7 @@ BANDS = len(BAND_EDGES_MM) + 1
 GRADES = len(DELTAS) + 2
 TERMS = 8
 SUREST_SHARE, UNCERTAINTY_SAMPLES = 0.8, 2**16
+SAMPLES_ACROSS = 128
 
 
 class Scores(NamedTuple):
@@ -200,3 +206,33 @@ def score_uncertainty(depth: Array, uncertainty: Array, truth: Array) -> Uncerta
     surest = error[np.argpartition(deviation, kept - 1)[:kept]]
     share = np.square(surest).mean() / np.square(error).mean()
     return UncertaintyScores(float((error <= 2 * deviation).mean()), float(share**0.5))
+
+
+def _sampled(values: Array) -> Array:
+    step = max(1, min(values.shape) // SAMPLES_ACROSS)
+    return values[step // 2 :: step, step // 2 :: step].copy()
+
+
+def coverage(depth: Array, picture: Array | None) -> float:
+    """Return the share of the scope's picture that has a distance."""
+    inside = _sampled(depth)[_sampled(picture)] if picture is not None else np.empty(0)
+    return float(has_distance(inside).mean()) if inside.size else 0.0
+
+
+class Flicker:
+    """How far a frame's depth lies from the mean of its neighbours', so steady motion counts 0."""
+
+    def __init__(self) -> None:
+        self._logs: deque[Array] = deque(maxlen=3)
+
+    def __call__(self, depth: Array | None) -> float:
+        """Return the flicker of the three frames that end with this one. None breaks the chain."""
+        sample = None if depth is None else _sampled(depth)
+        if sample is None or (self._logs and self._logs[-1].shape != sample.shape):
+            self._logs.clear()
+        if sample is not None:
+            self._logs.append(np.log(np.where(has_distance(sample), sample, np.nan)))
+        if len(self._logs) < 3:
+            return np.nan
+        before, middle, after = self._logs
+        return mean(np.abs(middle - (before + after) / 2))

@@ -9,15 +9,16 @@ from mde_core.evaluation.gallery import Snapshot
 from mde_core.evaluation.localization import LocalizationErrors, LocalizationScorer
 from mde_core.evaluation.methods import Prediction
 from mde_core.evaluation.metrics import (
+    Flicker,
     FrameScores,
     UncertaintyScores,
+    coverage,
     has_distance,
     is_scored,
     score_in_detail,
     score_uncertainty,
 )
 from mde_core.evaluation.results import Results, Sequence, row_of
-from mde_core.evaluation.steadiness import Flicker, coverage
 from mde_core.io.depth_unit import DepthStatistics
 from mde_core.io.sources.labels import on_grid
 from mde_core.io.sources.source import FrameSource, InputFrame, Truth

@@ -1,9 +1,14 @@
-"""Which files make up a bag. `metadata.yaml` may be old or missing, so the files decide."""
+"""Which files make up a bag, and what its two kinds of storage file have in common.
+
+`metadata.yaml` may be old or missing, so the files decide.
+"""
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import visible_files
@@ -13,6 +18,10 @@ METADATA = "metadata.yaml"
 STORAGE_NAME = re.compile(
     r"(?is)(?P<part>(?P<series>.+?)(_(?P<number>[0-9]+))?\.(mcap|db3))(\.zstd?)?"
 )
+# When the recorder got a message, in nanoseconds, and its bytes.
+Stored = tuple[int, bytes | memoryview]
+OnDamage = Callable[[str], None]
+CUT_SHORT = "is cut short, as when a recorder is killed; it is read as far as it goes"
 
 
 @dataclass(frozen=True)
@@ -59,3 +68,27 @@ def _listed(metadata: Path) -> dict[str, str]:
     except (InputError, KeyError, TypeError):
         return {}
     return {name["part"]: name["series"] for name in names if name}
+
+
+class Topic(NamedTuple):
+    name: str
+    type: str
+
+    @classmethod
+    def of(cls, name: str, type_name: str, encoding: str) -> "Topic":
+        if encoding != "cdr":
+            return cls(name, f"{type_name} in {encoding}")
+        # The first releases of ROS 2 left out `msg`.
+        return cls(
+            name, type_name.replace("/", "/msg/") if type_name.count("/") == 1 else type_name
+        )
+
+
+class Storage(Protocol):
+    counts: dict[Topic, int]
+
+    def messages(self, topic: Topic) -> Iterator[Stored | None]:
+        """In the order of writing, with None for a lost message whose place is known.
+
+        Several of these may be under way at once, in one thread.
+        """

@@ -23,7 +23,7 @@ from mcap.opcode import Opcode
 from mcap.records import Channel, Chunk, Footer, Schema, Statistics
 from mcap.writer import MCAP0_MAGIC as MAGIC
 
-from mde_core.io.bag.storage import CUT_SHORT, OnDamage, Stored, Topic
+from mde_core.io.bag.files import CUT_SHORT, OnDamage, Stored, Topic
 
 RECORD_HEAD = struct.Struct("<BQ")  # Opcode and length.
 MESSAGE_HEAD = struct.Struct("<H4xQ8x")  # Channel and log time.

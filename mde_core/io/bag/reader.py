@@ -13,8 +13,7 @@ import zstandard
 from tqdm import tqdm
 
 from mde_core.io.bag import cdr, mcap_file, sqlite_file
-from mde_core.io.bag.files import BagFiles
-from mde_core.io.bag.storage import CUT_SHORT, OnDamage, Storage, Topic
+from mde_core.io.bag.files import CUT_SHORT, BagFiles, OnDamage, Storage, Topic
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import NANOSECONDS
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import apsw
 
-from mde_core.io.bag.storage import CUT_SHORT, OnDamage, Stored, Topic
+from mde_core.io.bag.files import CUT_SHORT, OnDamage, Stored, Topic
 from mde_core.utils.errors import InputError
 
 MAGIC = b"SQLite format 3\0"

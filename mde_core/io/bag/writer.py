@@ -8,8 +8,7 @@ import yaml
 from mcap.writer import CompressionType, Writer
 
 from mde_core.io.bag import cdr
-from mde_core.io.bag.files import METADATA
-from mde_core.io.bag.storage import Topic
+from mde_core.io.bag.files import METADATA, Topic
 from mde_core.io.messages.fields import Fields, Header, header_fields
 from mde_core.utils.files.folders import atomic_path
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from mde_core.io.bag.files import Topic
 from mde_core.io.bag.reader import Bag
-from mde_core.io.bag.storage import Topic
 from mde_core.io.messages import fields
 from mde_core.io.messages.depth import holds_depth
 from mde_core.io.messages.topics import NAMESPACE, STATUS, TYPES

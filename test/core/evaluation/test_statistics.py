@@ -3,8 +3,8 @@ import pytest
 from scipy import signal, stats
 
 from mde_core.evaluation.gallery import KEPT, Gallery
+from mde_core.evaluation.metrics import Flicker
 from mde_core.evaluation.statistics import interval
-from mde_core.evaluation.steadiness import Flicker
 
 
 def share_that_holds_zero(draw, sequences):

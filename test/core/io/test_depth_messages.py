@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 from factories import raw_image
 
-from mde_core.io.messages.depth import decode_depth
-from mde_core.io.messages.rvl import decode_rvl
+from mde_core.io.messages.depth import decode_depth, decode_rvl
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.images import encode_image
 
