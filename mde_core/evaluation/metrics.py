@@ -219,7 +219,7 @@ def coverage(depth: Array, picture: Array | None) -> float:
     return float(has_distance(inside).mean()) if inside.size else 0.0
 
 
-class Flicker:
+class FlickerMeter:
     """How far a frame's depth lies from the mean of its neighbours', so steady motion counts 0."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Takes every method through every frame of every input, once."""
+"""Runs each method on every frame of every source, and scores its predictions."""
 
 import os
 from collections.abc import Callable, Collection, Iterator
@@ -93,7 +93,8 @@ def _run(
         for item, predictions in _predictions(source, methods):
             pending.result()
             pending = scoring.submit(scorer.add, item, predictions)
-            if scorer.registers:  # That holds Python's lock, which would stretch the latencies.
+            # Registration holds Python's lock, which would stretch the latencies.
+            if scorer.scores_localization:
                 pending.result()
             tick()
         pending.result()

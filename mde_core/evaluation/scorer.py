@@ -9,7 +9,7 @@ from mde_core.evaluation.gallery import Snapshot
 from mde_core.evaluation.localization import LocalizationErrors, LocalizationScorer
 from mde_core.evaluation.methods import Prediction
 from mde_core.evaluation.metrics import (
-    Flicker,
+    FlickerMeter,
     FrameScores,
     UncertaintyScores,
     coverage,
@@ -39,10 +39,10 @@ class Scorer:
     ) -> None:
         results.sequences.append(sequence)
         self._sequence, self._results, self._table = sequence, results, table
-        self._flickers = [Flicker() for _ in results.methods]
+        self._flicker_meters = [FlickerMeter() for _ in results.methods]
         self._localization, self._has_walls = localization, False
         self._truth_statistics = DepthStatistics()
-        self.registers = localization is not None
+        self.scores_localization = localization is not None
 
     def add(self, item: InputFrame, predictions: list[Prediction]) -> None:
         sequence, results = self._sequence, self._results
@@ -51,25 +51,22 @@ class Scorer:
         if self._localization:
             all_errors = self._localization(item, predictions)
         snapshot = cache(partial(_snapshot, len(results.names), item, predictions))
-        for method, flicker, prediction, scores, errors in zip(
-            results.methods, self._flickers, predictions, all_scores, all_errors, strict=True
+        for method, meter, prediction, scores, errors in zip(
+            results.methods, self._flicker_meters, predictions, all_scores, all_errors, strict=True
         ):
             if item.restarts:
-                flicker(None)
-            flickered = flicker(prediction.depth)
-            covered = (
-                np.nan
-                if prediction.depth is None
-                else coverage(prediction.depth, prediction.picture)
-            )
+                meter(None)
+            depth = prediction.depth
+            flicker = meter(depth)
+            covered = np.nan if depth is None else coverage(depth, prediction.picture)
             uncertainty = _uncertainty_scores(item.truth, prediction)
-            row = row_of(scores, covered, flickered, prediction.latency_ms, errors, uncertainty)
+            row = row_of(scores, covered, flicker, prediction.latency_ms, errors, uncertainty)
             method.add(prediction, scores, row)
             self._table.add(method.name, sequence.name, item, prediction, row)
             if scores:
                 method.by_error.offer(scores.overall.absrel, snapshot)
             if not method.by_error:
-                method.by_flicker.offer(flickered, snapshot)
+                method.by_flicker.offer(flicker, snapshot)
         results.names.append(printable(item.name))
         results.seconds.append(np.nan if item.seconds is None else item.seconds)
         sequence.frames += 1

@@ -14,7 +14,7 @@ _STORE = get_typestore(Stores.ROS2_HUMBLE)
 
 
 def deserialise(data: bytes | memoryview, type_name: str) -> Any:
-    """Its arrays share the memory of `data`."""
+    """Return the message, whose arrays share the memory of `data`."""
     try:
         return _STORE.deserialize_cdr(memoryview(data), type_name)
     except (SerdeError, AssertionError, IndexError) as error:

@@ -33,7 +33,7 @@ class BagFiles:
 
 
 def find_bags(path: Path) -> list[BagFiles]:
-    """The bag that `path` is, or those whose files lie directly in it."""
+    """Return the bag that `path` is, or those whose files lie directly in it."""
     if path.name == METADATA and path.is_file():
         path = path.parent
     if not path.is_dir():
@@ -61,7 +61,7 @@ def find_bags(path: Path) -> list[BagFiles]:
 
 
 def _listed(metadata: Path) -> dict[str, str]:
-    """The parts that the metadata names, each with its series."""
+    """Return the parts that the metadata names, each with its series."""
     try:
         paths = read_yaml_strings(metadata)["rosbag2_bagfile_information"]["relative_file_paths"]
         names = [STORAGE_NAME.fullmatch(Path(path).name) for path in paths]
@@ -88,7 +88,7 @@ class Storage(Protocol):
     counts: dict[Topic, int]
 
     def messages(self, topic: Topic) -> Iterator[Stored | None]:
-        """In the order of writing, with None for a lost message whose place is known.
+        """Yield messages in the order of writing, and None for a lost one whose place is known.
 
         Several of these may be under way at once, in one thread.
         """

@@ -31,7 +31,7 @@ INDEX_HEAD, INDEX_ENTRY_SIZE = struct.Struct("<HI"), 16
 FOOTER_SIZE = 20
 # Each topic is read by itself, and they mostly want the same few chunks.
 CHUNKS_KEPT = 6
-UNPACKERS: dict[str, Callable[[bytes], bytes]] = {
+DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "": lambda data: data,
     "lz4": lambda data: lz4.frame.LZ4FrameDecompressor().decompress(data),
     "zstd": lambda data: zstandard.ZstdDecompressor().decompressobj().decompress(data),
@@ -96,7 +96,7 @@ class McapFile:
             self._on_damage(f"is damaged: {stated - found} messages on {topic.name} are lost")
 
     def _stated_counts(self) -> dict[int, int] | None:
-        """From the summary that a recorder writes as it closes the file."""
+        """Return each channel's count from the summary, which a recorder writes last."""
         end = self._file.seek(0, io.SEEK_END) - len(MAGIC)
         if end < FOOTER_SIZE or _read(self._file, end, end + len(MAGIC)) != MAGIC:
             self._on_damage(CUT_SHORT)
@@ -121,7 +121,7 @@ class McapFile:
         return counts
 
     def _holders(self) -> Iterator[tuple[Record, dict[int, int] | None]]:
-        """Each chunk or loose message, and its count for each channel if that is cheap to know."""
+        """Yield each chunk or loose message, with its counts by channel if they are indexed."""
         try:
             for record in _records(self._file, len(MAGIC)):
                 self._note_definition(self._file, record)
@@ -164,7 +164,7 @@ class McapFile:
 
     def _unpacked(self, record: Record) -> dict[int, list[Stored]]:
         chunk = Chunk.read(_fields(self._file, record))
-        data = UNPACKERS[chunk.compression](chunk.data)
+        data = DECOMPRESSORS[chunk.compression](chunk.data)
         if record.whole and chunk.uncompressed_crc and chunk.uncompressed_crc != zlib.crc32(data):
             raise ValueError("wrong checksum")
         inside = io.BytesIO(data)

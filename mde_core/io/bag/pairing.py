@@ -13,7 +13,7 @@ WINDOW = 3  # Messages that are looked at together, so that two which swapped pl
 
 
 @dataclass(frozen=True)
-class Step:
+class FrameStep:
     """A frame, with the stamps of its neighbours."""
 
     frame: Message
@@ -30,13 +30,13 @@ class Step:
         return self.is_wild or self.before <= self.after < self.frame.stamp
 
 
-def steps(frames: Iterator[Message]) -> Iterator[Step]:
+def steps(frames: Iterator[Message]) -> Iterator[FrameStep]:
     marked = mark_stamps(frames, lambda frame: frame.stamp / NANOSECONDS)
     before = None
     for this, following in pairwise(chain(marked, [None])):
         assert this is not None
         frame, is_wild, restarts = this
-        yield Step(frame, before, following[0].stamp if following else None, is_wild, restarts)
+        yield FrameStep(frame, before, following[0].stamp if following else None, is_wild, restarts)
         before = frame.stamp
 
 
@@ -67,7 +67,7 @@ class EpochLookahead:
 
 
 class StampMatcher:
-    """One message for one frame: the nearest by header stamp, within a tolerance."""
+    """Gives each frame the message with the nearest header stamp, within a tolerance in ns."""
 
     def __init__(
         self, messages: Iterator[Message], lookahead: EpochLookahead, tolerance: int
@@ -84,7 +84,7 @@ class StampMatcher:
     def exhausted(self) -> bool:
         return not self._window
 
-    def take(self, step: Step) -> Message | None:
+    def take(self, step: FrameStep) -> Message | None:
         frame, nearest = step.frame, self._advance(step)
         if nearest is None or (gap := abs(nearest.stamp - frame.stamp)) > self._tolerance:
             return None
@@ -98,8 +98,8 @@ class StampMatcher:
         self.paired += 1
         return nearest
 
-    def _advance(self, step: Step) -> Message | None:
-        """Drops the messages that no frame will want, and returns the nearest of this epoch."""
+    def _advance(self, step: FrameStep) -> Message | None:
+        """Drop the messages that no frame will want, and return the nearest of this epoch."""
         frame = step.frame
         self._clock_jumped |= step.restarts
 

@@ -22,7 +22,7 @@ MOST_WARNINGS = 20
 
 @dataclass(frozen=True, eq=False)
 class Message:
-    """One of a type that starts with a header. Times are in nanoseconds."""
+    """A serialised message of a type that starts with a header. Times are in nanoseconds."""
 
     type: str
     logged: int
@@ -40,7 +40,7 @@ class Bag:
         self._warnings = [f"{name} is in the metadata, but missing" for name in files.missing]
         # A recorder or player that was killed while it (un)packed a part leaves one whole copy.
         parts = tqdm(files.parts, "open the bag", unit="file", delay=2, leave=False)
-        self._parts = [max(map(_Part, copies), key=_Part.worth) for copies in parts]
+        self._parts = [max(map(_Part, copies), key=_Part.completeness) for copies in parts]
         if not any(part.is_readable for part in self._parts):
             raise InputError(f"{self._parts[0].path} {self._parts[0].damage[0]}")
         self.counts: Counter[Topic] = Counter()
@@ -59,7 +59,7 @@ class Bag:
             self._warnings.append(warning)
 
     def warnings(self) -> list[str]:
-        """What has been found wrong so far."""
+        """Return what has been found wrong so far."""
         damage = (f"{part.path.name} {each}" for part in self._parts for each in part.damage)
         return [*self._warnings, *damage]
 
@@ -78,7 +78,7 @@ class _Part:
             self.counts, self.is_readable = {}, False
             self.on_damage(str(error))
 
-    def worth(self) -> tuple[int, int]:
+    def completeness(self) -> tuple[int, int]:
         return sum(self.counts.values()), -len(self.damage)
 
     def messages(self, topic: Topic, first: int) -> Iterator[Message]:

@@ -31,7 +31,7 @@ class BagWriter:
         self._pending: Future[None] | None = None
 
     def write(self, header: Header, messages: dict[str, Fields]) -> None:
-        """One frame's messages by topic. Those with no header of their own get this one."""
+        """Write one frame's messages, by topic. Those with no header of their own get this one."""
         if self._pending:
             self._pending.result()
         self._pending = self._thread.submit(self._write, header, messages)
@@ -72,7 +72,7 @@ class BagWriter:
             partial.write_text(yaml.safe_dump({"rosbag2_bagfile_information": self._metadata()}))
 
     def _metadata(self) -> dict[str, object]:
-        """In version 5, which is Humble's. Later releases read it too."""
+        """Return the metadata in version 5, which is Humble's. Later releases read it too."""
 
         def extent() -> dict[str, object]:
             start, end = self._span or (0, 0)

@@ -48,7 +48,7 @@ def header_fields(header: Header) -> dict[str, Any]:
 
 
 def image(pixels: Array) -> Fields:
-    """rgb8 or mono8 from uint8, or 32FC1 from float32."""
+    """Return an Image: rgb8 or mono8 from uint8, or 32FC1 from float32."""
     height, width = pixels.shape[:2]
     encoding = "rgb8" if pixels.ndim == 3 else "mono8" if pixels.dtype == np.uint8 else "32FC1"
     layout = {"encoding": encoding, "is_bigendian": 0, "step": pixels[0].nbytes}
@@ -72,7 +72,7 @@ def camera_info(camera: Camera) -> Fields:
 
 
 def uncalibrated(width: int, height: int) -> Fields:
-    """K all zero is how ROS says so."""
+    """Return a CameraInfo whose K is all zero, which in ROS means no calibration."""
     values = {
         "width": width,
         "height": height,
@@ -89,7 +89,7 @@ def uncalibrated(width: int, height: int) -> Fields:
 
 
 def cloud(points: Array) -> Fields:
-    """From H x W records of float32 fields."""
+    """Return an organised PointCloud2 from H x W records of float32 fields."""
     height, width = points.shape
     values = {
         "height": height,
@@ -108,7 +108,7 @@ def cloud(points: Array) -> Fields:
 
 
 def pose(of: StampedPose, header: Header) -> Fields:
-    """Its header names the world's frame, and not the camera's."""
+    """Return a PoseStamped. Its header names the parent frame, and not the camera's."""
     place = {
         "position": dict(zip("xyz", map(float, of.position), strict=True)),
         "orientation": dict(zip("xyzw", map(float, of.quaternion), strict=True)),

@@ -54,7 +54,7 @@ class StoredImage(NamedTuple):
 
 
 def decode_image(message: Any, bit_depth: BitDepth | None = None) -> Array:
-    """uint8 RGB from an Image or a CompressedImage. It may share the message's memory.
+    """Decode an Image or a CompressedImage to H x W x 3 uint8 RGB, which may share its memory.
 
     Give the frames of one stream the same `bit_depth`, in their order.
     """
@@ -83,7 +83,7 @@ def _decode_raw(message: Any) -> StoredImage:
 
 
 def stored_pixels(message: Any, kind: str, channels: int = 1, planar: bool = False) -> Array:
-    """An Image's data as rows x width x channels, in place. `kind` is NumPy's name for a value."""
+    """View an Image's data as rows x width x channels, with no copy. `kind` is a NumPy type."""
     dtype = np.dtype(f"{'>' if message.is_bigendian else '<'}{kind}")
     width, rows, step, size = message.width, message.height, message.step, dtype.itemsize
     if not (2 <= width <= MAX_SIDE and 2 <= rows <= MAX_SIDE):
@@ -118,7 +118,7 @@ def _decode_compressed(message: Any) -> StoredImage:
 
 
 def decode_region(message: Any) -> Array:
-    """Where a mask is not black. Reducing it to 8 bits would erase a 16-bit mask of ones."""
+    """Return where a mask is not black. Reducing it to 8 bits would erase 16-bit ones."""
     if hasattr(message, "format"):
         return as_region(decode_pixels(memoryview(message.data)))
     channels, size, _ = _layout(message)
@@ -130,7 +130,7 @@ def is_calibrated(info: Any) -> bool:
 
 
 def decode_camera_info(message: Any, rectified: bool = False) -> Camera:
-    """The camera of the images as they are published, after the region of interest and binning."""
+    """Return the camera of the published images, after the region of interest and binning."""
     camera = Camera.from_ros(
         message.width, message.height, message.k, message.distortion_model, message.d
     )

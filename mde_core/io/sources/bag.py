@@ -15,7 +15,7 @@ from mde_core.geometry.pose import StampedPose, Tracking
 from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.bag.calibrations import RecordedCalibration
 from mde_core.io.bag.files import BagFiles, Topic
-from mde_core.io.bag.pairing import EpochLookahead, StampMatcher, Step, steps
+from mde_core.io.bag.pairing import EpochLookahead, StampMatcher, FrameStep, steps
 from mde_core.io.bag.reader import Bag, Message
 from mde_core.io.depth_unit import stated_unit, unit_file
 from mde_core.io.messages.camera_info import NoCalibration
@@ -140,7 +140,7 @@ class BagSource(FrameSource):
 
     def _load(
         self,
-        step: Step,
+        step: FrameStep,
         seconds: float,
         camera: Camera | NoCalibration,
         paired: dict[str, Message | None],
@@ -253,7 +253,7 @@ class BagSource(FrameSource):
                 self._bag.warn(problem)
 
 
-def _with_elapsed(frames: Iterator[Step]) -> Iterator[tuple[Step, float]]:
+def _with_elapsed(frames: Iterator[FrameStep]) -> Iterator[tuple[FrameStep, float]]:
     """Add the seconds since the first frame, which go on rising where the stamps start again."""
     seconds, last = 0.0, None
     for step in frames:

@@ -22,6 +22,8 @@ ESTIMATE_WORDS = re.compile(r"(?i)pred|estimat|infer|depth_anything|midas|mono_?
 
 @dataclass(frozen=True)
 class Roles:
+    """The topic for each purpose. `pose` is the true pose, and `tracking` sets the scale."""
+
     image: Topic | None = None
     info: Topic | None = None
     truth: Topic | None = None
@@ -37,14 +39,14 @@ def choose_topics(bag: Bag, options: ReaderOptions) -> Roles:
 
 
 def info_beside(bag: Bag, topic: Topic) -> Topic | None:
-    """The calibration that belongs to an image topic by ROS's conventions."""
+    """Return the CameraInfo topic that belongs to an image topic by ROS's conventions."""
     names = (f"{_base(topic)}/camera_info", f"{_parent(topic)}/camera_info")
     infos = (Topic(name, fields.CAMERA_INFO) for name in names)
     return next((info for info in infos if bag.counts[info]), None)
 
 
 def _base(topic: Topic) -> str:
-    """Its name without image_transport's suffix."""
+    """Return a topic's name without image_transport's suffix."""
     return re.sub(r"/compressed(Depth)?$", "", topic.name)
 
 
@@ -63,9 +65,9 @@ class _Chooser:
         self._pictures = self._of_type(*PICTURES)
         self._depths = [topic for topic in self._pictures if self._holds_depth(topic)]
         names = {topic.name for topic in self._topics}
-        telltales = [f"/{name}" for name in (STATUS, "depth/preview", "rect/depth")]
+        node_outputs = [f"/{name}" for name in (STATUS, "depth/preview", "rect/depth")]
         nodes = {NAMESPACE} | {
-            name.removesuffix(end) for name in names for end in telltales if name.endswith(end)
+            name.removesuffix(end) for name in names for end in node_outputs if name.endswith(end)
         }
         self._from_nodes = {f"{node}/{name}" for node in nodes for name in TYPES}
 
@@ -163,7 +165,7 @@ class _Chooser:
         return self._only(ours or depths, "the recorded depth", "--depth-topic")
 
     def _region(self, leaf: str, truth: Topic) -> Topic | None:
-        """Only in a namespace of truth: beside a camera, `mask` may be any node's output."""
+        """Find a mask only in a namespace of truth: beside a camera, it may be a node's output."""
         name = f"{_parent(truth)}/{leaf}"
         found = [topic for topic in self._pictures if _base(topic) == name]
         return found[0] if found and TRUTH_WORDS.search(name) else None

@@ -20,13 +20,13 @@ NOISE_PLANES = 64
 def processed(batch: Batch, draws: Draws) -> Batch:
     picture = batch.picture()
     # A processor has one style, so some pictures get a lot of every step and others little.
-    vigour = draws.uniform(-0.4, 1.6).clamp(0, 1)
+    strength = draws.uniform(-0.4, 1.6).clamp(0, 1)
     picture = _shaded(picture, draws)
-    picture = _coloured(picture, draws, vigour)
-    picture = _toned(picture, batch.valid, draws, vigour)
+    picture = _coloured(picture, draws, strength)
+    picture = _toned(picture, batch.valid, draws, strength)
     picture = picture * _honeycomb(picture.shape[-1], draws)
     picture = picture + _noise(picture, draws)
-    sharpening = draws.sometimes(0.45, -1, 1) + draws.sometimes(0.2, 0, 2.5) * vigour
+    sharpening = draws.sometimes(0.45, -1, 1) + draws.sometimes(0.2, 0, 2.5) * strength
     softer = blurred(picture, batch.valid, draws.uniform(0.004, 0.011))
     return batch.with_picture(picture + sharpening * (picture - softer))
 
@@ -47,35 +47,35 @@ def _shaded(picture: Tensor, draws: Draws) -> Tensor:
     return picture * (vignette + draws.field(side) * draws.sometimes(0.25, 0, 0.12)).exp()
 
 
-def _coloured(picture: Tensor, draws: Draws, vigour: Tensor) -> Tensor:
+def _coloured(picture: Tensor, draws: Draws, strength: Tensor) -> Tensor:
     narrow = torch.einsum("ij,njyx->niyx", picture.new_tensor(NARROW_BAND), picture)
     picture = torch.where(draws.chance(0.05), narrow, picture)
     # Phantoms come in any colour.
     order = draws.uniform(count=3).argsort(dim=1).expand_as(picture)
     picture = torch.where(draws.chance(0.08), picture.gather(1, order), picture)
     picture = picture * (draws.normal(0.1) + draws.normal(0.07, 3)).exp()
-    saturation = draws.uniform(0.6, 1.3) + draws.sometimes(0.45, 0, 1.9) * vigour
+    saturation = draws.uniform(0.6, 1.3) + draws.sometimes(0.45, 0, 1.9) * strength
     grey = picture.mean(dim=1, keepdim=True)
     return grey + saturation * ~draws.chance(0.02) * (picture - grey)
 
 
-def _toned(picture: Tensor, valid: Tensor, draws: Draws, vigour: Tensor) -> Tensor:
-    picture = (picture * (1 + draws.sometimes(0.3, -0.6, 1.0) * vigour)).clamp(0, 1)
-    picture = picture ** (draws.normal(1) * (0.08 + 0.16 * vigour)).exp()
+def _toned(picture: Tensor, valid: Tensor, draws: Draws, strength: Tensor) -> Tensor:
+    picture = (picture * (1 + draws.sometimes(0.3, -0.6, 1.0) * strength)).clamp(0, 1)
+    picture = picture ** (draws.normal(1) * (0.08 + 0.16 * strength)).exp()
     s_curve = picture.square() * (3 - 2 * picture)
-    picture = picture + draws.sometimes(0.35, -0.5, 1) * vigour * (s_curve - picture)
+    picture = picture + draws.sometimes(0.35, -0.5, 1) * strength * (s_curve - picture)
     surround = blurred(picture.mean(dim=1, keepdim=True), valid, draws.uniform(0.03, 0.15))
-    local_contrast = draws.sometimes(0.25, 0, 0.9) * vigour
+    local_contrast = draws.sometimes(0.25, 0, 0.9) * strength
     return picture + local_contrast * (picture.mean(dim=1, keepdim=True) - surround)
 
 
 def _honeycomb(side: int, draws: Draws) -> Tensor:
     """The gain across a fibrescope's bundle. A fine one shows as its moire."""
-    strength, turn = draws.sometimes(0.06, 0.02, 0.15), draws.uniform(0, math.pi)
+    contrast, turn = draws.sometimes(0.06, 0.02, 0.15), draws.uniform(0, math.pi)
     bearings = turn + torch.arange(3, device=turn.device)[:, None, None] * math.pi / 3
     steps = torch.linspace(0, 2 * math.pi, side, device=turn.device) * draws.uniform(25, 110)
     waves = (steps * bearings.cos() + steps.mT * bearings.sin()).cos()
-    return 1 + strength * waves.sum(dim=1, keepdim=True)
+    return 1 + contrast * waves.sum(dim=1, keepdim=True)
 
 
 def _noise(picture: Tensor, draws: Draws) -> Tensor:

@@ -3,7 +3,7 @@ import pytest
 from scipy import signal, stats
 
 from mde_core.evaluation.gallery import KEPT, Gallery
-from mde_core.evaluation.metrics import Flicker
+from mde_core.evaluation.metrics import FlickerMeter
 from mde_core.evaluation.statistics import interval
 
 
@@ -44,7 +44,7 @@ def test_too_few_frames_give_no_interval():
 
 
 def test_steady_motion_is_no_flicker():
-    steady, jumpy = Flicker(), Flicker()
+    steady, jumpy = FlickerMeter(), FlickerMeter()
     assert [steady(np.full((4, 4), 0.01 * 1.1**n)) for n in range(3)][-1] == pytest.approx(0)
     assert [jumpy(np.full((4, 4), mm)) for mm in (10, 11, 10)][-1] == pytest.approx(np.log(1.1))
 
