@@ -9,52 +9,55 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from mde_core.calibration.boards import Sighting
-from mde_core.calibration.fit import Fit
+from mde_core.calibration.boards import BoardView
+from mde_core.calibration.fit import LensFit
 from mde_core.geometry.camera import Camera
 from mde_core.utils.arrays import Array
-from mde_core.utils.errors import CalibrationError
 
-STEPS, NUDGE = 12, 1e-6
-PER_VIEW = 10  # A turn, a shift, three curvatures and a stretch.
+MAX_STEPS = 30
+PER_VIEW = 10  # A rotation vector, a translation, three curvatures and a stretch.
 
 
-def refit_bent(fit: Fit, views: list[Sighting]) -> tuple[Camera, float]:
-    """The camera, and its error at the corners in pixels. By Levenberg-Marquardt."""
+def refit_with_board_shape(fit: LensFit, views: list[BoardView]) -> tuple[Camera, float]:
+    """Return the refitted camera, and its RMS reprojection error in pixels."""
+    from scipy.optimize import least_squares  # Slow to load, and `mde --help` loads this module.
+
     problem = _Problem(fit, views)
-    values, damping = problem.start, 1e-4
-    misses = problem.misses(values)
-    for _ in range(STEPS):
-        slopes = np.nan_to_num(problem.slopes(values))
-        normal = slopes.T @ slopes
-        damped = normal + damping * np.diag(normal.diagonal() + 1e-9)
-        tried = values - np.linalg.solve(damped, slopes.T @ misses)
-        if (new := problem.misses(tried)) @ new < misses @ misses:
-            values, misses, damping = tried, new, damping / 10
-        else:
-            damping *= 10
-    return problem.camera(values), float(np.sqrt(2 * np.square(misses).mean()))
+    solution = least_squares(
+        problem.residuals,
+        problem.start,
+        jac_sparsity=problem.sparsity(),
+        x_scale="jac",
+        ftol=1e-4,
+        max_nfev=MAX_STEPS,
+        tr_options={"atol": 1e-8, "btol": 1e-8, "maxiter": 2000, "regularize": False},
+    )
+    return problem.camera(solution.x), float(np.sqrt(2 * np.square(solution.fun).mean()))
 
 
 class _Problem:
-    """Its values are the matrix, the lens's coefficients, and then each view's."""
+    """Its parameters are the camera's free intrinsics, and then PER_VIEW for each view."""
 
-    def __init__(self, fit: Fit, views: list[Sighting]) -> None:
+    def __init__(self, fit: LensFit, views: list[BoardView]) -> None:
         self._camera = camera = fit.camera
         self._views, self._seen = views, np.vstack([view.pixels for view in views])
-        self._owners = np.repeat(np.arange(len(views)), [view.pixels.size for view in views])
-        own = np.pad(fit.poses, ((0, 0), (0, PER_VIEW - 6)))
-        shared = [camera.fx, camera.fy, camera.cx, camera.cy, *camera.lens.coefficients]
-        self._shared, self.start = len(shared), np.append(shared, own)
+        matrix = [camera.fx, camera.fy, camera.cx, camera.cy]
+        self._intrinsics = np.array([*matrix, *camera.lens.coefficients])
         # The coefficients that the fit left at zero stay there.
-        self._free = [index for index, value in enumerate(shared) if value]
+        self._free = np.flatnonzero(self._intrinsics)
+        self._shared = len(self._free)
+        per_view = np.pad(fit.poses, ((0, 0), (0, PER_VIEW - 6)))
+        self.start = np.append(self._intrinsics[self._free], per_view)
 
     def camera(self, values: Array) -> Camera:
-        fx, fy, cx, cy, *coefficients = values[: self._shared].tolist()
+        intrinsics = self._intrinsics.copy()
+        intrinsics[self._free] = values[: self._shared]
+        fx, fy, cx, cy, *coefficients = intrinsics.tolist()
         lens = replace(self._camera.lens, coefficients=tuple(coefficients))
         return replace(self._camera, fx=fx, fy=fy, cx=cx, cy=cy, lens=lens)
 
-    def misses(self, values: Array) -> Array:
+    def residuals(self, values: Array) -> Array:
+        """Return each corner's reprojection error in x and y, in pixels."""
         points = []
         for view, own in zip(
             self._views, values[self._shared :].reshape(-1, PER_VIEW), strict=True
@@ -63,23 +66,12 @@ class _Problem:
             change = np.stack([own[9] * x, -own[9] * y, own[6:9] @ [x * x, x * y, y * y]], axis=1)
             board = np.pad(view.squares, ((0, 0), (0, 1))) + change
             points.append(board @ cv2.Rodrigues(own[:3])[0].T + own[3:6])
-        try:
-            return (self.camera(values).project(np.vstack(points)) - self._seen).ravel()
-        except CalibrationError:  # A step too long for any lens.
-            return np.full(self._seen.size, np.nan)
+        projected = self.camera(values).project(np.vstack(points))
+        # NaN marks corners that lie past where the polynomial folds back.
+        return np.nan_to_num(projected - self._seen, nan=self._camera.height).ravel()
 
-    def slopes(self, values: Array) -> Array:
-        here, table = self.misses(values), np.zeros((len(self._owners), len(values)))
-
-        def slope(nudged: int | slice) -> Array:
-            moved = values.copy()
-            moved[nudged] += NUDGE
-            return (self.misses(moved) - here) / NUDGE
-
-        for index in self._free:
-            table[:, index] = slope(index)
-        # A corner depends on one view only, so all views are nudged at once.
-        for first in range(self._shared, self._shared + PER_VIEW):
-            columns = first + PER_VIEW * self._owners
-            table[np.arange(len(table)), columns] = slope(slice(first, None, PER_VIEW))
-        return table
+    def sparsity(self) -> Array:
+        """Return the Jacobian's pattern: a corner depends on the intrinsics and on its own view."""
+        sizes = [view.pixels.size for view in self._views]
+        own_view = np.eye(len(sizes), dtype=bool).repeat(sizes, axis=0).repeat(PER_VIEW, axis=1)
+        return np.pad(own_view, ((0, 0), (self._shared, 0)), constant_values=True)

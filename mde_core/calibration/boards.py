@@ -20,36 +20,39 @@ REFINING = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 30, 0.01)
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class BoardView:
+    """The corners of a board that one frame shows."""
+
     squares: Array  # N x 2: places on the board, in squares from any one corner.
     pixels: Array  # N x 2
 
-    def keeping(self, corners: Array) -> "Sighting | None":
-        """None if too little of the board is left."""
+    def subset(self, corners: Array) -> "BoardView | None":
+        """Return the corners that a mask picks, or None if too little of the board is left."""
         if corners.sum() < FEWEST_CORNERS or np.ptp(self.squares[corners], axis=0).min() < 2:
             return None
-        return Sighting(self.squares[corners], self.pixels[corners])
+        return BoardView(self.squares[corners], self.pixels[corners])
 
 
 class BoardFinder:
-    """Collects the sightings in a video's frames, and finds out which kind of board it shows."""
+    """Collects the views in a video's frames, and finds out which kind of board it shows."""
 
     SURE = 3
 
     def __init__(self) -> None:
-        self._seen: dict[str, list[Sighting]] = {k: [] for k in (*charuco.FAMILIES, CHECKERBOARD)}
+        self._seen: dict[str, list[BoardView]] = {k: [] for k in (*charuco.FAMILIES, CHECKERBOARD)}
         self._in_turn = cycle(charuco.FAMILIES)
 
     @property
-    def sightings(self) -> list[Sighting]:
-        """Markers win: where they cannot be read, their board passes for a wrong checkerboard."""
+    def views(self) -> list[BoardView]:
+        """The ChArUco views if there are any, since unread markers pass for a checkerboard."""
         return self._seen[self._family() or CHECKERBOARD]
 
-    def look_at(self, grey: Array) -> None:
+    def detect(self, grey: Array) -> None:
+        """Search one H x W frame, and keep the board if it shows one."""
         for kind in self._kinds_to_try():
             found = _checkerboard(grey) if kind == CHECKERBOARD else charuco.corners(grey, kind)
-            if found and (sighting := _refined(grey, *found)):
-                self._seen[kind].append(sighting)
+            if found and (view := _refined(grey, *found)):
+                self._seen[kind].append(view)
                 return
 
     def _family(self) -> str | None:
@@ -60,8 +63,8 @@ class BoardFinder:
             return [family]
         if len(self._seen[CHECKERBOARD]) < self.SURE:
             return list(self._seen)
-        glimpsed = [each for each in charuco.FAMILIES if self._seen[each]]
-        return [*glimpsed, next(self._in_turn), CHECKERBOARD]
+        seen_before = [each for each in charuco.FAMILIES if self._seen[each]]
+        return [*seen_before, next(self._in_turn), CHECKERBOARD]
 
 
 def _checkerboard(grey: Array) -> charuco.Corners | None:
@@ -78,7 +81,7 @@ def _checkerboard(grey: Array) -> charuco.Corners | None:
     return squares.reshape(-1, 2), grid.reshape(-1, 2), spacing.ravel() / 4
 
 
-def _refined(grey: Array, squares: Array, pixels: Array, clearances: Array) -> Sighting | None:
+def _refined(grey: Array, squares: Array, pixels: Array, clearances: Array) -> BoardView | None:
     """A wide lens shows squares of all sizes, so each corner gets a window of its own."""
     largest = max(5, min(grey.shape) // 100)
     whole = ((pixels > largest) & (pixels < np.subtract(grey.shape[::-1], largest + 1))).all(axis=1)
@@ -86,4 +89,4 @@ def _refined(grey: Array, squares: Array, pixels: Array, clearances: Array) -> S
         window, start = int(np.clip(clearances[index], 2, largest)), pixels[None, index]
         start = start.astype(np.float32)
         pixels[index] = cv2.cornerSubPix(grey, start, (window, window), (-1, -1), REFINING).ravel()
-    return Sighting(squares, pixels).keeping(np.asarray(whole))
+    return BoardView(squares, pixels).subset(np.asarray(whole))

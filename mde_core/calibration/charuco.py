@@ -26,14 +26,18 @@ def corners(grey: Array, family: str) -> Corners | None:
     markers = _markers(grey, family)
     neighbours = [_neighbours(markers, index) for index in range(len(markers))]
     links = [
-        {way: other for way, other in found.items() if neighbours[other].get(way ^ 2) == index}
+        {
+            corner: other
+            for corner, other in found.items()
+            if neighbours[other].get(corner ^ 2) == index
+        }
         for index, found in enumerate(neighbours)
     ]
     rows = [
-        (place + DIAGONALS[way] / 2, markers[index, way], markers[other, way ^ 2])
+        (place + DIAGONALS[corner] / 2, markers[index, corner], markers[other, corner ^ 2])
         for index, place in _largest_patch(links).items()
-        for way, other in links[index].items()
-        if way < 2
+        for corner, other in links[index].items()
+        if corner < 2
     ]
     if not rows:
         return None
@@ -56,17 +60,17 @@ def _markers(grey: Array, family: str) -> Array:
 
 
 def _neighbours(markers: Array, index: int) -> dict[int, int]:
-    """The marker beyond each of this one's corners. `way ^ 2` is the opposite corner."""
+    """The marker beyond each of this one's corners. `corner ^ 2` is the opposite corner."""
     flatten = cv2.getPerspectiveTransform(
         markers[index].astype(np.float32), (DIAGONALS / 2).astype(np.float32)
     )
     flat = cv2.perspectiveTransform(markers, flatten)
     found = {}
-    for way, diagonal in enumerate(DIAGONALS):
-        gaps = flat[:, way ^ 2] * diagonal - 0.5
+    for corner, diagonal in enumerate(DIAGONALS):
+        gaps = flat[:, corner ^ 2] * diagonal - 0.5
         fits = (gaps > 0).all(axis=1) & (gaps < WIDEST_GAP).all(axis=1)
         if fits.sum() == 1:
-            found[way] = int(fits.argmax())
+            found[corner] = int(fits.argmax())
     return found
 
 
@@ -78,10 +82,10 @@ def _largest_patch(links: list[dict[int, int]]) -> dict[int, Array]:
         queue = [left.pop()]
         places = {queue[0]: np.zeros(2)}
         for index in queue:
-            for way, other in links[index].items():
+            for corner, other in links[index].items():
                 if other in left:
                     left.remove(other)
-                    places[other] = places[index] + DIAGONALS[way]
+                    places[other] = places[index] + DIAGONALS[corner]
                     queue.append(other)
         largest = max(largest, places, key=len)
     return largest

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.calibration.boards import BoardFinder, Sighting
+from mde_core.calibration.boards import BoardFinder, BoardView
 from mde_core.geometry.camera import Border
 from mde_core.io.sources.source import Input
 from mde_core.utils.arrays import Array, length
@@ -23,27 +23,30 @@ ALIKE = 0.02  # Of the frame's height. Closer views would repeat one error, and 
 
 
 @dataclass(frozen=True)
-class Footage:
-    views: list[Sighting]
+class BoardViews:
+    """The distinct views of a board in a video, and where its picture lies."""
+
+    views: list[BoardView]
     picture: Array  # The frame's pixels that lie inside the scope's border.
-    searched: int
+    searched: int  # How many frames were searched.
     border: Border | None = None  # Only one that the frames show clearly.
 
 
-def watch(source: Input, framing: Framing) -> Footage:
+def find_views(source: Input, framing: Framing) -> BoardViews:
+    """Search the sharpest frames of an input for a board."""
     finder, searched, brightest = BoardFinder(), 0, None
     for name, rgb in _sharpest(source, framing):
         if brightest is not None and brightest.shape != rgb.shape:
             raise InputError(f"{source.path}: frame {name} differs in size from the first")
         brightest = rgb if brightest is None else cv2.max(brightest, rgb)
-        finder.look_at(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+        finder.detect(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
         searched += 1
     assert brightest is not None
     # Black squares would pass for the border in any one frame, but not in all of them.
     find_view = ViewFinder(32, framing, "square_crop")
     picture = find_view(brightest, None)[0].outline
     border = find_view.border if _has_clear_border(brightest, picture) else None
-    return Footage(_varied(finder.sightings, ALIKE * len(picture)), picture, searched, border)
+    return BoardViews(_distinct(finder.views, ALIKE * len(picture)), picture, searched, border)
 
 
 def _has_clear_border(rgb: Array, picture: Array) -> bool:
@@ -68,7 +71,7 @@ def _sharpest(source: Input, framing: Framing) -> Iterator[tuple[str, Array]]:
 
 
 def _sharpness(rgb: Array) -> float:
-    """Steps between neighbouring pixels, on a lattice that keeps this cheap at any size."""
+    """Steps between neighbouring pixels, on a grid that keeps this cheap at any size."""
     green, step = rgb[..., 1], max(2, len(rgb) // 128)
     here = green[:-1:step, :-1:step].astype(np.float32)
     return float(
@@ -77,17 +80,15 @@ def _sharpness(rgb: Array) -> float:
     )
 
 
-def _varied(sightings: list[Sighting], least_gap: float) -> list[Sighting]:
-    """Again and again, the one whose outline is farthest from all those taken."""
-    if not sightings:
+def _distinct(views: list[BoardView], least_gap: float) -> list[BoardView]:
+    """Choose views by farthest-point sampling of their outlines."""
+    if not views:
         return []
     ways = np.array([(1, 0), (1, 1), (0, 1), (-1, 1)]) / np.sqrt([[1], [2], [1], [2]])
-    outlines = np.array(
-        [np.quantile(each.pixels @ ways.T, (0, 1), 0).ravel() for each in sightings]
-    )
+    outlines = np.array([np.quantile(each.pixels @ ways.T, (0, 1), 0).ravel() for each in views])
     taken: list[int] = []
-    gaps = np.full(len(sightings), np.inf)
+    gaps = np.full(len(views), np.inf)
     while len(taken) < MOST_VIEWS and gaps.max() > least_gap:
         taken.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, length(outlines - outlines[taken[-1]]))
-    return [sightings[index] for index in sorted(taken)]
+    return [views[index] for index in sorted(taken)]

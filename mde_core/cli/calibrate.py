@@ -5,7 +5,7 @@ from typing import get_args
 
 from mde_core.calibration.fit import Family
 from mde_core.calibration.solve import calibrate
-from mde_core.calibration.views import watch
+from mde_core.calibration.views import find_views
 from mde_core.cli import options
 from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import report_input, report_problems
@@ -37,15 +37,15 @@ def _calibrate(args: argparse.Namespace) -> None:
     # Any lens that is given keeps the input's own calibration, which may be broken, unread.
     source = open_input(args.input, ReaderOptions(fov_deg=90, image_topic=args.image_topic))
     report_input(source)
-    footage = watch(source, Framing.parse(args.crop, args.mask_file))
+    found = find_views(source, Framing.parse(args.crop, args.mask_file))
     report_problems(source)
-    result = calibrate(footage, args.lens)
+    result = calibrate(found, args.lens)
     with atomic_path(args.out) as partial:
         result.camera.to_yaml(partial)
-    camera, degrees = result.camera, ModelView(result.camera, footage.picture, 32).degrees
+    camera, degrees = result.camera, ModelView(result.camera, found.picture, 32).degrees
     print(
         f"wrote {args.out}: {camera.lens.model} at {camera.width}x{camera.height}, "
         f"{degrees:.0f} degrees across the picture\n"
-        f"{result.views} of {len(footage.views)} views fit to {result.error:.2f} px, and its "
-        f"angles are repeatable to {result.doubt:.2%}"
+        f"{result.views} of {len(found.views)} views fit to {result.error:.2f} px, and its "
+        f"angles are repeatable to {result.standard_error:.2%}"
     )

@@ -34,7 +34,7 @@ _UNITS = {
 @dataclass(frozen=True)
 class Column:
     index: int
-    role: str  # `time`, `tool`, `status`, `flag`, `tx`, `qw`, `r12`, a bare `x`, or empty.
+    role: str  # `time`, `tool`, `status`, `flag`, `parent`, `tx`, `qw`, `r12`, `x`, or empty.
     owner: str = ""  # The rest of its name, which tells one tool's columns from another's.
     unit: str | None = None
 
@@ -52,6 +52,7 @@ class Layout:
     tool: int | None = None
     unit: str | None = None
     time_unit: str | None = None
+    parent_frame: int | None = None
 
 
 def unit_named(word: str) -> str | None:
@@ -112,6 +113,8 @@ def _plain_role(words: list[str]) -> str:
     joined = "".join(words)
     if _TIME_WORDS & set(words) or joined in ("t", "ts"):
         return "time"
+    if joined.endswith("headerframeid"):  # A bare `frame_id` may count the images.
+        return "parent"
     if entry := re.fullmatch(r"(?:r|rot|rotation|m|t|mat|matrix|a)([0-4]{2})", joined):
         return f"r{entry[1]}"
     if re.sub("(id|name)$", "", joined) in _TOOL_NAMES or (words and words[0] == "port"):
@@ -127,7 +130,7 @@ def names_a_pose(columns: list[Column]) -> bool:
 
 
 def layout_of(names: list[str], columns: list[Column], tool: str | None) -> Layout:
-    """Raises LogError unless the columns hold a position and a rotation."""
+    """Return the layout, or raise LogError if the columns hold no position and rotation."""
     by_role: dict[str, list[Column]] = {}
     for column in columns:
         by_role.setdefault(column.role, []).append(column)
@@ -166,6 +169,7 @@ def layout_of(names: list[str], columns: list[Column], tool: str | None) -> Layo
         None if is_shared else own("tool"),
         units.pop() if units else None,
         time.unit if time and time.unit in TIME_UNITS else None,
+        own("parent"),
     )
 
 

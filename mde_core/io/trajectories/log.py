@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mde_core.geometry.pose import MIRRORED, ROTATION_TOLERANCE
+from mde_core.geometry.pose import MIRRORED, ROTATION_TOLERANCE, WORLD_FRAME
 from mde_core.utils.arrays import Array
 
 
@@ -19,13 +19,14 @@ class LogError(ValueError):
 
 @dataclass(frozen=True)
 class Log:
-    """A value that the log lacks is NaN."""
+    """A log's N rows, before units and gaps are settled. A value that the log lacks is NaN."""
 
     lines: Array  # Each row's line in the file.
     times: Array | None
     values: Array  # In each row a position and a quaternion xyzw, or a matrix of 12 or 16 numbers.
     unit: str | None = None
     time_unit: str | None = None
+    parent_frame: str = WORLD_FRAME
 
 
 def choose_tool(tools: Sequence[str], wanted: str | None) -> int:

@@ -27,7 +27,10 @@ from mde_core.utils.files.text import read_text
 def read_poses(
     path: Path, dropouts: bool = False, options: PoseLogOptions | None = None
 ) -> Trajectory:
-    """With `dropouts`, a row in which the tracker had lost its sensor is NaN, and no error."""
+    """Read a pose log of any kind, in metres and seconds.
+
+    With `dropouts`, a row in which the tracker had lost its sensor is NaN, and no error.
+    """
     options = options or PoseLogOptions()
     try:
         if path.suffix.lower() in PLUS_SUFFIXES:
@@ -75,9 +78,8 @@ def _in_metres_and_seconds(log: Log, poses: Array, options: PoseLogOptions) -> T
     else:
         seconds = rows / ASSUMED_RATE
     unit = options.unit or log.unit or infer_length_unit(poses[seen, :3], seconds[seen])
-    return Trajectory(
-        seconds, poses[:, :3] * LENGTH_UNITS[unit], poses[:, 3:], is_timed=bool(is_timed)
-    )
+    positions = poses[:, :3] * LENGTH_UNITS[unit]
+    return Trajectory(seconds, positions, poses[:, 3:], log.parent_frame, is_timed=bool(is_timed))
 
 
 def _filled(times: Array, known: Array) -> Array:

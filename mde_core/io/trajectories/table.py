@@ -5,10 +5,11 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
+from mde_core.geometry.pose import WORLD_FRAME, is_pose
 from mde_core.io.trajectories.cells import (
     is_value,
     number,
@@ -27,6 +28,7 @@ from mde_core.io.trajectories.header import (
 )
 from mde_core.io.trajectories.log import Log, LogError, choose_tool
 from mde_core.io.trajectories.options import LENGTH_UNITS, PoseLogOptions
+from mde_core.utils.arrays import Array
 from mde_core.utils.units import NANOSECONDS
 
 TUM_COLUMNS = "time tx ty tz qx qy qz qw"
@@ -85,7 +87,7 @@ def _rows(lines: Iterator[tuple[int, str]], preamble: list[str]) -> Iterator[Row
 
 
 def _joined_matrices(rows: Iterator[Row]) -> Iterator[Row]:
-    """Makes one row of a matrix on four lines, and of its time if that has the line before."""
+    """Make one row of a matrix on four lines, and of its time if that has the line before."""
     block: list[str] = []
     time: list[str] = []
     for line, cells in rows:
@@ -151,7 +153,8 @@ def _plain_layout(cells: list[str]) -> Layout:
     if width in (12, 16):
         return Layout(width, tuple(range(width)))
     if width == 10 and not is_value(cells[2]):  # As `ros2 topic echo --csv` writes a PoseStamped.
-        return Layout(width, tuple(range(3, width)), time=0, nanoseconds=1, time_unit="s")
+        values = tuple(range(3, width))
+        return Layout(width, values, time=0, nanoseconds=1, time_unit="s", parent_frame=2)
     raise LogError(
         f"expected 8 numbers (`{TUM_COLUMNS}`) or a matrix, found {width} fields; {NAME_THEM}"
     )
@@ -160,9 +163,10 @@ def _plain_layout(cells: list[str]) -> Layout:
 def _read_rows(rows: Iterator[Row], layout: Layout, tool: str | None) -> Log:
     table, lost = array("d"), [math.nan] * len(layout.values)
     tools: dict[str, int] = {}
+    parents: dict[int, str] = {}  # By line, for the rows that hold a pose.
     for line, cells in rows:
         try:
-            cells = _fitted(cells, layout)
+            cells = _padded_to_layout(cells, layout)
             values = lost if _is_lost(cells, layout) else _numbers(cells, layout.values)
             seconds = math.nan if layout.time is None else time_value(cells[layout.time])
             if layout.nanoseconds is not None:
@@ -173,11 +177,24 @@ def _read_rows(rows: Iterator[Row], layout: Layout, tool: str | None) -> Log:
         is_named = name and not name.startswith("#")
         table.extend([line, tools.setdefault(name, len(tools)) if is_named else -1, seconds])
         table.extend(values)
+        if layout.parent_frame is not None and is_pose(values):
+            parents[line] = cells[layout.parent_frame]
     found = np.frombuffer(table).reshape(-1, 3 + len(lost))
     if len(tools) > 1:
         found = found[found[:, 1] == choose_tool(list(tools), tool)]
     times = None if layout.time is None else found[:, 2]
-    return Log(found[:, 0].astype(int), times, found[:, 3:], layout.unit, layout.time_unit)
+    lines = found[:, 0].astype(int)
+    parent_frame = _only_parent_frame(parents, lines)
+    return Log(lines, times, found[:, 3:], layout.unit, layout.time_unit, parent_frame)
+
+
+def _only_parent_frame(parents: dict[int, str], lines: Array) -> str:
+    """Return the frame id that these lines share. Poses in two frames are no trajectory."""
+    named = [(line, parents[line]) for line in lines.tolist() if line in parents]
+    for (_, before), (line, parent) in pairwise(named):
+        if parent != before:
+            raise LogError(f"the frame id changes from {before!r} to {parent!r}; keep one", line)
+    return named[0][1] if named else WORLD_FRAME
 
 
 def _numbers(cells: list[str], indices: tuple[int, ...]) -> list[float]:
@@ -187,7 +204,7 @@ def _numbers(cells: list[str], indices: tuple[int, ...]) -> list[float]:
         return [number(cells[index]) for index in indices]
 
 
-def _fitted(cells: list[str], layout: Layout) -> list[str]:
+def _padded_to_layout(cells: list[str], layout: Layout) -> list[str]:
     """The row at the layout's width. It may end early only after its pose, or hold none."""
     if len(cells) > layout.width:  # Tabs that line the columns up leave empty cells.
         cells = [cell for cell in cells if cell]

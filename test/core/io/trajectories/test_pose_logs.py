@@ -173,6 +173,18 @@ def test_tools_may_take_turns_in_the_rows(read):
     assert_is_the_flight(read(rows, tool="scope"))
 
 
+@pytest.mark.parametrize(
+    ("header", "stamp"),
+    [("", "{sec},{nsec}"), (f"field.header.stamp,field.header.frame_id,{ROS}", "{ns}")],
+)
+def test_a_log_keeps_its_frame_id_and_may_not_change_it(read, header, stamp):
+    rows = [header, *lines(stamp + ",base,{x},{y},{z},{qx},{qy},{qz},{qw}")]
+    assert read(rows).parent_frame == "base"
+    rows[20] = rows[20].replace("base", "map")
+    with pytest.raises(MdeError, match="line 21: the frame id changes from 'base' to 'map'"):
+        read(rows)
+
+
 def test_a_plus_sequence(read):
     frame = (
         "Seq_Frame{n:04d}_ScopeToTrackerTransform = {rows}\n"
