@@ -139,8 +139,7 @@ class Inputs:
 
     def _take_pose(self, message: PoseStamped) -> None:
         assert self._pose_buffer is not None
-        pose = decode_pose(message)
-        self._pose_buffer.add(seconds_of(message), pose.position, pose.quaternion)
+        self._pose_buffer.insert(decode_pose(message))
 
     def _take_info(self, message: CameraInfo) -> None:
         self._look_at_publishers()

@@ -49,8 +49,6 @@ class HandEye:
         """The 4 x 4 transform from the optical frame to the tracked frame."""
         return pose_matrix(self.position, self.quaternion)
 
-    hand_eye = property(lambda self: self.matrix)
-
     def tracking(self, stamp: float, pose: StampedPose | None) -> Tracking:
         """Return the camera's tracking for a frame, from the tracked frame's pose."""
         if pose is None:

@@ -59,18 +59,6 @@ class PoseTopic:
         self._newest, self._next = recorded.pose.seconds, next(self._poses, None)
 
 
-class TimedPose(NamedTuple):
-    seconds: float
-    position: tuple[float, ...]
-    quaternion: tuple[float, ...]
-    logged: float = 0.0
-
-
-class PoseFeed(PoseTopic):
-    def __init__(self, poses: Iterable[TimedPose], hand_eye: HandEye) -> None:
-        super().__init__(((StampedPose(*each[:3]), each.logged) for each in poses), hand_eye)
-
-
 class PoseLog:
     """A pose file, matched to an input's frames."""
 
