@@ -1,14 +1,29 @@
-import copy
+"""A bag is played to a real node and given to `mde predict`, and all messages are compared."""
 
+import copy
+import json
+
+import bags
 import numpy as np
 import pytest
+from factories import bordered_frame, make_camera
 from mcap.reader import make_reader
 from rclpy.serialization import deserialize_message
 from ros_rig import values_of
 
+from mde_core.cli.main import main
+from mde_core.io.messages.fields import POSE as POSE_TYPE
+from mde_core.io.sources.discovery import RECORD
 from mde_core.io.sources.factory import open_input
-from mde_ros.messages import CLASSES, depth_pixels
+from mde_core.runtime.openvino_backend import OpenVinoBackend
+from mde_ros import calibrations
+from mde_ros.messages import CLASSES, depth_pixels, stamp_of
 from mde_ros.outputs import TOPICS
+
+IMAGES, INFO, POSE = (f"/endoscope/{name}" for name in ("image_raw", "camera_info", "pose"))
+STATUS = "depth/status"
+PERIOD = 40 * bags.MS
+START = 50 * 10**9  # Before the rig's own stamps, so that the node starts afresh with the bag.
 
 
 def read_with_rclpy(file):
@@ -19,46 +34,154 @@ def read_with_rclpy(file):
                 deserialize_message(each.data, CLASSES[schema.name]),
             )
             for schema, channel, each in make_reader(stream).iter_messages()
+            if schema.name in CLASSES
         ]
 
 
 @pytest.fixture
-def bag(mde, tmp_path, _renderer):
-    assert (
-        mde("render", "--bag", "--out", tmp_path / "bag", "--frames", 6, "--size", "320x240")
-        is None
-    )
-    return tmp_path / "bag"
+def play_live(rig, start_node, monkeypatch):
+    """Plays a bag as `ros2 bag play` does, with one frame under way. Gives each frame's header."""
+    monkeypatch.setattr(calibrations, "OWN_WAIT", 0.5)  # For a busy machine.
+
+    def play(bag, **parameters):
+        played = read_with_rclpy(next(bag.glob("*.mcap")))
+        first = next(message for topic, message in played if topic.startswith("image_raw"))
+        start_node(use_sim_time=True, **parameters)
+        rig.listen(*TOPICS)
+        rig.start_camera(type(first))
+        publishers = {"camera_info": rig.info_publisher()}
+        if parameters.get("scale_source") == "pose":
+            publishers["pose"] = rig.create_publisher(CLASSES[POSE_TYPE], "pose", 100)
+        rig.until(lambda: all(each.get_subscription_count() for each in publishers.values()))
+        camera = next(iter(open_input(bag))).calibration
+        warm_up = copy.deepcopy(first)
+        rig.stream_until(*TOPICS, message=warm_up, info=publishers["camera_info"], camera=camera)
+        rig.exchange(warm_up)
+        headers = []
+        for topic, message in played:
+            if topic in publishers:
+                publishers[topic].publish(message)
+                rig.pause(0.02)
+            elif topic.startswith("image_raw"):
+                rig.replay(message)
+                rig.until(lambda header=message.header: rig.reply(STATUS, header))
+                headers.append(message.header)
+        return headers
+
+    return play
 
 
-def test_a_bags_own_messages_give_on_every_topic_what_predict_writes(
-    bag, mde, tmp_path, rig, start_node
-):
-    """As `ros2 bag play` sends them, with one frame under way at a time."""
-    assert mde("predict", bag, "--bag", "--out", tmp_path / "out") is None
-    played, offline = (
-        read_with_rclpy(next(each.glob("*.mcap"))) for each in (bag, tmp_path / "out")
-    )
-    frames = [message for topic, message in played if topic == "image_raw/compressed"]
-    start_node(use_sim_time=True)
-    rig.listen(*TOPICS)
-    rig.start_camera(type(frames[0]))
-    camera = next(iter(open_input(bag))).calibration
-    # The stamps of this warm-up lie ahead, so the node starts afresh with the bag.
-    rig.stream_until(
-        *TOPICS, message=copy.deepcopy(frames[0]), info=rig.info_publisher(), camera=camera
-    )
-    for frame in frames:
-        rig.replay(frame)
-        rig.until(lambda frame=frame: all(rig.reply(topic, frame.header) for topic in TOPICS))
-    assert len(offline) == 6 * len(TOPICS)
+def assert_live_equals(rig, out):
+    """Compares every message in predict's bag with the node's, and returns the statuses."""
+    offline = read_with_rclpy(next(out.glob("*.mcap")))
     for topic, expected in offline:
-        live = rig.reply(topic, expected.header)
-        if topic == "depth/status":
-            assert values_of(live) | {"latency_ms": 0} == values_of(expected) | {"latency_ms": 0}
-        else:
-            is_equal = live == expected
-            assert is_equal, topic
+        live = rig.until(lambda topic=topic, header=expected.header: rig.reply(topic, header))
+        where = topic, stamp_of(expected)
+        if topic == STATUS:
+            untimed = [values_of(each) | {"latency_ms": 0} for each in (live, expected)]
+            assert untimed[0] == untimed[1], where
+            live.status[0].values = expected.status[0].values
+        is_equal = live == expected
+        assert is_equal, where
+    sent = {(topic, stamp_of(each)) for topic in TOPICS for each in rig.heard[topic]}
+    written = {(topic, stamp_of(each)) for topic, each in offline}
+    assert {each for each in sent - written if each[1] < 100 * 10**9 and each[0] != STATUS} == set()
+    return [values_of(each) for topic, each in offline if topic == STATUS]
+
+
+def logged_in_order(messages):
+    return [(topic, message, START + n * bags.MS) for n, (topic, message) in enumerate(messages)]
+
+
+@pytest.fixture(scope="module")
+def bag(tmp_path_factory, _renderer):
+    out = tmp_path_factory.mktemp("rendered") / "bag"
+    assert main(["render", "--bag", "--out", str(out), "--frames", "6", "--size", "320x240"]) == 0
+    return out
+
+
+def test_compressed_frames_give_on_every_topic_what_predict_writes(
+    bag, mde, tmp_path, rig, play_live
+):
+    assert mde("predict", bag, "--bag", "--out", tmp_path / "out") is None
+    play_live(bag)
+    statuses = assert_live_equals(rig, tmp_path / "out")
+    assert [each["outcome"] for each in statuses] == ["answered"] * 6
+    assert len(read_with_rclpy(next((tmp_path / "out").glob("*.mcap")))) == 6 * len(TOPICS)
+
+
+@pytest.fixture
+def _blue_frames_fail(monkeypatch):
+    run = OpenVinoBackend.__call__
+
+    def fail_on_blue(backend, image, rays):
+        depth, *rest = run(backend, image, rays)
+        return depth * (np.nan if image[..., 2].sum() > image[..., 0].sum() else 1), *rest
+
+    monkeypatch.setattr(OpenVinoBackend, "__call__", fail_on_blue)
+
+
+@pytest.mark.usefixtures("_blue_frames_fail")
+def test_each_outcome_is_the_same(mde, tmp_path, rig, play_live):
+    old, new = make_camera(), make_camera("plumb_bob")
+    good, smaller = (bordered_frame(kind, 320, 240)[0] for kind in ("circle", "octagon"))
+    script = [  # The stamp in periods, the frame, its own calibration, and the outcome.
+        (0, good, old, "answered"),
+        (1, 0 * good, old, "refused"),
+        (2, good[:120], old, "dropped"),  # The calibration is for another aspect ratio.
+        (3, good[..., ::-1], old, "failed"),
+        (5, good, old, "answered"),
+        (4, good, old, "answered"),  # It was overtaken.
+        (6, good, new, "answered"),
+        (7, good, None, "dropped"),  # It may belong to either side of the change.
+        (12, good, None, "answered"),
+        (-100, smaller, old, "answered"),  # Another recording begins.
+    ]
+    messages = []
+    for periods, rgb, camera, _ in script:
+        stamp = START + periods * PERIOD
+        messages += [(INFO, bags.info(stamp, camera))] if camera else []
+        messages.append((IMAGES, bags.image(stamp, rgb)))
+    bag, out = bags.write_bag(tmp_path / "bag", logged_in_order(messages)), tmp_path / "out"
+
+    error = mde("predict", bag, "--bag", "--out", out, "--no-screening")
+    assert "1 frames have no depth" in error
+    assert error.endswith("frame 000003: the model's output is not finite")
+    headers = play_live(bag, screening=False)
+    live = [rig.reply(STATUS, header) for header in headers]
+    assert [values_of(each)["outcome"] for each in live] == [row[-1] for row in script]
+    assert len(assert_live_equals(rig, out)) == len(script) - 1
+    # A frame that the bag's reader rejects has no status, but is listed with the node's reason.
+    (left_out,) = json.loads((out / RECORD).read_text())["left_out"]
+    assert (left_out["name"], left_out["reason"]) == ("000007", live[7].status[0].message)
+    used = [rig.reply("depth/camera_info", headers[n]).distortion_model for n in (5, 6, 8, 9)]
+    assert used == [camera.lens.model for camera in (old, new, new, old)]
+
+
+def test_poses_set_the_same_scale(flight_folder, mde, tmp_path, rig, play_live):
+    """Two frames are swapped, one pose has a wild stamp, and at the end the clock starts again."""
+    frames = list(open_input(flight_folder))[:30]
+    rows = np.loadtxt(flight_folder / "poses.txt")[: len(frames)]
+    order = [*range(20), 21, 20, *range(22, len(frames))]
+    stamps = [START + round(seconds * 1e9) for seconds in rows[:, 0] - rows[0, 0]]
+    poses = [
+        (POSE, bags.pose(stamp + 10**12 * (n == 24), *row[1:4], quaternion=row[4:]))
+        for n, (stamp, row) in enumerate(zip(stamps, rows, strict=True))
+    ]
+    lead = 4  # A robot's poses come sooner than the video does.
+    messages = [(INFO, bags.info(START, frames[0].calibration)), *poses[:lead]]
+    for place, n in enumerate(order):
+        messages += [(IMAGES, bags.image(stamps[n], frames[n].rgb)), *poses[place + lead :][:1]]
+    for n in range(3):
+        stamp = stamps[n] - 20 * 10**9
+        messages.append((POSE, bags.pose(stamp, *rows[n, 1:4], quaternion=rows[n, 4:])))
+        messages.append((IMAGES, bags.image(stamp, frames[n].rgb)))
+    bag, out = bags.write_bag(tmp_path / "bag", logged_in_order(messages)), tmp_path / "out"
+
+    assert mde("predict", bag, "--bag", "--out", out, "--poses", POSE) is None
+    play_live(bag, scale_source="pose")
+    sources = [each["scale_source"] for each in assert_live_equals(rig, out)]
+    assert sources[-6:] == ["pose"] * 3 + ["model"] * 3
 
 
 def test_the_player_keeps_a_bags_stamps_and_the_node_gives_predicts_depth(
