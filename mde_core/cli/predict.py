@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from itertools import product
 from pathlib import Path
 
 from tqdm import tqdm
@@ -15,8 +16,9 @@ from mde_core.cli.reporting import report_input, report_problems
 from mde_core.cli.savers import ArraySaver, BagSaver, PreviewSaver, Saver, ScaleSaver
 from mde_core.io.messages.topics import TYPES
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Input
+from mde_core.io.sources.source import Input, InputFrame
 from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
 from mde_core.utils.errors import CalibrationError, InputError, ModelError
 from mde_core.utils.files.folders import locked
@@ -62,18 +64,22 @@ def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> 
     print(estimator.describe(), file=sys.stderr)
 
     savers: list[Saver] = []
+    unsaved: list[tuple[InputFrame, FrameResult]] = []
     outcomes = playback.counts
     scales: Counter[str] = Counter()  # By what kept the poses from setting it.
     reasons: dict[str, str | None] = {}
     mismatch = None
     with ExitStack() as stack:
         for item in tqdm(source, total=source.count or None, unit="frame"):
-            result = playback(item)
+            unsaved.append((item, result := playback(item)))
             if not savers:
-                place = stack.enter_context(folder.writing(estimator, result, source))
+                if result.frame is None:
+                    continue  # A model that only fails must not replace earlier results.
+                place = stack.enter_context(folder.writing(estimator, result.frame.camera, source))
                 savers = [stack.enter_context(closing(s)) for s in _savers(place, args, source)]
-            for saver in savers:
-                saver.save(item, result)
+            for each, saver in product(unsaved, savers):
+                saver.save(*each)
+            unsaved.clear()
             if result.frame and not result.rejection:
                 scales[result.frame.scale.note] += 1
             reasons.setdefault(result.outcome, result.rejection)

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 from mde_core.cli.savers import SCALES_FILE
+from mde_core.geometry.camera import Camera
 from mde_core.io.bag.files import METADATA, STORAGE_NAME
 from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
 from mde_core.io.sources.source import Input
 from mde_core.pipeline.estimator import DepthEstimator
-from mde_core.pipeline.pipeline import FrameResult
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import atomic_path, visible_files
 from mde_core.utils.files.results import Journal, Place, not_ours, read_record
@@ -49,14 +49,14 @@ class PredictFolder:
 
     @contextmanager
     def writing(
-        self, estimator: DepthEstimator, first: FrameResult, source: Input
+        self, estimator: DepthEstimator, camera: Camera | None, source: Input
     ) -> Iterator[Place]:
         """The record says `complete` only once this block has ended well."""
         record = {
             "complete": False,
             "model": estimator.card,
             "backend": estimator.backend.name,
-            "camera": first.frame.camera if first.frame else None,
+            "camera": camera,
             "bag": self._as_bag,
         }
         with self._journal.replacing(self._earlier) as place:

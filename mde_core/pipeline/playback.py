@@ -39,7 +39,7 @@ class Playback:
         return result
 
     def finish(self) -> None:
-        """Raise if the model failed on every frame that it was given."""
+        """Raise if the model has failed and has answered no frame."""
         if self.counts["failed"] and not self.counts["answered"]:
             raise ModelError(self.first_failure)
 
