@@ -15,7 +15,7 @@ from mde_core.geometry.pose import StampedPose, Tracking
 from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.bag.calibrations import RecordedCalibration
 from mde_core.io.bag.files import BagFiles, Topic
-from mde_core.io.bag.pairing import EpochLookahead, StampMatcher, FrameStep, steps
+from mde_core.io.bag.pairing import EpochLookahead, FrameStep, StampMatcher, steps
 from mde_core.io.bag.reader import Bag, Message
 from mde_core.io.depth_unit import stated_unit, unit_file
 from mde_core.io.messages.camera_info import NoCalibration
