@@ -6,21 +6,21 @@ import numpy as np
 from mde_core.geometry.camera import Camera
 from mde_core.utils.arrays import Array, Rectangle, pixel_grid
 
-# Lenses are smooth: solving on a lattice this fine and interpolating errs by under 0.02 px.
-LATTICE_SIDE = 320
+# Lenses are smooth: solving on a grid this fine and interpolating errs by under 0.02 px.
+COARSE_SIDE = 320
 NOWHERE = -16.0
 
 
 def pixel_map(target: Camera, source: Camera) -> Array:
     """For each pixel of `target`, its float32 (x, y) in `source`, or NOWHERE."""
-    step = -(-max(target.width, target.height) // LATTICE_SIDE)
+    step = -(-max(target.width, target.height) // COARSE_SIDE)
     if step == 1:
         table = source.project(target.rays()).astype(np.float32)
     else:
         # One spare cell on every side keeps the interpolation from clamping.
         columns, rows = target.width // step + 3, target.height // step + 3
-        lattice = (pixel_grid(columns, rows) - 0.5) * step - 0.5
-        coarse = source.project(target.unproject(lattice)).astype(np.float32)
+        coarse_pixels = (pixel_grid(columns, rows) - 0.5) * step - 0.5
+        coarse = source.project(target.unproject(coarse_pixels)).astype(np.float32)
         table = cv2.resize(coarse, (columns * step, rows * step))
         table = table[step : step + target.height, step : step + target.width].copy()
     cv2.patchNaNs(table, NOWHERE)

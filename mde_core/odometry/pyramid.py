@@ -88,10 +88,12 @@ class PyramidLevel:
     @cached_property
     def features(self) -> tuple[Array, Array]:
         """The points (3 x N) with the most texture, and their values."""
-        strength = np.nan_to_num(cv2.magnitude(*self._gradient) + 0 * self.texture)
+        strength = cv2.patchNaNs(cv2.magnitude(*self._gradient) + 0 * self.texture)
         strength[::2, ::2] = strength[1::2, 1::2] = 0  # Neighbours say nearly the same.
-        chosen = np.argpartition(strength.ravel(), -POINTS)[-POINTS:]
-        chosen = np.sort(chosen[strength.ravel()[chosen] > 0])
+        # The zeros go first, since partitioning many equal values is slow.
+        chosen = np.flatnonzero(strength > 0)
+        if len(chosen) > POINTS:
+            chosen = np.sort(chosen[np.argpartition(strength.ravel()[chosen], -POINTS)[-POINTS:]])
         return self.ray_table.unprojection.points_at(self.ranges, chosen), self.texture.ravel()[
             chosen
         ]

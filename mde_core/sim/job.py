@@ -1,6 +1,6 @@
 """One `mde render`: anatomy and poses in, a sequence folder or a bag out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from mde_core.io.sources.source import Input
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Look
-from mde_core.sim.overlay import overlay, poses_for_frames
+from mde_core.sim.overlay import poses_for_frames, save_overlays
 from mde_core.sim.renderer import LabelledView, Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import fly_through, scatter
@@ -23,7 +23,6 @@ from mde_core.sim.variation import procedural_airway, vary_airway
 from mde_core.sim.writer import write_bag, write_sequence
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import atomic_folder, new_folder, require_empty
-from mde_core.utils.files.images import write_image
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     # A bag that is cut short is whole up to there. The matrix products are too small for threads.
     with (new_folder if job.as_bag else atomic_folder)(out) as folder, threadpool_limits(1):
         if job.real:
-            views = _save_overlays(views, job.real, folder / sequence.OVERLAY)
+            views = save_overlays(views, job.real, folder / sequence.OVERLAY)
         write_surface(folder / sequence.SURFACE, airway.surface)
         views = tqdm(views, total=len(poses), unit="view")
         if job.as_bag:
@@ -94,13 +93,3 @@ def _airway(job: RenderJob, rng: np.random.Generator) -> Airway:
         return procedural_airway(rng)
     airway = Airway(read_surface(job.anatomy, job.label, job.any_shape))
     return vary_airway(airway, rng) if job.vary else airway
-
-
-def _save_overlays(
-    views: Iterable[LabelledView], real: Input, folder: Path
-) -> Iterator[LabelledView]:
-    for view, frame in zip(views, real, strict=True):
-        if frame.rgb.shape != view.rgb.shape:
-            raise InputError(f"{real.path}: frame {frame.name} differs in size from the first")
-        write_image(folder / f"{frame.name}.jpg", overlay(frame.rgb, view.depth))
-        yield view

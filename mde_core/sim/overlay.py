@@ -1,15 +1,19 @@
 """Lays rendered geometry over real frames, to show whether the user's poses fit them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from mde_core.geometry.trajectory import Trajectory
+from mde_core.io.sources.source import Input
 from mde_core.io.trajectories.matching import PoseMatcher, Timeline
+from mde_core.sim.renderer import LabelledView
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
+from mde_core.utils.files.images import write_image
 from mde_core.utils.units import MM
 
 CONTOUR_STEP = 5 * MM
@@ -44,3 +48,14 @@ def overlay(rgb: Array, depth: Array) -> Array:
     picture[contour] = picture[contour] // 2 + np.array([0, 110, 127], np.uint8)
     picture[(farthest > EDGE_RATIO * nearest) & (nearest > 0)] = (0, 255, 0)
     return picture
+
+
+def save_overlays(
+    views: Iterable[LabelledView], real: Input, folder: Path
+) -> Iterator[LabelledView]:
+    """Pass the views on, and save each one's geometry over its real frame."""
+    for view, frame in zip(views, real, strict=True):
+        if frame.rgb.shape != view.rgb.shape:
+            raise InputError(f"{real.path}: frame {frame.name} differs in size from the first")
+        write_image(folder / f"{frame.name}.jpg", overlay(frame.rgb, view.depth))
+        yield view
