@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 
 from mde_core import DepthEstimator
-from mde_core.evaluation.sequences import score_clips
-from mde_core.io.sources.clip import find_clips
-from mde_core.train.data.sources import gather_clips
+from mde_core.evaluation.run import score_sources
+from mde_core.io.sources.factory import open_sequences
+from mde_core.train.data.sets import gather_sources
 from mde_core.train.recipe import VIT_DEFAULTS, Source, read_recipe
 from mde_core.utils.workers import cores
 
@@ -53,16 +53,16 @@ def main() -> None:
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     bundled = read_recipe(RECIPE)
-    gather_clips(bundled)  # Renders what is missing.
+    gather_sources(bundled)  # Renders what is missing.
     with ThreadPoolExecutor(cores()) as pool:
         models = list(pool.map(lambda number: trained(number, args), range(len(ROWS))))
-    sets = [find_clips(Path(source.folder), labelled=True) for source in bundled.validation]
+    sets = [open_sequences(Path(source.folder), truth=True) for source in bundled.validation]
     print("| | Clean: AbsRel, shape | Cluttered: AbsRel, shape |\n|---|---|---|")
     for name, model in zip(ROWS, models, strict=True):
         estimator = DepthEstimator.load(model)
         # So few scopes may leave the model a narrower range than the validation sets have.
         estimator.card = estimator.card.for_any_scope()
-        scores = [score_clips(estimator, clips)[0] for clips in sets]
+        scores = [score_sources(estimator, each).overall for each in sets]
         print(f"| {name} |", *(f"{s.absrel:.3f}, {s.shape_absrel:.3f} |" for s in scores))
 
 

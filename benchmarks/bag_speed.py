@@ -17,8 +17,9 @@ from mde_core.cli.main import main as mde
 from mde_core.io.bag import cdr
 from mde_core.io.bag.writer import BagWriter
 from mde_core.io.messages import fields
+from mde_core.io.messages.fields import Header
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Header, ReaderOptions
+from mde_core.io.sources.source import ReaderOptions
 
 VIEWS = 40
 

@@ -30,7 +30,6 @@ from mde_core.runtime.agreement import Agreement
 from mde_core.runtime.choice import describe, load_backend
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.utils.arrays import Array
-from mde_core.utils.files.images import read_rgb
 from mde_core.utils.memory import reuse_freed_memory
 
 TURN = 0.25  # Seconds. A fast contender repeats its frame for this long.
@@ -124,7 +123,7 @@ def cpu_peers(stock: Stock, size: int) -> Iterator[tuple[str, Callable]]:
 
 
 def frames_of(folder: Path, count: int) -> list[Array]:
-    return [read_rgb(path) for path, _ in sampled_frames(folder, count)]
+    return [rgb for rgb, _ in sampled_frames(folder, count)]
 
 
 def race(contenders: dict[str, Contender], exact: Contender, frames: list[Array]) -> dict:

@@ -4,6 +4,7 @@ The same command resumes. Checkpoints are chosen on rendered validation patients
 """
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -16,8 +17,8 @@ from table_formats import Result, write_tables
 
 from mde_core import DepthEstimator
 from mde_core.evaluation.metrics import Scores
-from mde_core.evaluation.sequences import score_clips
-from mde_core.io.sources.clip import find_clips
+from mde_core.evaluation.run import score_sources
+from mde_core.io.sources.factory import open_sequences
 from mde_core.sim.dataset import render_dataset
 from mde_core.sim.simulation import Simulation
 from mde_core.utils.workers import cores
@@ -157,7 +158,9 @@ def quoted(path: Path | str | None) -> str:
 
 def score(folder: Path, test: Path) -> tuple[Scores, Scores]:
     estimator = DepthEstimator.load(folder / "best.safetensors")
-    return score_clips(estimator, find_clips(test, labelled=True))
+    overall, mask, boundary = score_sources(estimator, open_sequences(test, truth=True))
+    # The paper scores on its mask. Sequences with none are scored on every pixel.
+    return (overall if math.isnan(mask.d1) else mask), boundary
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -192,7 +195,7 @@ def claim_folder(args: argparse.Namespace) -> None:
 
 def main() -> None:
     args = parse_arguments()
-    find_clips(args.test, labelled=True)  # A wrong path must not wait for the last step.
+    open_sequences(args.test, truth=True)  # A wrong path must not wait for the last step.
     args.out.mkdir(parents=True, exist_ok=True)
     os.chdir(args.out)
     claim_folder(args)

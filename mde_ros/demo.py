@@ -17,8 +17,7 @@ from mde_core.io.messages.images import decode_image
 from mde_core.io.messages.topics import TRUTH
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
-from mde_core.pipeline.outputs.cloud import POINT
-from mde_core.pipeline.outputs.cloud_picture import draw_overview
+from mde_core.pipeline.outputs.cloud import POINT, draw_overview
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import CalibrationError, MdeError
 from mde_core.utils.files.images import write_image

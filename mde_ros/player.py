@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from mde_core.cli import options
-from mde_core.io.sources.source import DEFAULT_FRAME_ID
+from mde_core.io.messages.fields import DEFAULT_FRAME_ID
 from mde_core.utils.extras import require_ros
 from mde_core.utils.program import report_errors
 

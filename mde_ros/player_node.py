@@ -19,7 +19,6 @@ from mde_core.cli.reporting import report_problems
 from mde_core.geometry.camera import Camera
 from mde_core.io.messages import fields
 from mde_core.io.messages.topics import TRUTH
-from mde_core.io.sources import source
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import InputFrame
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
@@ -43,7 +42,7 @@ class FrameMessages:
 
 class Player(Node):
     def __init__(self, args: argparse.Namespace) -> None:
-        self._source = open_input(args.input, options.reading(args))
+        self._source = open_input(args.input, options.reader_options(args))
         super().__init__("player", namespace=args.namespace)
         self._args = args
         self._find_view = ViewFinder(32, Framing.parse(args.crop, args.mask_file))
@@ -93,7 +92,7 @@ class Player(Node):
                 yield from kept
 
     def _prepare(self, frame: InputFrame) -> FrameMessages:
-        original = frame.header or source.Header.at(0)
+        original = frame.header or fields.Header.at(0)
         contents = {}
         if camera := self._camera(frame):
             contents["camera_info"] = fields.camera_info(camera)

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from mde_core.calibration.boards import BoardFinder, BoardView
 from mde_core.geometry.camera import Border
-from mde_core.io.sources.source import Input
+from mde_core.io.sources.source import FrameSource
 from mde_core.utils.arrays import Array, length
 from mde_core.utils.errors import InputError
 from mde_core.view.content.fit import fit_area
@@ -32,7 +32,7 @@ class BoardViews:
     border: Border | None = None  # Only one that the frames show clearly.
 
 
-def find_views(source: Input, framing: Framing) -> BoardViews:
+def find_views(source: FrameSource, framing: Framing) -> BoardViews:
     """Search the sharpest frames of an input for a board."""
     finder, searched, brightest = BoardFinder(), 0, None
     for name, rgb in _sharpest(source, framing):
@@ -58,7 +58,7 @@ def _has_clear_border(rgb: Array, picture: Array) -> bool:
     return bool(agrees and seen.support(area) >= 0.8 * len(seen.edges))
 
 
-def _sharpest(source: Input, framing: Framing) -> Iterator[tuple[str, Array]]:
+def _sharpest(source: FrameSource, framing: Framing) -> Iterator[tuple[str, Array]]:
     """One frame from each stretch of the video, black outside the part to look at."""
     stretch = max(1, -(-source.count // MOST_SEARCHED))
     frames = enumerate(tqdm(source, "find the board", source.count or None, unit="frame"))

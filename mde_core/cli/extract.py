@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     framing = options.framing(args)
-    sources = [open_input(path, options.reading(args)) for path in args.inputs]
+    sources = [open_input(path, options.reader_options(args)) for path in args.inputs]
     names = [path.resolve().name if path.is_dir() else path.stem for path in args.inputs]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two inputs are named {repeated[0]}; extract each to its own --out")

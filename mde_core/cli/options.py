@@ -143,9 +143,6 @@ def reader_options(args: argparse.Namespace) -> ReaderOptions:
     return wanted
 
 
-reading = reader_options
-
-
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, metavar="M", help=".onnx, .safetensors or .engine (default: bundled)"

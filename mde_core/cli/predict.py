@@ -16,7 +16,7 @@ from mde_core.cli.reporting import report_input, report_problems
 from mde_core.cli.savers import ArraySaver, BagSaver, PreviewSaver, Saver, ScaleSaver
 from mde_core.io.messages.topics import TYPES
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import Input, InputFrame
+from mde_core.io.sources.source import FrameSource, InputFrame
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
@@ -52,13 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.topics and not args.bag:
         raise InputError("--topics says what --bag writes; to choose the input, use --image-topic")
-    source = open_input(args.input, options.reading(args))
+    source = open_input(args.input, options.reader_options(args))
     report_input(source)
     with locked(args.out):
         _predict(args, source, PredictFolder(args.out, args.input, args.bag, args.overwrite))
 
 
-def _predict(args: argparse.Namespace, source: Input, folder: PredictFolder) -> None:
+def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolder) -> None:
     estimator = DepthEstimator.load(args.model, args.backend, options.framing(args))
     playback = Playback(estimator, source)
     print(estimator.describe(), file=sys.stderr)
@@ -112,7 +112,7 @@ def _topic_list(text: str) -> list[str]:
     return names
 
 
-def _savers(place: Place, args: argparse.Namespace, source: Input) -> Iterator[Saver]:
+def _savers(place: Place, args: argparse.Namespace, source: FrameSource) -> Iterator[Saver]:
     yield BagSaver(place, args.topics or list(TYPES)) if args.bag else ArraySaver(place)
     if args.preview:
         yield PreviewSaver(place, source.frame_rate)

@@ -13,7 +13,7 @@ from mde_core.cli.savers import SCALES_FILE
 from mde_core.geometry.camera import Camera
 from mde_core.io.bag.files import METADATA, STORAGE_NAME
 from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO, RECORD
-from mde_core.io.sources.source import Input
+from mde_core.io.sources.source import FrameSource
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import atomic_path, visible_files
@@ -49,7 +49,7 @@ class PredictFolder:
 
     @contextmanager
     def writing(
-        self, estimator: DepthEstimator, camera: Camera | None, source: Input
+        self, estimator: DepthEstimator, camera: Camera | None, source: FrameSource
     ) -> Iterator[Place]:
         """The record says `complete` only once this block has ended well."""
         record = {

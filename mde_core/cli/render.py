@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     with needs_extra("sim"):
         from mde_core.sim.job import RenderJob, render_sequence
         from mde_core.sim.scope import Scope
-    real = open_input(args.overlay, options.reading(args)) if args.overlay else None
+    real = open_input(args.overlay, options.reader_options(args)) if args.overlay else None
     size = next(iter(real)).rgb.shape[1::-1] if real else args.size
     if args.like:
         scope = Scope.like(args.like, min(size) if size else LIKE_SIZE)

@@ -4,17 +4,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mde_core.io.sources.source import Input
+from mde_core.io.sources.source import FrameSource
 from mde_core.utils.extras import needs_extra
 from mde_core.utils.files.text import printable
 
 
-def report_input(source: Input) -> None:
+def report_input(source: FrameSource) -> None:
     roles = "".join(f", {role} on {topic}" for role, topic in source.topics.items())
     print(printable(f"{source.path}: {source.count} frames{roles}"), file=sys.stderr)
 
 
-def report_problems(source: Input) -> None:
+def report_problems(source: FrameSource) -> None:
     for problem in source.problems():
         print(printable(f"warning: {source.path}: {problem}"), file=sys.stderr)
 

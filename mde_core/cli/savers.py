@@ -8,9 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from mde_core.io.bag.files import METADATA
+from mde_core.io.messages.fields import Header
 from mde_core.io.messages.topics import NAMESPACE, STATUS
 from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO
-from mde_core.io.sources.source import Header, InputFrame
+from mde_core.io.sources.source import InputFrame
 from mde_core.io.video.container import DEFAULT_FRAME_RATE, VideoWriter
 from mde_core.pipeline.outputs import topics
 from mde_core.pipeline.outputs.preview import side_by_side

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mde_core.io.sources.source import Input, InputFrame
+from mde_core.io.sources.source import FrameSource, InputFrame
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import FrameInput, FrameResult, Outcome, Pipeline
 from mde_core.utils.errors import CalibrationError, MdeError, ModelError
@@ -14,7 +14,9 @@ MAX_FAILURES_AT_START = 30  # A model that fails on so many frames, and answers 
 class Playback:
     """One pass over one source. Call it with each frame in turn, and then call `finish`."""
 
-    def __init__(self, estimator: DepthEstimator, source: Input, zero_shot: bool = False) -> None:
+    def __init__(
+        self, estimator: DepthEstimator, source: FrameSource, zero_shot: bool = False
+    ) -> None:
         estimator.reset()
         self._pipeline, self._source = Pipeline(estimator, zero_shot), source
         if not source.calibrated and estimator.card.needs_calibration:

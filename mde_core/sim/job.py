@@ -11,7 +11,7 @@ from tqdm import tqdm
 from mde_core.anatomy.meshes import read_surface, write_surface
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.sources import sequence
-from mde_core.io.sources.source import Input
+from mde_core.io.sources.source import FrameSource
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.sim.airway import Airway
 from mde_core.sim.look import Look
@@ -35,7 +35,7 @@ class RenderJob:
     poses: Trajectory | None = None
     frames: int = 200
     scatter: bool = False
-    real: Input | None = None  # The frames that `poses` belong to.
+    real: FrameSource | None = None  # The frames that `poses` belong to.
     match: str | None = None  # How, as --pose-match says it.
     seed: int = 0
     as_bag: bool = False

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from mde_core.geometry.trajectory import Trajectory
-from mde_core.io.sources.source import Input
+from mde_core.io.sources.source import FrameSource
 from mde_core.io.trajectories.matching import PoseMatcher, Timeline
 from mde_core.sim.renderer import LabelledView
 from mde_core.utils.arrays import Array
@@ -51,7 +51,7 @@ def overlay(rgb: Array, depth: Array) -> Array:
 
 
 def save_overlays(
-    views: Iterable[LabelledView], real: Input, folder: Path
+    views: Iterable[LabelledView], real: FrameSource, folder: Path
 ) -> Iterator[LabelledView]:
     """Pass the views on, and save each one's geometry over its real frame."""
     for view, frame in zip(views, real, strict=True):

@@ -10,8 +10,8 @@ from ros_rig import image_message
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from mde_core.evaluation.sequences import score_clips
-from mde_core.io.sources.clip import find_clips
+from mde_core.evaluation.run import score_sources
+from mde_core.io.sources.factory import open_sequences
 from mde_core.utils.files.images import read_rgb
 from mde_ros.demo import _save_picture
 from mde_ros.messages import depth_pixels
@@ -66,7 +66,7 @@ def test_the_player_feeds_the_node(rig, spawn, start_node, sequence_folder, mde,
 def test_the_demo_reports_error_and_leaves_a_picture(sequence_folder, tmp_path, estimator):
     demo = run("mde_ros.demo", sequence_folder, "--seconds", 2, "--out", tmp_path / "demo.png")
     assert demo.returncode == 0, demo.stderr
-    offline = score_clips(estimator, find_clips(sequence_folder, labelled=True))[0].mae_mm
+    offline = score_sources(estimator, open_sequences(sequence_folder, truth=True)).overall.mae_mm
     assert float(re.search(r"MAE ([\d.]+) mm", demo.stdout)[1]) == pytest.approx(offline, rel=0.2)
     panels = np.split(read_rgb(tmp_path / "demo.png"), 3, axis=1)
     assert all(panel.std() > 15 for panel in panels)

@@ -1,4 +1,9 @@
-"""The names and types of the node's topics."""
+"""The names and types of the node's topics, and how a rectified topic is known by its name.
+
+The K and D in a rectified topic's CameraInfo describe the raw images. Only P describes its own.
+"""
+
+import re
 
 from mde_core.io.messages import fields
 
@@ -16,3 +21,11 @@ TYPES = {
     STATUS: fields.DIAGNOSTICS,
 }
 GEOMETRY = ("points", "rect/image", "rect/depth", "rect/camera_info")  # These need a calibration.
+RECTIFIED_LEAF = re.compile(r"image_rect|(?<![a-z])rect(ified)?(?![a-z])")
+
+
+def is_rectified(topic: str) -> bool:
+    """Whether an image topic is named like `image_rect_color` or `rect/image`, on any transport."""
+    name = re.sub(r"/compressed(depth)?$", "", topic.lower())
+    parent, leaf = f"/{name}".split("/")[-2:]
+    return bool(RECTIFIED_LEAF.search(leaf)) or (parent == "rect" and "raw" not in leaf)

@@ -28,7 +28,7 @@ from mde_core.io.messages.images import (
     decode_stored_image,
     is_calibrated,
 )
-from mde_core.io.messages.rectified import is_rectified
+from mde_core.io.messages.topics import is_rectified
 from mde_core.io.sources.bag_topics import choose_topics, info_beside
 from mde_core.io.sources.source import (
     FrameSource,

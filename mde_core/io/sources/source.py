@@ -11,7 +11,7 @@ from mde_core.geometry.camera import Calibration, Camera, FieldOfView
 from mde_core.geometry.pose import StampedPose, Tracking
 from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.depth_unit import DepthUnit
-from mde_core.io.messages.fields import DEFAULT_FRAME_ID, Header  # noqa: F401
+from mde_core.io.messages.fields import Header
 from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
@@ -202,9 +202,6 @@ class FrameSource(ABC):
                 if (frame := ahead.popleft().result()) is None:
                     return
                 yield frame
-
-
-Input = FrameSource
 
 
 def _load(upcoming: Future[Loader | None]) -> InputFrame | LeftOut | None:

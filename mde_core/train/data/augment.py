@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mde_core.train.data.batch import Batch
-from mde_core.train.data.draws import Draws
+from mde_core.train.data.batch import Batch, Draws
 from mde_core.train.data.processing import processed
 from mde_core.utils.arrays import Array
 

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from mde_core.train.data.augment import Augmentation
-from mde_core.train.data.batch import Batch, as_rows
-from mde_core.train.data.draws import Draws
+from mde_core.train.data.batch import Batch, Draws, as_rows
 from mde_core.train.data.samples import Samples
 from mde_core.utils.arrays import Array
 from mde_core.utils.workers import in_threads

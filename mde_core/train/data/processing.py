@@ -9,8 +9,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from mde_core.train.data.batch import Batch
-from mde_core.train.data.draws import Draws
+from mde_core.train.data.batch import Batch, Draws
 
 # Narrow-band imaging shows green light as red, and blue light as green and blue.
 NARROW_BAND = (0.1, 1.1, 0.0), (0.0, 0.25, 0.9), (0.0, 0.1, 0.9)

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mde_core.train.data.batch import Batch
-from mde_core.train.data.draws import Draws
+from mde_core.train.data.batch import Batch, Draws
 from mde_core.train.data.elsewhere import drawn_scenes, photographs
 from mde_core.train.data.processing import blurred
 

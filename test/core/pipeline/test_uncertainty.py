@@ -6,7 +6,7 @@ import pytest
 from factories import bordered_frame, frame_of, make_camera, tilted_plane
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
-from mde_core.evaluation.honesty import score_uncertainty
+from mde_core.evaluation.metrics import score_uncertainty
 from mde_core.io.messages.topics import UNCERTAINTY
 from mde_core.pipeline.outputs.topics import FrameTopics, Style
 from mde_core.runtime.reference import Reference

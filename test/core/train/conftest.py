@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mde_core.train.data.sources import gather_clips
+from mde_core.train.data.sets import gather_sources
 from mde_core.train.loop import Loop
 from mde_core.train.recipe import read_recipe
 
@@ -24,7 +24,7 @@ def working_in(folder):
 @pytest.fixture(scope="session")
 def _smoke_folder(tmp_path_factory):
     with working_in(tmp_path_factory.mktemp("smoke")) as folder:
-        gather_clips(read_recipe(RECIPES / "smoke.yaml"))
+        gather_sources(read_recipe(RECIPES / "smoke.yaml"))
     return folder
 
 

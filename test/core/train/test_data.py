@@ -14,9 +14,8 @@ from mde_core.io.sources.sequence import label_path, read_depth, write_depth
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.train.data import preparing
 from mde_core.train.data.augment import AUGMENTATIONS
-from mde_core.train.data.batch import Batch
+from mde_core.train.data.batch import Batch, Draws
 from mde_core.train.data.datasets import prepare_data
-from mde_core.train.data.draws import Draws
 from mde_core.train.data.samples import Samples
 from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run

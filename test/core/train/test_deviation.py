@@ -3,7 +3,7 @@ import torch
 from safetensors.numpy import load_file
 
 from mde_core import DepthEstimator
-from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.factory import open_sequences
 from mde_core.model.card import CARD_KEY
 from mde_core.model.compact import CompactNet
 from mde_core.model.weights import load_network, save_tensors
@@ -43,7 +43,7 @@ def test_it_trains_only_its_own_head():
 
 
 def test_validation_widens_an_overconfident_head_and_never_narrows(sequence_folder, tmp_path):
-    samples = Samples(find_clips(sequence_folder, True), 128, "equidistant", tmp_path)
+    samples = Samples(open_sequences(sequence_folder, True), 128, "equidistant", tmp_path)
     network, _ = load_network(WEIGHTS)
     head = network.deviation_head
     for shift, holds in ((-3, head.widening.gt), (9, head.widening.eq)):

@@ -13,7 +13,7 @@ from factories import log_of
 from safetensors.numpy import load_file
 
 from mde_core import DepthEstimator, MdeError
-from mde_core.io.sources.clip import find_clips
+from mde_core.io.sources.factory import open_sequences
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator
 from mde_core.model.weights import save_translator
@@ -27,8 +27,8 @@ on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="GPU kernels do no
 
 @pytest.fixture
 def frame(smoke):
-    clip = find_clips(Path("data/smoke/unlabelled"), labelled=False)[0]
-    return clip.read(0)[0], clip.camera()
+    source = open_sequences(Path("data/smoke/unlabelled"), truth=False)[0]
+    return source.read(0).rgb, source.calibration
 
 
 def changed_parts(before, after):
@@ -144,10 +144,10 @@ def test_the_compact_model_learns_a_vits_depth(smoke, vit_file, tmp_path):
         smoke, [*settings, "schedule={steps: 100, batch_size: 8, augmentation: paper}"]
     )
     models = [DepthEstimator.load(path) for path in (teacher, train(recipe, tmp_path))]
-    (clip,) = find_clips(Path("data/smoke/unlabelled"), labelled=False)
-    frames = [clip.read(index)[0] for index in range(len(clip.images))]
+    (source,) = open_sequences(Path("data/smoke/unlabelled"), truth=False)
+    frames = [source.read(index).rgb for index in range(source.count)]
     taught, learnt = (
-        np.array([model(rgb, clip.camera()).depth for rgb in frames]) for model in models
+        np.array([model(rgb, source.calibration).depth for rgb in frames]) for model in models
     )
     # The true depth is about a fifth of this teacher's.
     assert np.nanmedian(learnt / taught) == pytest.approx(1, abs=0.3)

@@ -14,8 +14,7 @@ from mde_core.model.weights import build_network, read_model, save_network
 from mde_core.runtime.pattern import tube_pattern
 from mde_core.train import trainer
 from mde_core.train.data.augment import AUGMENTATIONS, mirrored
-from mde_core.train.data.batch import Batch
-from mde_core.train.data.draws import Draws
+from mde_core.train.data.batch import Batch, Draws
 from mde_core.train.data.unusable import SHARES, with_unusable
 from mde_core.train.methods.losses import instrument_loss, screening_loss
 from mde_core.train.recipe import read_recipe

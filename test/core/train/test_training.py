@@ -9,8 +9,8 @@ from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mde_core import DepthEstimator
-from mde_core.evaluation.sequences import score_clips
-from mde_core.io.sources.clip import find_clips
+from mde_core.evaluation.run import score_sources
+from mde_core.io.sources.factory import open_sequences
 from mde_core.model.compact import CompactNet
 from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.train import loop, trainer
@@ -84,7 +84,7 @@ def test_fine_tuning_starts_from_the_given_weights(finished, recipe_file, tmp_pa
 
 def test_the_best_checkpoint_is_kept_beside_the_last(finished, sequence_folder):
     best = DepthEstimator.load(finished.parent / "best.safetensors")
-    absrel = score_clips(best, find_clips(sequence_folder, labelled=True))[0].absrel
+    absrel = score_sources(best, open_sequences(sequence_folder, truth=True)).overall.absrel
     assert absrel == pytest.approx(
         min(entry["absrel"] for entry in log_of(finished.parent)), rel=1e-3
     )

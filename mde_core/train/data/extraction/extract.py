@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from mde_core.geometry.camera import Calibration
 from mde_core.io.sources import sequence
-from mde_core.io.sources.source import Input
+from mde_core.io.sources.source import FrameSource
 from mde_core.train.data.extraction.burnt_in import BurntInText
 from mde_core.train.data.extraction.selection import SAME_BORDER, SIDE, FrameFeatures, select_frames
 from mde_core.utils.arrays import Array, Rectangle
@@ -42,7 +42,9 @@ class _FirstPass:
     texts: dict[Setting, BurntInText] = field(default_factory=dict)
 
 
-def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -> Counter[str]:
+def extract_frames(
+    source: FrameSource, framing: Framing, out: Path, every: int = 1
+) -> Counter[str]:
     """Write a sequence folder, and count the frames by verdict."""
     seen = _first_pass(source, framing)
     frames = seen.frames
@@ -78,7 +80,7 @@ def extract_frames(source: Input, framing: Framing, out: Path, every: int = 1) -
     return Counter(verdicts)
 
 
-def _first_pass(source: Input, framing: Framing) -> _FirstPass:
+def _first_pass(source: FrameSource, framing: Framing) -> _FirstPass:
     preprocess, seen, view = Preprocessor(SIDE, framing, "square_crop"), _FirstPass(), None
     for frame in tqdm(source, f"judge {source.path.name}", source.count or None, unit="frame"):
         ready, features = preprocess(frame.rgb, frame.calibration), None

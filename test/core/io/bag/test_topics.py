@@ -6,7 +6,7 @@ from bags import CAMERA, IMAGES, INFO, MS, START, TRUTH, session, stamp_at, writ
 from factories import make_camera
 
 from mde_core import Camera, MdeError
-from mde_core.io.messages.rectified import is_rectified
+from mde_core.io.messages.topics import is_rectified
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
 from mde_core.utils.files.images import encode_image

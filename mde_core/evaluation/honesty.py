@@ -1,1 +1,0 @@
-from mde_core.evaluation.metrics import score_uncertainty  # noqa: F401
