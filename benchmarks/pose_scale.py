@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from mde_core import DepthEstimator, Tracking
 from mde_core.cli import options
 from mde_core.evaluation.metrics import mean_scores, score_frame
+from mde_core.geometry.pose import StampedPose
 from mde_core.geometry.pose_buffer import HandEye, PoseBuffer
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
@@ -63,13 +64,17 @@ def errors(estimator: DepthEstimator, folder: Path, case: Case, seed: int) -> tu
     positions += case.breathing * breath * normalized(rng.normal(size=3))
     jitter = Rotation.from_rotvec(rng.normal(0, ANGLE_NOISE, (len(poses), 3)))
     quaternions = (Rotation.from_quat(poses.quaternions) * jitter).as_quat()
-    track, scores = PoseBuffer(HandEye()), []
+    buffer, scores = PoseBuffer(HandEye()), []
     estimator.reset()
     for index, item in enumerate(open_input(folder, ReaderOptions(truth=True))):
-        track.add(times[index] + case.delay, positions[index], quaternions[index])
+        buffer.insert(
+            StampedPose(
+                times[index] + case.delay, tuple(positions[index]), tuple(quaternions[index])
+            )
+        )
         if index % case.stride:
             continue
-        pose = case.fault(track.at(times[index]).pose, times[index])
+        pose = case.fault(buffer.at(times[index]).pose, times[index])
         frame = estimator(item.rgb, item.calibration, Tracking(times[index], pose))
         if times[index] >= SETTLING * case.slowness:
             depths = frame.depth / frame.scale.factor, frame.depth

@@ -4,7 +4,6 @@ import bisect
 import math
 import re
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -67,9 +66,6 @@ class PoseBuffer:
         self._hand_eye, self._changed = hand_eye, threading.Condition()
         _ = hand_eye.matrix  # Loads SciPy now, so that the first frame does not wait for it.
         self._start(None)
-
-    def add(self, seconds: float, position: Sequence[float], quaternion: Sequence[float]) -> None:
-        self.insert(StampedPose(seconds, tuple(position), tuple(quaternion)))
 
     def insert(self, pose: StampedPose) -> None:
         """Take the stream's next pose. A dropout is ignored."""

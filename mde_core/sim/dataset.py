@@ -1,4 +1,4 @@
-"""Training sets: many patients, each seen through many scopes, each view with its own look."""
+"""Training sets: many patients, each seen through many scopes, in varied appearances."""
 
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from mde_core.anatomy.centreline import find_routes
 from mde_core.anatomy.meshes import read_surface
 from mde_core.geometry.camera import FieldOfView
 from mde_core.sim.airway import Airway
-from mde_core.sim.look import Look
+from mde_core.sim.appearance import Appearance
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.simulation import Simulation
@@ -89,6 +89,6 @@ def _render_patient(
         for number in range(simulation.scopes):
             scope = fixed or Scope.random(simulation.size, rng)
             poses = scatter(airway, simulation.views, rng, simulation.scope_mm * MM / 2)
-            look = Look() if simulation.plain else None
-            views = renderer.views(scope, poses, look, rng, simulation.clutter)
+            appearance = Appearance() if simulation.plain else None
+            views = renderer.views(scope, poses, appearance, rng, simulation.clutter)
             write_sequence(unfinished / f"{number:02d}", scope.camera, poses, views)

@@ -14,7 +14,7 @@ from mde_core.io.sources import sequence
 from mde_core.io.sources.source import FrameSource
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.sim.airway import Airway
-from mde_core.sim.look import Look
+from mde_core.sim.appearance import Appearance
 from mde_core.sim.overlay import poses_for_frames, save_overlays
 from mde_core.sim.renderer import LabelledView, Renderer
 from mde_core.sim.scope import Scope
@@ -70,7 +70,9 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     views: Iterable[LabelledView] = (
         replace(view, depth=np.full_like(view.depth, np.nan)) if lost else view
         for view, lost in zip(
-            renderer.views_in_parallel(job.scope, poses, None if job.scatter else Look(), rng),
+            renderer.views_in_parallel(
+                job.scope, poses, None if job.scatter else Appearance(), rng
+            ),
             unknown,
             strict=True,
         )

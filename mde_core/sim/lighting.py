@@ -5,7 +5,7 @@ Vectors are 3 x N here, in the camera's frame and in centimetres, which suit flo
 
 import numpy as np
 
-from mde_core.sim.look import Lamps, Look
+from mde_core.sim.appearance import Appearance, Lamps
 from mde_core.utils.arrays import Array
 
 CENTIMETRE = 0.01
@@ -23,13 +23,13 @@ def _unit(vectors: Array) -> Array:
 
 
 def direct_light(
-    points: Array, normal: Array, bumps: Array, look: Look, lit: Array | None = None
+    points: Array, normal: Array, bumps: Array, appearance: Appearance, lit: Array | None = None
 ) -> tuple[Array, Array]:
     """The light that falls on each point, and the highlight that it mirrors to the lens.
 
     `lit` (lamps x N) is False in each lamp's shadow.
     """
-    lamps, tissue = look.lamps, look.tissue
+    lamps, tissue = appearance.lamps, appearance.tissue
     to_lens = -_unit(points)
     matte, wet = _unit(normal + 0.35 * bumps), _unit(normal + bumps)
     irradiance, highlight = np.zeros((2, points.shape[1]), np.float32)
@@ -59,7 +59,7 @@ def bounce_rays(lamps: Lamps) -> Array:
 
 
 def bounced_light(
-    points: Array, normal: Array, sources: Array, source_normal: Array, look: Look
+    points: Array, normal: Array, sources: Array, source_normal: Array, appearance: Appearance
 ) -> Array:
     """Coloured light (3 x N) from lit patches of wall, which act as soft lamps without shadows."""
     spacing = 0.12 * _dot(sources, sources)[:, None] + 0.02
@@ -75,7 +75,7 @@ def bounced_light(
         nearness *= nearness
         once[batch] = (received * sent * nearness).sum(axis=0)
         diffuse[batch] = spacing[:, 0] @ nearness
-    colour = np.array(look.tissue.colour, np.float32)[:, None]
-    share = 2 / (look.lamps.beam + 1) / BOUNCE_SOURCES * look.lamps.bounce
+    colour = np.array(appearance.tissue.colour, np.float32)[:, None]
+    share = 2 / (appearance.lamps.beam + 1) / BOUNCE_SOURCES * appearance.lamps.bounce
     # Later bounces arrive from all sides, redder each time.
     return share * colour * (once + colour / (1 - 0.6 * colour) * (0.5 * once + 0.6 * diffuse))

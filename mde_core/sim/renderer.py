@@ -12,9 +12,9 @@ from mde_core.anatomy.raycast import Hits, Raycaster
 from mde_core.geometry.pose import rotation_of
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
+from mde_core.sim.appearance import Appearance, Clutter
 from mde_core.sim.instrument import TUBE_RADII, Rod, Tube, random_tool
 from mde_core.sim.lighting import CENTIMETRE, bounce_rays, bounced_light, direct_light
-from mde_core.sim.look import Clutter, Look
 from mde_core.sim.scope import Scope
 from mde_core.sim.sensor import blur_and_tint, expose, sensor_noise
 from mde_core.sim.texture import add_bubbles, add_secretions, surface_detail
@@ -32,7 +32,7 @@ class LabelledView:
     rgb: Array
     depth: Array  # Metres along z: NaN in the border, +Inf through an open end.
     tumour: Array
-    look: Look
+    appearance: Appearance
     instrument: Array | None = None  # For a cluttered view, the pixels on a tool or the tube.
 
 
@@ -50,22 +50,28 @@ class Renderer:
         self,
         scope: Scope,
         poses: Trajectory,
-        look: Look | None,
+        appearance: Appearance | None,
         rng: np.random.Generator,
         cluttered: bool = False,
     ) -> Iterator[LabelledView]:
-        """One view for each pose. With no `look`, each view draws its own."""
+        """One view for each pose. With no `appearance`, each view draws its own."""
         for position, rotation in _positions_and_rotations(poses):
-            yield self._view(scope, position, rotation, look or Look.random(rng, cluttered), rng)
+            yield self._view(
+                scope, position, rotation, appearance or Appearance.random(rng, cluttered), rng
+            )
 
     def views_in_parallel(
-        self, scope: Scope, poses: Trajectory, look: Look | None, rng: np.random.Generator
+        self,
+        scope: Scope,
+        poses: Trajectory,
+        appearance: Appearance | None,
+        rng: np.random.Generator,
     ) -> Iterator[LabelledView]:
         """The same views as `views` gives with no clutter, from all cores."""
 
         def jobs() -> Iterator[Callable[[], LabelledView]]:
             for placement in _positions_and_rotations(poses):
-                own = look or Look.random(rng)
+                own = appearance or Appearance.random(rng)
                 yield partial(self._view, scope, *placement, own, deepcopy(rng))
                 sensor_noise(scope.content, rng)  # Moves past all that this view will draw.
 
@@ -73,15 +79,20 @@ class Renderer:
         return in_threads(lambda job: job(), jobs(), threads, threads)
 
     def _view(
-        self, scope: Scope, position: Array, rotation: Array, look: Look, rng: np.random.Generator
+        self,
+        scope: Scope,
+        position: Array,
+        rotation: Array,
+        appearance: Appearance,
+        rng: np.random.Generator,
     ) -> LabelledView:
-        clutter, focal = look.clutter, scope.camera.fx
+        clutter, focal = appearance.clutter, scope.camera.fx
         hits = self._caster.cast(position, scope.rays @ rotation.T)
         distance = np.minimum(hits.distance, FAR)
         origin = (position - self._caster.centre).astype(np.float32)[:, None]
         world = np.ascontiguousarray(hits.rays.T) * distance + origin
         on_tumour = hits.face >= self._wall_faces
-        albedo, bumps = surface_detail(hits, on_tumour, world, distance / focal, look.tissue)
+        albedo, bumps = surface_detail(hits, on_tumour, world, distance / focal, appearance.tissue)
         if clutter.blood or clutter.mucus:
             albedo, bumps = add_secretions(albedo, bumps, world, clutter, rng)
         if clutter.opening:
@@ -89,37 +100,47 @@ class Renderer:
         on_instrument = np.zeros(len(distance), bool)
         for part in _instruments(clutter, hits, rotation, rng):
             on_instrument |= _draw_tool(part, hits, rotation, albedo, bumps)
-        light = self._shade(hits, position, rotation, albedo, bumps, look)
+        light = self._shade(hits, position, rotation, albedo, bumps, appearance)
         if clutter.bubbles:
             light = add_bubbles(light, scope.rays.T, distance, clutter.bubbles, rng)
         image = np.stack([scope.spread(channel, 0) for channel in light], axis=-1)
         if clutter != Clutter():
             image = blur_and_tint(image, scope.spread(hits.distance, np.nan), focal, clutter, rng)
         return LabelledView(
-            rgb=expose(image, scope.content, look.sensor, rng),
+            rgb=expose(image, scope.content, appearance.sensor, rng),
             depth=scope.spread(hits.distance * scope.rays[:, 2], np.nan),
             tumour=scope.spread(on_tumour & ~on_instrument, False),
-            look=look,
+            appearance=appearance,
             instrument=None if clutter == Clutter() else scope.spread(on_instrument, False),
         )
 
     def _shade(
-        self, hits: Hits, position: Array, rotation: Array, albedo: Array, bumps: Array, look: Look
+        self,
+        hits: Hits,
+        position: Array,
+        rotation: Array,
+        albedo: Array,
+        bumps: Array,
+        appearance: Appearance,
     ) -> Array:
         points, normal = _seen_from_camera(hits, rotation)
         lit = (
-            self._lamp_visibility(hits, position, rotation, look) if look.clutter.shadows else None
+            self._lamp_visibility(hits, position, rotation, appearance)
+            if appearance.clutter.shadows
+            else None
         )
-        irradiance, highlight = direct_light(points, normal, rotation.T @ bumps, look, lit)
-        if look.lamps.bounce:
-            rays = (bounce_rays(look.lamps) @ rotation.T).astype(np.float32)
+        irradiance, highlight = direct_light(points, normal, rotation.T @ bumps, appearance, lit)
+        if appearance.lamps.bounce:
+            rays = (bounce_rays(appearance.lamps) @ rotation.T).astype(np.float32)
             sources = _seen_from_camera(self._caster.cast(position, rays), rotation)
-            irradiance = irradiance + bounced_light(points, normal, *sources, look)
+            irradiance = irradiance + bounced_light(points, normal, *sources, appearance)
         return (albedo * irradiance + highlight).astype(np.float32)
 
-    def _lamp_visibility(self, hits: Hits, position: Array, rotation: Array, look: Look) -> Array:
+    def _lamp_visibility(
+        self, hits: Hits, position: Array, rotation: Array, appearance: Appearance
+    ) -> Array:
         seen = hits.rays * np.minimum(hits.distance, FAR)[:, None]
-        lamps = np.array(look.lamps.positions) @ rotation.T
+        lamps = np.array(appearance.lamps.positions) @ rotation.T
         lit = np.array([self._caster.is_visible(position + lamp, seen - lamp) for lamp in lamps])
         # A lamp that the pose puts inside the wall would in truth have pushed it aside.
         return lit | (lit.mean(axis=1, keepdims=True) < 0.6)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mde_core.sim.look import Clutter, Sensor
+from mde_core.sim.appearance import Clutter, Sensor
 from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mde_core.anatomy.raycast import Hits
-from mde_core.sim.look import Clutter, Tissue
+from mde_core.sim.appearance import Clutter, Tissue
 from mde_core.sim.noise import triplanar, waves
 from mde_core.utils.arrays import Array, normalized
 from mde_core.utils.units import MM

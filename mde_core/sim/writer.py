@@ -33,7 +33,7 @@ def write_sequence(
     names = names or [f"{index:06d}" for index in range(len(poses))]
     for view, name in zip(views, names, strict=True):
         image = folder / sequence.IMAGES / f"{name}.jpg"
-        write_image(image, view.rgb, view.look.sensor.jpeg_quality)
+        write_image(image, view.rgb, view.appearance.sensor.jpeg_quality)
         sequence.write_depth(sequence.label_path(image), view.depth)
         write_image(sequence.label_path(image, sequence.BOUNDARY), _tumour_rim(view))
         if view.instrument is not None:
@@ -51,7 +51,7 @@ def write_bag(
             header = Header.at(seconds)
             messages = {
                 "camera_info": fields.camera_info(camera),
-                "image_raw/compressed": fields.jpeg(view.rgb, view.look.sensor.jpeg_quality),
+                "image_raw/compressed": fields.jpeg(view.rgb, view.appearance.sensor.jpeg_quality),
                 TRUTH: fields.image(view.depth.astype(np.float32)),
                 "truth/boundary": fields.image(_tumour_rim(view)),
                 "pose": fields.pose(poses[index], header),

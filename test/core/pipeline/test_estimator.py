@@ -8,7 +8,7 @@ from msgspec import structs
 
 from mde_core import DepthEstimator, FieldOfView, Framing, MdeError
 from mde_core.evaluation.metrics import mean_scores, score_frame
-from mde_core.sim.look import Look
+from mde_core.sim.appearance import Appearance
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 from mde_core.sim.trajectory import scatter
@@ -31,7 +31,7 @@ def test_one_model_serves_narrow_and_wide_scopes(estimator, unseen_patients, deg
     scores = mean_scores(
         score_frame(estimator(view.rgb, scope.camera).depth, view.depth)
         for renderer, poses in unseen_patients
-        for view in renderer.views(scope, poses, Look(), rng)
+        for view in renderer.views(scope, poses, Appearance(), rng)
     )
     # Just outside what the bundled model scores on these two patients, to catch regressions.
     assert scores.absrel < 0.25

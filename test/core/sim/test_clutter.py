@@ -7,14 +7,16 @@ from factories import make_camera
 
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway, Tumour
+from mde_core.sim.appearance import Appearance, Clutter, Lamps, Sensor
 from mde_core.sim.instrument import Tube, random_tool
-from mde_core.sim.look import Clutter, Lamps, Look, Sensor
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 from mde_core.utils.arrays import length, normalized
 
 CAMERA = make_camera("pinhole", 128, 96)
-LOOK = Look(lamps=Lamps(positions=((0.002, 0, 0),), bounce=0), sensor=Sensor(noise=0, glare=0))
+APPEARANCE = Appearance(
+    lamps=Lamps(positions=((0.002, 0, 0),), bounce=0), sensor=Sensor(noise=0, glare=0)
+)
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +28,8 @@ def render():
     poses = Trajectory(np.zeros(1), np.zeros((1, 3)), np.array([[0, 0, 0, 1.0]]))
 
     def view(clutter, seed=0):
-        look, rng = replace(LOOK, clutter=clutter), np.random.default_rng(seed)
-        return next(renderer.views(Scope(CAMERA, "round"), poses, look, rng))
+        appearance, rng = replace(APPEARANCE, clutter=clutter), np.random.default_rng(seed)
+        return next(renderer.views(Scope(CAMERA, "round"), poses, appearance, rng))
 
     return view
 

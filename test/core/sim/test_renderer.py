@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
-from mde_core.sim.look import Lamps, Look, Sensor, Tissue
+from mde_core.sim.appearance import Appearance, Lamps, Sensor, Tissue
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
 
@@ -17,11 +17,13 @@ TOLERANCE = 0.01e-3
 CENTRE = np.array([0.3, -0.2, 1.5])
 
 
-def render(mesh, camera, position=(0, 0, 0), turn=None, look=None):
+def render(mesh, camera, position=(0, 0, 0), turn=None, appearance=None):
     turn = turn or Rotation.identity()
     poses = Trajectory(np.zeros(1), CENTRE + np.array([position]), turn.as_quat()[None])
     renderer = Renderer(Airway(mesh.copy().apply_translation(CENTRE)))
-    return next(renderer.views(Scope(camera), poses, look or Look(), np.random.default_rng(0)))
+    return next(
+        renderer.views(Scope(camera), poses, appearance or Appearance(), np.random.default_rng(0))
+    )
 
 
 def exit_distance(origin, rays, radius):
@@ -73,17 +75,17 @@ def test_winding_does_not_change_the_picture():
 
 
 def test_light_follows_the_inverse_square_and_cosine_laws():
-    plain = Look(
+    plain = Appearance(
         Tissue(mottle=0, grain=0, vessels=0, bumps=0, gloss=0),
         Lamps(((0, 0, 0),), beam=0, softness=0, bounce=0),
         Sensor(brightness=0.3, gamma=1, shoulder=0, shadow_lift=0, glare=0, blur=0, noise=0),
     )
     corners = [[-1, -1, 0.02], [1, -1, 0.02], [0, 1, 0.02]]
     wall, camera = trimesh.Trimesh(corners, [[0, 1, 2]]), make_camera()
-    red = render(wall, camera, look=plain).rgb[..., 0]
+    red = render(wall, camera, appearance=plain).rgb[..., 0]
     np.testing.assert_allclose(red / red.max(), camera.rays()[..., 2] ** 3, atol=0.01)
     wet = replace(plain, tissue=replace(plain.tissue, gloss=3))
-    assert render(wall, camera, look=wet).rgb[116, 163].min() == 255
+    assert render(wall, camera, appearance=wet).rgb[116, 163].min() == 255
 
 
 def test_auto_exposure_hides_the_distance():

@@ -92,15 +92,15 @@ class Clutter:
 
 
 @dataclass(frozen=True)
-class Look:
+class Appearance:
     tissue: Tissue = Tissue()
     lamps: Lamps = Lamps()
     sensor: Sensor = Sensor()
     clutter: Clutter = Clutter()
 
     @classmethod
-    def random(cls, rng: np.random.Generator, cluttered: bool = False) -> "Look":
-        """A look from ranges wider than any one scope, so that a model leans on none of it."""
+    def random(cls, rng: np.random.Generator, cluttered: bool = False) -> "Appearance":
+        """Draw from ranges wider than any one scope's, so that a model leans on none of them."""
         clean = _random_tissue(rng), _random_lamps(rng), _random_sensor(rng)
         return cls(*clean, Clutter.random(rng) if cluttered else Clutter())
 
