@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="HZ",
         help="of the camera (default: 30)",
     )
+    add("--no-node", action="store_true", help="measure the Python API only")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -5,8 +5,7 @@ import sys
 from itertools import takewhile
 
 from mde_core.utils.extras import require_ros
-from mde_core.utils.program import report_errors
-from mde_ros.signals import stop_event
+from mde_core.utils.program import report_errors, stop_event
 
 USAGE = "%(prog)s [--ros-args -p model:=scope.onnx -p fov_deg:=100 -r image_raw:=/scope/image ...]"
 

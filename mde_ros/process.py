@@ -16,8 +16,8 @@ from mde_core.io.dds import localhost, segments
 from mde_core.io.dds.descriptors import exposed_sockets
 from mde_core.utils.errors import InputError, MdeError
 from mde_core.utils.memory import reuse_freed_memory
+from mde_core.utils.program import stop_event
 from mde_core.utils.share import DDS_PROFILE, DDS_PROFILE_VARIABLES
-from mde_ros.signals import stop_event
 
 
 def find_ros() -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mde_core import DepthEstimator
-from mde_core.cli.main import main
+from mde_ros.__main__ import main
 
 # For the helpers beside this file. Humble's pytest has no setting for it.
 sys.path.insert(0, str(Path(__file__).parent))

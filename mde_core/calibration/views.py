@@ -13,9 +13,9 @@ from mde_core.geometry.camera import Border
 from mde_core.io.sources.source import FrameSource
 from mde_core.utils.arrays import Array, length
 from mde_core.utils.errors import InputError
+from mde_core.view.content.border_scan import PROBES, scan_border
 from mde_core.view.content.fit import fit_area
 from mde_core.view.content.framing import Framing
-from mde_core.view.content.survey import PROBES, survey
 from mde_core.view.finder import ViewFinder
 
 MOST_SEARCHED, MOST_VIEWS = 100, 36
@@ -51,7 +51,7 @@ def find_views(source: FrameSource, framing: Framing) -> BoardViews:
 
 def _has_clear_border(rgb: Array, picture: Array) -> bool:
     """A border that is recorded wrongly would have every later frame refused."""
-    if (seen := survey(rgb)) is None or len(seen.edges) < PROBES // 4:
+    if (seen := scan_border(rgb)) is None or len(seen.edges) < PROBES // 4:
         return False
     area = fit_area(seen)
     agrees = np.mean(area.mask(seen.width, seen.height) == picture) > 0.98

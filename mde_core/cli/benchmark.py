@@ -46,7 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=10.0,
         help="how long to measure; Python takes at most 3 (default: 10)",
     )
-    add("--no-node", action="store_true", help="measure the Python API only")
 
 
 def frames(args: argparse.Namespace) -> list[Array]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from mde_core.cli import options
 from mde_core.cli.export import export
-from mde_core.cli.output_file import output_file
 from mde_core.runtime.gpu.library import load_tensorrt
 from mde_core.runtime.model_files import is_bundled, model_file
 from mde_core.utils.errors import InputError
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with output_file(args, ".engine"):
+    with options.output_file(args, ".engine"):
         _build(args)
 
 

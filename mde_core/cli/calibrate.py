@@ -7,7 +7,6 @@ from mde_core.calibration.fit import Family
 from mde_core.calibration.solve import calibrate
 from mde_core.calibration.views import find_views
 from mde_core.cli import options
-from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with output_file(args, ".yaml", ".yml"):
+    with options.output_file(args, ".yaml", ".yml"):
         _calibrate(args)
 
 

@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from mde_core.cli import options
-from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import loading_torch
 from mde_core.model.card import Precision
 from mde_core.runtime.model_files import is_bundled, model_file
@@ -22,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with output_file(args, ".onnx"):
+    with options.output_file(args, ".onnx"):
         report, _ = export(args.model, args.out, args.precision or "fp32", args.calibration)
     print(f"wrote {args.out}\n{report}")
 

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from mde_core.cli import options
-from mde_core.cli.output_file import output_file
 from mde_core.cli.reporting import loading_torch
 from mde_core.model.card import PATCH
 from mde_core.utils.errors import InputError
@@ -44,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     for file in (source, *source.glob("*.safetensors")):
         if args.out.exists() and file.exists() and args.out.samefile(file):
             raise InputError(f"{args.out} is the checkpoint itself; choose another --out")
-    with output_file(args, ".safetensors"):
+    with options.output_file(args, ".safetensors"):
         _import(args)
 
 

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, get_args
@@ -13,6 +14,7 @@ from mde_core.io.sources.source import DEFAULT_TOLERANCE, ReaderOptions
 from mde_core.model.card import Precision
 from mde_core.runtime.model_files import BACKENDS
 from mde_core.utils.errors import InputError
+from mde_core.utils.files.folders import locked_file
 from mde_core.view.content.framing import Framing
 
 Number = TypeVar("Number", int, float)
@@ -202,3 +204,14 @@ def add_screening(parser: argparse.ArgumentParser) -> None:
 def framing(args: argparse.Namespace) -> Framing:
     """Read the options of `add_framing` and `add_screening`."""
     return Framing.parse(args.crop, args.mask_file, args.screening, args.check_calibration)
+
+
+@contextmanager
+def output_file(args: argparse.Namespace, *suffixes: str) -> Iterator[None]:
+    """Keep `--out` for this command, from before its work until the file is written."""
+    check_output_file(args, *suffixes)
+    if args.out.is_dir():
+        raise InputError(f"{args.out} is a folder; --out must name a file")
+    with locked_file(args.out):
+        check_output_file(args, *suffixes)  # Another command may just have finished.
+        yield

@@ -69,3 +69,12 @@ def stopping_cleanly() -> Iterator[None]:
     finally:
         for each, handler in before.items():
             signal.signal(each, handler)
+
+
+def stop_event() -> threading.Event:
+    """Return an event that SIGINT, SIGTERM and SIGHUP set, as a request to stop."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, *heeded_stop_signals()):
+        # The interrupted code may hold the event's lock, so another thread sets it.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop

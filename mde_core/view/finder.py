@@ -11,8 +11,8 @@ from mde_core.utils.arrays import Array
 from mde_core.utils.errors import CalibrationError, InputError
 from mde_core.view.calibration_check import find_mismatch
 from mde_core.view.content.area import ContentArea
+from mde_core.view.content.border_scan import enlarged
 from mde_core.view.content.framing import Framing
-from mde_core.view.content.survey import enlarged
 from mde_core.view.content.tracker import AreaTracker
 from mde_core.view.model_view import ModelView, ViewKind, around_square
 

@@ -47,7 +47,7 @@ def test_no_command_opens_a_network_socket(tmp_path, sequence_folder):
         "export run/model.safetensors --out a.onnx --precision fp16",
         "benchmark --no-node --size 64 --seconds 1",
     ]
-    script = "from mde_core.cli.main import main\nfor c in sys.argv[2:]: assert not main(c.split())"
+    script = "from mde_ros.__main__ import main\nfor c in sys.argv[2:]: assert not main(c.split())"
     result = watched(tmp_path, script, *commands)
     assert result.returncode == 0, result.stderr[-2000:]
 

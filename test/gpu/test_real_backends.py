@@ -39,7 +39,7 @@ def test_torch_runs_uncompiled_where_there_is_no_c_compiler(real_gpu, tmp_path):
     if not torch.cuda.is_available():
         pytest.skip("needs a CUDA build of torch")
     bare = {"CC": "/no/compiler", "CXX": "/no/compiler", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "mde_core", "benchmark", "--backend", "torch", "--no-node"]
+    command = [sys.executable, "-m", "mde_ros", "benchmark", "--backend", "torch", "--no-node"]
     environment = os.environ | bare | {"TRITON_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -17,7 +17,7 @@ IGNORED = (CHECKOUT / ".gitignore").read_text().split()
 NOT_SOURCE = [".git", *(pattern.strip("/") for pattern in IGNORED)]
 COLCON = ["colcon-bash", "colcon-python-setup-py", "colcon-recursive-crawl", "colcon-ros"]
 # These depend most on OpenCV's release.
-ALSO_TESTED = ["test/core/cli/test_calibrate.py", "test/core/io/test_messages.py"]
+ALSO_TESTED = ["test/core/calibration/test_calibrate.py", "test/core/io/test_messages.py"]
 # An inherited ROS would be loaded in place of the new environment's own.
 INHERITED = ("_ROS_WHEELS", "AMENT_", "COLCON", "LD_LIBRARY", "PYTHONPATH", "ROS_DISTRO", "PYTEST_")
 

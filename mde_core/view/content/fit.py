@@ -8,8 +8,8 @@ import numpy as np
 
 from mde_core.utils.arrays import Array
 from mde_core.view.content.area import Box, Circle, ContentArea, Line
+from mde_core.view.content.border_scan import MAX_SPILL, NOISE, BorderScan
 from mde_core.view.content.surround import TOLERANCE
-from mde_core.view.content.survey import MAX_SPILL, NOISE, BorderScan
 
 MIN_POINTS_ON_SIDE = 8
 MIN_POINTS_ON_CUT = 4

@@ -5,9 +5,9 @@ import numpy as np
 
 from mde_core.utils.arrays import Array
 from mde_core.view.content.area import ContentArea
+from mde_core.view.content.border_scan import BRIGHTEST_BLACK, BorderScan
 from mde_core.view.content.insets import find_insets, may_have_inset
 from mde_core.view.content.surround import SQUARE, TOLERANCE, colour_distance, local_contrast
-from mde_core.view.content.survey import BRIGHTEST_BLACK, BorderScan
 
 SMALLEST_NOTCH, LONGEST_TIP = 0.002, 6  # A share of the picture, and coarse pixels.
 LEAST_CONTRAST, STEEPNESS = 14, 0.7

@@ -5,17 +5,17 @@ import numpy as np
 
 from mde_core.utils.arrays import Array
 from mde_core.view.content.area import ContentArea
-from mde_core.view.content.fit import fit_area
-from mde_core.view.content.occlusions import VIDEO_BLACK, OcclusionTracker
-from mde_core.view.content.surround import colour_distance
-from mde_core.view.content.survey import (
+from mde_core.view.content.border_scan import (
     NOISE,
     BorderScan,
     border_still_shown,
     coarse_grid,
     enlarged,
-    survey,
+    scan_border,
 )
+from mde_core.view.content.fit import fit_area
+from mde_core.view.content.occlusions import VIDEO_BLACK, OcclusionTracker
+from mde_core.view.content.surround import colour_distance
 
 SCAN_PERIOD = 25  # In frames, while nothing happens at the border.
 # In 8-bit levels: the surround since the last scan, and the picture's rim since the last frame.
@@ -42,13 +42,13 @@ class AreaTracker:
                 self._frames_to_skip, self._previous = self._frames_to_skip - 1, coarse
                 return known.area
         self._frames_to_skip = 0
-        if (scan := survey(rgb, usable)) is None:
+        if (scan := scan_border(rgb, usable)) is None:
             return None
         now = _tracked_occlusions(known, rgb, scan, scan)
         if now.insets:
             # An inset that juts out of the picture has bent the outline.
             free = ~enlarged(np.max(now.insets, axis=0), now.cell, *rgb.shape[:2])
-            if without := survey(rgb, free if usable is None else free & usable):
+            if without := scan_border(rgb, free if usable is None else free & usable):
                 now = _tracked_occlusions(known, rgb, scan, without)
         self._frames_to_skip = (SCAN_PERIOD - 1) * (now is known)
         self.occlusions, self._shape = now, rgb.shape

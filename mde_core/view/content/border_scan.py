@@ -60,7 +60,7 @@ class BorderScan:
         return float((area.clearance(*self.lit.T) < -2.5 * self.cell).mean())
 
 
-def survey(rgb: Array, usable: Array | None = None) -> BorderScan | None:
+def scan_border(rgb: Array, usable: Array | None = None) -> BorderScan | None:
     """Scan an H x W x 3 frame, or return None if it shows no picture on its `usable` pixels."""
     cell = max(1, min(rgb.shape[:2]) // COARSE_SIDE)
     fine = _scan_at(rgb, usable, cell)
