@@ -4,16 +4,18 @@
 # make test-installs      needs python3.10 and python3.12
 # make format
 
-PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -q -rsfE -p xdist.plugin
 
 # A sourced ROS 2 is used as it is. Its messages are compiled against its own NumPy's major version.
 ifneq ($(ROS_DISTRO),)
 ROS := $(ROS_DISTRO)
+PYTHON ?= python3
 PINS = "numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__[0])').*"
 else
 ROS := wheels
+# ROS's wheels lag behind the newest Python.
+PYTHON ?= $(firstword $(shell command -v python$$(cat .python-version)) python3)
 ROS_EXTRA := ,ros
 endif
 

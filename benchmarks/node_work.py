@@ -12,6 +12,7 @@ from mde_core.cli import benchmark, options
 from mde_core.io.messages import fields
 from mde_core.io.messages.images import decode_image
 from mde_core.pipeline.outputs.topics import status
+from mde_core.pipeline.pipeline import FrameResult
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import load_backend
 from mde_core.utils.arrays import Array
@@ -51,7 +52,9 @@ def own_work(backend: Timed, subscribed: list[str], args: argparse.Namespace) ->
         message, start = messages[index % len(messages)], time.perf_counter()
         frame = estimator(decode_image(message), camera)
         outputs.publish(message.header, frame, settings.style())
-        outputs.publish_status(message.header, status(FrameResult("answered", frame, latency_ms=0.0)))
+        outputs.publish_status(
+            message.header, status(FrameResult("answered", frame, latency_ms=0.0))
+        )
         times.append(time.perf_counter() - start - backend.seconds)
     return 1e3 * np.percentile(times[1:], [50, 95])
 

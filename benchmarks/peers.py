@@ -1,6 +1,6 @@
 """Times a ViT in mde_ros against the same weights in stock runtimes, interleaved.
 
-Every contender sits in the same estimator, so each is timed from a uint8 frame to full-size metres
+Every runtime sits in the same estimator, so each is timed from a uint8 frame to full-size metres
 in host memory. The peers run the `transformers` network, with their default settings.
 """
 
@@ -32,8 +32,8 @@ from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.utils.arrays import Array
 from mde_core.utils.memory import reuse_freed_memory
 
-TURN = 0.25  # Seconds. A fast contender repeats its frame for this long.
-PAUSE = 0.05  # Lets the last contender's threads stop spinning.
+TURN = 0.25  # Seconds. A fast runtime repeats its frame for this long.
+PAUSE = 0.05  # Lets the last runtime's threads stop spinning.
 
 
 class Stock(torch.nn.Module):
@@ -77,7 +77,7 @@ class Stock(torch.nn.Module):
 
 
 @dataclass
-class Contender:
+class Runtime:
     card: ModelCard
     run: Callable[[Array, Array], Array]
 
@@ -126,11 +126,11 @@ def frames_of(folder: Path, count: int) -> list[Array]:
     return [rgb for rgb, _ in sampled_frames(folder, count)]
 
 
-def race(contenders: dict[str, Contender], exact: Contender, frames: list[Array]) -> dict:
-    """Each contender's median milliseconds, and its agreement with the fp32 model."""
-    estimators = {name: DepthEstimator(each) for name, each in contenders.items()}
+def compare(runtimes: dict[str, Runtime], exact: Runtime, frames: list[Array]) -> dict:
+    """Each runtime's median milliseconds, and its agreement with the fp32 model."""
+    estimators = {name: DepthEstimator(each) for name, each in runtimes.items()}
     truths = list(map(DepthEstimator(exact), frames))
-    seconds, depths = ({name: [] for name in contenders} for _ in range(2))
+    seconds, depths = ({name: [] for name in runtimes} for _ in range(2))
     for estimator in estimators.values():
         for _ in range(3):
             _ = estimator(frames[0]).depth
@@ -152,7 +152,7 @@ def race(contenders: dict[str, Contender], exact: Contender, frames: list[Array]
             1e3 * np.median(seconds[name]),
             Agreement.between(np.stack(depths[name]), truth, valid),
         )
-        for name in contenders
+        for name in runtimes
     }
 
 
@@ -170,9 +170,9 @@ def main() -> None:
     peers = dict(gpu_peers(stock) if on_gpu else cpu_peers(stock, card.input_size))
     backends = [load_backend(args.weights, "torch"), *map(load_backend, args.ours)]
     runs = peers | {f"mde_ros: {describe(backend)}": backend for backend in backends}
-    contenders = {name: Contender(card, run) for name, run in runs.items()}
-    exact = Contender(card, TorchBackend(network, card))
-    results = race(contenders, exact, frames_of(args.frames, args.count))
+    runtimes = {name: Runtime(card, run) for name, run in runs.items()}
+    exact = Runtime(card, TorchBackend(network, card))
+    results = compare(runtimes, exact, frames_of(args.frames, args.count))
     fastest = min(results[name][0] for name in peers)
     print("| Runtime | ms | Against the fastest peer | Off fp32: mean | 99th percentile |")
     print("|---|---|---|---|---|")

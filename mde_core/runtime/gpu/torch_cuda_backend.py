@@ -25,7 +25,7 @@ class HalfPrecision(nn.Module):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network = folded(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = folded(network).to(memory_format=torch.channels_last)
         for name, layer in self.network.named_modules():
             weighted = isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d)
             # The head's last layer leaves autocast.
