@@ -44,11 +44,13 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parser", PARSERS, ids=lambda parser: parser.__name__)
 def test_only_our_own_errors_come_out(parser, tmp_path):
     assert fuzz(parser, range(200), tmp_path).keys() == {"read", "refused"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".png", ".jpg"])
 def test_a_huge_image_is_refused_unread(tmp_path, suffix):
     data = bytearray(encode_image(np.zeros((16, 16, 3), np.uint8), suffix))
@@ -61,6 +63,7 @@ def test_a_huge_image_is_refused_unread(tmp_path, suffix):
     assert "30000x20000" in in_little_memory("predict", image, "--fov", 90, "--out", tmp_path / "o")
 
 
+@pytest.mark.slow
 def test_a_huge_volume_is_refused_unread(tmp_path):
     header = "NRRD0004\ntype: uint8\ndimension: 3\nsizes: 4000 4000 4000\nencoding: raw\n\n0"
     (tmp_path / "a.nrrd").write_text(header)
@@ -82,6 +85,7 @@ def test_yaml_that_stands_for_billions_of_values_is_refused(tmp_path, sequence_f
     assert "too deeply" in in_little_memory("predict", *words)
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_an_earlier_export(tmp_path):
     (tmp_path / "a.onnx").write_bytes(b"earlier")
     before = contents(tmp_path)
@@ -90,6 +94,7 @@ def test_a_full_disk_keeps_an_earlier_export(tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [[], ["--bag"]])
 def test_a_full_disk_keeps_an_earlier_prediction(mde, sequence_folder, tmp_path, kind):
     assert mde("predict", sequence_folder, "--out", tmp_path) is None
@@ -98,6 +103,7 @@ def test_a_full_disk_keeps_an_earlier_prediction(mde, sequence_folder, tmp_path,
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_kill_keeps_an_earlier_prediction(mde, sequence_folder, flight_folder, tmp_path):
     assert mde("predict", sequence_folder, "--out", tmp_path) is None
     before = contents(tmp_path)
@@ -112,6 +118,7 @@ def test_a_kill_keeps_an_earlier_prediction(mde, sequence_folder, flight_folder,
     assert len(list(tmp_path.rglob("depth/*"))) == 45
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_a_runs_state(sequence_folder, flight_folder, tmp_path, mde, monkeypatch):
     (recipe := tmp_path / "recipe.yaml").write_text(
         f"train: [{{folder: {flight_folder}}}]\nvalidation: [{{folder: {sequence_folder}}}]\n"
@@ -134,6 +141,7 @@ def test_a_full_disk_keeps_a_runs_state(sequence_folder, flight_folder, tmp_path
     assert mde(*words) is None
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_an_earlier_engine(tmp_path):
     pytest.importorskip("tensorrt_rtx")
     (tmp_path / "a.engine").write_bytes(b"earlier")

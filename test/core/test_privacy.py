@@ -31,6 +31,7 @@ def test_the_watch_sees_a_socket_in_a_child(tmp_path):
     assert watched(tmp_path, script).returncode == ATTEMPTED
 
 
+@pytest.mark.slow
 @needs_x86
 def test_no_command_opens_a_network_socket(tmp_path, sequence_folder):
     (tmp_path / "recipe.yaml").write_text(

@@ -11,6 +11,8 @@ from mde_ros.messages import depth_pixels
 from mde_ros.node import DepthNode
 from mde_ros.trial import Listener
 
+pytestmark = pytest.mark.slow
+
 
 def test_diagnostics_go_on_while_an_engine_builds(fake_gpu, rig, executor, start_node, estimator):
     fake_gpu.build_in(seconds=4)

@@ -20,6 +20,8 @@ from mde_ros import calibrations
 from mde_ros.messages import CLASSES, depth_pixels, stamp_of
 from mde_ros.outputs import TOPICS
 
+pytestmark = pytest.mark.slow
+
 IMAGES, INFO, POSE = (f"/endoscope/{name}" for name in ("image_raw", "camera_info", "pose"))
 STATUS = "depth/status"
 PERIOD = 40 * bags.MS

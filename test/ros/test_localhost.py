@@ -32,6 +32,7 @@ def _as_a_user_asks(rig, monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", [None, OWN_PROFILE], ids=["no profile", "own"])
 def test_a_node_is_on_loopback_and_a_kill_leaves_no_frames(
     rig, spawn, monkeypatch, tmp_path, profile

@@ -114,6 +114,7 @@ def test_a_calibration_file_wins_over_the_topic(rig, start_node, tmp_path):
     assert decode_camera_info(info) == make_camera("plumb_bob")
 
 
+@pytest.mark.slow
 def test_missing_inputs_are_named_and_nothing_is_guessed(rig, start_node):
     start_node()
     rig.listen("depth", "depth/status")
@@ -210,6 +211,7 @@ def test_a_lifecycle_manager_can_drive_and_reconfigure_it(rig, start_node):
         assert change(Transition.TRANSITION_CLEANUP) == "unconfigured"
 
 
+@pytest.mark.slow
 def test_diagnostics_go_on_while_sim_time_stands_still(rig, start_node):
     start_node(use_sim_time=True)
     values = values_of(rig.diagnosis())
@@ -238,6 +240,7 @@ def test_the_shipped_parameter_files_match_the_node():
     assert Settings(**read("slam.yaml")).invalid_as_zero
 
 
+@pytest.mark.slow
 def test_another_camera_does_not_inherit_the_calibration(rig, start_node):
     start_node()
     rig.listen("depth")

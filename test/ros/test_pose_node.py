@@ -1,4 +1,7 @@
+import pytest
 from ros_rig import values_of
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_node_that_is_to_use_poses_says_when_none_come(rig, start_node):

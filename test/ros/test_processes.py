@@ -22,6 +22,7 @@ def run(*words):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_large_frames_cross_processes_and_a_signal_ends_the_node(rig, spawn, number):
     node = spawn("mde_ros.depth_node", ros_args=["-p", "fov_deg:=100"])
@@ -41,6 +42,7 @@ def test_large_frames_cross_processes_and_a_signal_ends_the_node(rig, spawn, num
     assert "Traceback" not in log
 
 
+@pytest.mark.slow
 def test_a_node_that_cannot_start_exits_with_one_line(spawn):
     node = spawn("mde_ros.depth_node", ros_args=["-p", "camera_file:=missing.yaml"])
     assert node.wait(30) == 1
@@ -49,6 +51,7 @@ def test_a_node_that_cannot_start_exits_with_one_line(spawn):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--compressed", "--best-effort"]])
 def test_the_player_feeds_the_node(rig, spawn, start_node, sequence_folder, mde, tmp_path, flags):
     assert (
@@ -63,6 +66,7 @@ def test_the_player_feeds_the_node(rig, spawn, start_node, sequence_folder, mde,
     assert difference <= (0.03 if flags else 0)
 
 
+@pytest.mark.slow
 def test_the_demo_reports_error_and_leaves_a_picture(sequence_folder, tmp_path, estimator):
     demo = run("mde_ros.demo", sequence_folder, "--seconds", 2, "--out", tmp_path / "demo.png")
     assert demo.returncode == 0, demo.stderr
@@ -72,6 +76,7 @@ def test_the_demo_reports_error_and_leaves_a_picture(sequence_folder, tmp_path, 
     assert all(panel.std() > 15 for panel in panels)
 
 
+@pytest.mark.slow
 def test_the_benchmark_measures_python_and_the_node():
     benchmark = run("mde_ros", "benchmark", "--size", "320x240", "--seconds", 1, "--best-effort")
     assert benchmark.returncode == 0, benchmark.stderr

@@ -23,6 +23,8 @@ from mde_core.io.messages.topics import NAMESPACE
 from mde_core.io.sources.factory import open_input
 from mde_ros.outputs import TOPICS
 
+pytestmark = pytest.mark.slow
+
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 SCOPE = Camera(320, 320, 165, 165, 159.5, 159.5, LENSES["equidistant"])
 TINY = {

@@ -15,6 +15,7 @@ from mde_ros.messages import depth_pixels
 SCOPE = ModelView(CAMERA, border_mask("circle", 320, 240), 56, "square_crop").optics
 
 
+@pytest.mark.slow
 def test_an_imported_model_gives_depth_at_once_and_points_once_calibrated(
     rig, start_node, vit_file
 ):
@@ -31,6 +32,7 @@ def test_an_imported_model_gives_depth_at_once_and_points_once_calibrated(
     assert decode_camera_info(info) == CAMERA
 
 
+@pytest.mark.slow
 def test_a_model_tied_to_a_scope_gives_points_with_no_calibration(rig, start_node, vit_file):
     start_node(model=str(vit_file(scope=SCOPE)))
     rig.listen("points", "depth/camera_info")
@@ -56,6 +58,7 @@ def test_another_scope_gets_no_depth_even_before_its_calibration_comes(rig, star
     assert not rig.heard["depth"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("uncalibrated", "outcome"), [(True, "answered"), (False, "dropped")])
 def test_an_unreadable_calibration_is_no_missing_one(
     rig, start_node, vit_file, uncalibrated, outcome

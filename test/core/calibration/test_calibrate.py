@@ -29,6 +29,7 @@ def calibrated(mde, tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("camera", "picture", "options"),
     [
@@ -48,6 +49,7 @@ def test_a_checkerboard_gives_the_lens(calibrated, camera, picture, options):
         assert astuple(found.border) == pytest.approx((199.5, 159.5, 152, 152, True), abs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_lens_of_over_180_degrees_is_calibrated(calibrated, seed):
     camera = Camera(520, 400, 150, 150, 262, 198, Lens("equidistant", (0.003, -0.008, 0, 0)))
@@ -55,6 +57,7 @@ def test_a_lens_of_over_180_degrees_is_calibrated(calibrated, seed):
     assert ray_error(found, camera, np.isfinite(camera.rays()[..., 0])) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(cv2, "aruco"), reason="this OpenCV has no ArUco")
 @pytest.mark.parametrize(
     "layout", [(11, 8, "DICT_4X4_50", 0.72, False), (8, 8, "DICT_5X5_100", 0.6, True)]
@@ -65,16 +68,19 @@ def test_part_of_any_charuco_board_gives_the_lens(calibrated, layout):
     assert ray_error(found, camera, circle) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("camera", [WIDE, PINHOLE, make_camera("pinhole", 400, 320)])
 def test_a_board_that_is_never_tilted_is_refused(calibrated, camera):
     assert "tilt the board" in calibrated(filmed(printed(7, 6), camera, 12, tilt=0))
 
 
+@pytest.mark.slow
 def test_a_board_that_stays_in_the_middle_of_a_wide_lens_is_refused(calibrated):
     frames = filmed(printed(7, 6), WIDE, 16, CIRCLE, sweep=0.1, fill=0.4)
     assert "every edge" in calibrated(frames)
 
 
+@pytest.mark.slow
 def test_a_still_board_counts_once(calibrated):
     assert "only 1 distinct" in calibrated(list(filmed(printed(), PINHOLE, 1)) * 20)
 
@@ -83,6 +89,7 @@ def test_a_video_with_no_board_says_so(calibrated):
     assert "no checkerboard" in calibrated(tube_pattern(320, 240, phase) for phase in range(3))
 
 
+@pytest.mark.slow
 def test_bent_boards_are_left_out(calibrated):
     frames = list(filmed(printed(9, 7), PINHOLE, 18, fill=0.8))
     y, x = np.float32(np.mgrid[:320, :400])
@@ -91,6 +98,7 @@ def test_bent_boards_are_left_out(calibrated):
     assert ray_error(calibrated(frames), PINHOLE) < 0.3
 
 
+@pytest.mark.slow
 def test_a_crop_hides_a_second_camera_and_an_old_calibration_is_not_read(mde, tmp_path):
     scope = filmed(printed(7, 6), PINHOLE, 14, fill=0.7)
     room = filmed(printed(), WIDE, 14, seed=1)
@@ -103,18 +111,21 @@ def test_a_crop_hides_a_second_camera_and_an_old_calibration_is_not_read(mde, tm
     assert ray_error(Camera.from_yaml(out).cropped(400, 0, 400, 320), PINHOLE) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sag", "stretch"), [(0.02, 1), (0, 1.08)])
 def test_a_bowed_or_stretched_print_is_refused(calibrated, sag, stretch):
     sheet = cv2.resize(printed(9, 7), None, fx=stretch, fy=1)
     assert "is bowed" in calibrated(filmed(sheet, PINHOLE, 16, fill=0.8, sag=sag))
 
 
+@pytest.mark.slow
 def test_a_zoom_during_the_video_is_refused(calibrated):
     zoomed = replace(PINHOLE, fx=1.2 * PINHOLE.fx, fy=1.2 * PINHOLE.fy)
     frames = [*filmed(printed(9, 7), PINHOLE, 5, seed=1), *filmed(printed(9, 7), zoomed, 14)]
     assert "zoom fixed" in calibrated(frames)
 
 
+@pytest.mark.slow
 def test_the_wrong_kind_of_lens_is_refused(calibrated):
     wider, sheet = replace(WIDE, fx=110, fy=110), printed(9, 7)
     error = calibrated(filmed(sheet, wider, 14, CIRCLE, fill=0.8, sweep=0.75), "--lens", "pinhole")

@@ -68,6 +68,7 @@ def test_images_get_stamps_and_topics_can_be_chosen(sequence_folder, mde, tmp_pa
     assert [logged for logged, _ in found["points"]][::3] == [0, 100 * MS]
 
 
+@pytest.mark.slow
 def test_no_bag_is_overwritten_unasked(bag, mde, tmp_path):
     command = ["predict", bag, "--bag", "--out"]
     assert "another bag" in mde(*command, bag, "--overwrite")
@@ -80,6 +81,7 @@ def test_no_bag_is_overwritten_unasked(bag, mde, tmp_path):
     assert "already holds" in mde("render", "--bag", "--out", bag)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_a_readable_bag(tmp_path, number):
     frames = [(IMAGES, bags.image(stamp_at(n), bags.picture(0))) for n in range(2000)]
@@ -99,6 +101,7 @@ def test_an_interrupted_run_leaves_a_readable_bag(tmp_path, number):
         assert len(contents(tmp_path / "out")["depth"]) == len(written)
 
 
+@pytest.mark.slow
 def test_a_rendered_bag_is_its_sequence(sequence_folder, mde, tmp_path):
     assert (
         mde("render", "--out", tmp_path / "bag", "--bag", "--frames", 6, "--size", 192, "--seed", 5)

@@ -43,6 +43,7 @@ def pictures_in(tmp_path):
     return [decode_rgb(base64.b64decode(each)) for each in found]
 
 
+@pytest.mark.slow
 def test_a_sequence_scores_as_in_training(evaluate, folder, estimator, tmp_path):
     metrics, expected = (
         evaluate(folder),
@@ -59,6 +60,7 @@ def test_a_sequence_scores_as_in_training(evaluate, folder, estimator, tmp_path)
     assert not re.search(r'https?:|<script|<link|src="(?!data:)', page)
 
 
+@pytest.mark.slow
 def test_a_video_with_some_labels_scores_as_its_images_do(evaluate, folder, mde, tmp_path):
     video = as_video_sequence(folder, tmp_path / "exam", labelled=(0, 4))
     evaluate(folder)
@@ -70,6 +72,7 @@ def test_a_video_with_some_labels_scores_as_its_images_do(evaluate, folder, mde,
     assert len(list(tmp_path.glob("depth/depth/*.npy"))) == 6
 
 
+@pytest.mark.slow
 def test_labels_are_found_however_they_are_numbered(evaluate, folder):
     clean = evaluate(folder)["absrel"]
     for path in [*folder.glob("images/*"), *folder.glob("depth/*"), folder / "camera.yaml"]:
@@ -80,6 +83,7 @@ def test_labels_are_found_however_they_are_numbered(evaluate, folder):
     assert evaluate(folder)["inputs"][0]["unpaired_frames"] == 1
 
 
+@pytest.mark.slow
 def test_a_c3vd_folder_scores_as_its_sequence_does(evaluate, folder, tmp_path):
     (published := tmp_path / "data/cecum_t1_a").mkdir(parents=True)
     for index in range(6):
@@ -132,6 +136,7 @@ def test_recorded_depth_needs_no_images(evaluate, mde, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_better_method_is_named_whatever_the_order(evaluate, tmp_path):
     for name in "abc":
         write_bag(tmp_path / "bags" / name, recorded_session(factor=1.01))
@@ -145,6 +150,7 @@ def test_the_better_method_is_named_whatever_the_order(evaluate, tmp_path):
     assert len(pictures_in(tmp_path)) >= 2 * 3 * 4
 
 
+@pytest.mark.slow
 def test_a_model_that_answers_less_is_compared_on_the_shared_pixels(evaluate, vit_file, tmp_path):
     bag = write_bag(tmp_path / "bag", session())
     whole, square = evaluate(bag, "--model", "bundled", "--model", vit_file())["models"]
@@ -153,6 +159,7 @@ def test_a_model_that_answers_less_is_compared_on_the_shared_pixels(evaluate, vi
     assert whole["shared"]["absrel"] != whole["absrel"]
 
 
+@pytest.mark.slow
 def test_truth_in_millimetres_at_half_size_scores_alike(evaluate, tmp_path):
     small = [
         (TRUTH, bags.image(stamp_at(n), np.full((36, 48), 10 + n, np.uint16))) for n in range(6)
@@ -162,6 +169,7 @@ def test_truth_in_millimetres_at_half_size_scores_alike(evaluate, tmp_path):
     assert half == pytest.approx(full, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("message", "cause"),
     [
@@ -188,6 +196,7 @@ def test_with_no_truth_it_reports_behaviour(evaluate, tmp_path):
     assert "says nothing of accuracy" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_folder_stands_for_its_recordings_alone(evaluate, folder, mde, tmp_path):
     bag = write_bag(tmp_path / "bag", session())
     assert mde("predict", bag, "--out", tmp_path / "depth", "--bag", "--preview") is None

@@ -36,6 +36,7 @@ def test_blank_blurred_and_repeated_frames_are_skipped(video, mde, tmp_path):
     assert "is a sequence" in mde("extract", video, "--out", tmp_path / "real/later")
 
 
+@pytest.mark.slow
 def test_the_calibration_follows_the_crop_and_renders_follow_both(mde, tmp_path):
     source, real, renders = tmp_path / "source", tmp_path / "real", tmp_path / "renders"
     source.mkdir()

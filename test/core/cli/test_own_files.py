@@ -53,6 +53,7 @@ def record(out):
     return json.loads((out / "predict.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_listed", [True, False], ids=["listed", "from 0.5.0"])
 def test_overwrite_removes_only_the_earlier_run(predict, out, is_listed):
     assert predict(3, "--preview") is None
@@ -66,6 +67,7 @@ def test_overwrite_removes_only_the_earlier_run(predict, out, is_listed):
     assert record(out)["complete"] is True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["depth/000001.npy", "preview/000000.jpg"])
 def test_a_users_file_with_a_results_name_stops_the_run(predict, out, name):
     assert predict(1) is None
@@ -109,6 +111,7 @@ def test_import_never_replaces_its_checkpoint(mde, out, source):
     assert kept()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_a_stopped_run_says_that_it_is_partial(frames, out, predict, stop):
     words = ["-m", "mde_core", "predict", frames(2000), "--fov", "100", "--out", out, "--bag"]

@@ -46,6 +46,7 @@ def test_a_cut_video_is_reported(video, mde, tmp_path):
     assert "damaged" in mde("predict", video, "--out", tmp_path, "--fov", 100)
 
 
+@pytest.mark.slow
 def test_results_are_replaced_only_when_asked(video, sequence_folder, mde, tmp_path):
     assert mde("predict", video, "--out", tmp_path, "--fov", 100) is None
     image = ["predict", sequence_folder / "images/000004.jpg", "--out", tmp_path]

@@ -29,6 +29,7 @@ def write_heights(tmp_path, *heights):
     (tmp_path / "poses.txt").write_text("\n".join(rows))
 
 
+@pytest.mark.slow
 def test_depth_poses_camera_and_surface_agree(sequence_folder, mde, tmp_path):
     files = ["--camera", sequence_folder / "camera.yaml", "--poses", sequence_folder / "poses.txt"]
     assert mde("render", sequence_folder / "surface.ply", "--out", tmp_path, *files) is None
@@ -99,6 +100,7 @@ def test_a_dropout_keeps_its_view_and_gets_no_depth(tube, mde, tmp_path):
     assert read_depth(tmp_path / "out/depth/000002.png")[116, 163] == pytest.approx(0.03)
 
 
+@pytest.mark.slow
 def test_threads_do_not_change_the_views(mde, tmp_path, monkeypatch):
     monkeypatch.setattr(renderer, "cores", lambda: 3)
     for count, views in ((3, renderer.Renderer.views_in_parallel), (1, renderer.Renderer.views)):

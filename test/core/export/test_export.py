@@ -23,6 +23,7 @@ WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
 LIMITS = {"fp32": 1e-4, "fp16": 0.005, "int8": 0.02}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", LIMITS)
 @pytest.mark.parametrize("model", ["compact", "vit"])
 def test_an_export_gives_the_depth_of_its_weights(
@@ -58,6 +59,7 @@ def changed(source, path, change):
     return path
 
 
+@pytest.mark.slow
 def test_overflow_in_half_precision_is_found_on_a_cpu(mde, vit_file, tmp_path):
     def enlarge_one_activation(network):
         """Every weight still fits in half precision, and fp32 gives the same depth."""
@@ -80,6 +82,7 @@ def test_a_model_that_is_not_finite_is_not_exported(mde, tmp_path):
     assert "not finite" in mde("export", path, "--out", tmp_path / "a.onnx")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", LIMITS)
 def test_an_export_that_is_off_is_not_kept(sequence_folder, tmp_path, monkeypatch, precision):
     def mistraced(network, card, trace=export.traced):
@@ -106,6 +109,7 @@ def test_the_limits_on_the_mean_and_on_the_tail(precision, limit, share, times):
         agreement(-1.01 * times * limit).require(precision, "it", "")
 
 
+@pytest.mark.slow
 def test_an_attempt_that_fails_gives_way_to_a_more_careful_one(
     sequence_folder, tmp_path, monkeypatch
 ):
@@ -144,6 +148,7 @@ def test_int8_names_what_it_lacks(mde, tmp_path):
     assert "starts from a .safetensors" in mde("export", BUNDLED_MODEL, *words[2:4])
 
 
+@pytest.mark.slow
 def test_folding_leaves_the_depth_and_the_original_alone(vit_file, tmp_path):
     def vary_the_constants(network):
         network.encoder.mean += 0.1
@@ -159,6 +164,7 @@ def test_folding_leaves_the_depth_and_the_original_alone(vit_file, tmp_path):
     assert reference.compare(TorchBackend(network, card)).tail == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["compact", "vit"])
 def test_the_half_precision_module_is_one_graph_with_the_same_depth(vit_file, model):
     network, card = load_network(WEIGHTS if model == "compact" else vit_file())

@@ -83,6 +83,7 @@ def test_sparse_attention_is_near_the_whole_on_a_smooth_picture(block):
     assert (attention(tokens) - exact).std() < 0.12 * (exact - exact.mean(dim=1)).std()
 
 
+@pytest.mark.slow
 def test_sparse_attention_survives_tracing_and_tensorrt(vit_file, tmp_path):
     card = structs.replace(load_network(vit_file())[1], input_size=14 * 24)
     network = folded(VitDpt("vits", card.input_size, 0.1).eval())
@@ -97,6 +98,7 @@ def test_sparse_attention_survives_tracing_and_tensorrt(vit_file, tmp_path):
     assert build_plan(graph.SerializeToString(), tmp_path / "timings", print)
 
 
+@pytest.mark.slow
 def test_layers_stay_fp32_where_the_depth_needs_them(monkeypatch):
     network, card = load_network(WEIGHTS)
     reference, network = Reference.of(TorchBackend(network, card)), folded(network)
@@ -107,6 +109,7 @@ def test_layers_stay_fp32_where_the_depth_needs_them(monkeypatch):
     assert 0 < reference.compare(TorchBackend(network, card)).share_of_limit("int8") <= 0.05
 
 
+@pytest.mark.slow
 def test_a_processor_that_gets_int8_wrong_is_found_out(mde, sequence_folder, tmp_path, monkeypatch):
     options = ("--precision", "int8", "--calibration", sequence_folder)
     assert mde("export", WEIGHTS, "--out", tmp_path / "a.onnx", *options) is None

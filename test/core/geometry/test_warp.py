@@ -8,12 +8,14 @@ from mde_core.geometry.warp import DepthWarp, ImageWarp, pixel_map
 from mde_core.view.model_view import ModelView
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lens", LENSES)
 def test_the_lattice_agrees_with_solving_every_pixel(lens):
     target, source = make_camera(lens, 1001, 750), make_camera("equidistant", 128, 128)
     np.testing.assert_allclose(pixel_map(target, source), source.project(target.rays()), atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lens", LENSES)
 @pytest.mark.parametrize("size", [(320, 240), (1917, 1079)])
 def test_depth_comes_back_on_the_input_grid(lens, size):
@@ -26,6 +28,7 @@ def test_depth_comes_back_on_the_input_grid(lens, size):
     assert error.max() < 3e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lens", LENSES)
 def test_the_view_shows_each_direction_where_its_rays_say(lens):
     camera = make_camera(lens, 960, 720)
@@ -39,6 +42,7 @@ def test_the_view_shows_each_direction_where_its_rays_say(lens):
     np.testing.assert_allclose(np.cos(angle), view.camera.rays()[..., 2], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_resizing_a_crop_gives_what_remapping_it_gives(seed):
     rng = np.random.default_rng(seed)

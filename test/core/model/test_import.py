@@ -100,6 +100,7 @@ def assert_matches(ours, theirs, size):
         torch.testing.assert_close(ours(image, None)[0], expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [28, 154, 518])
 def test_depth_matches_transformers(network, folder, imported, size):
     ours, card = load_network(imported(folder, "--size", size))
@@ -107,6 +108,7 @@ def test_depth_matches_transformers(network, folder, imported, size):
     assert_matches(ours, network, size)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["vitb", "vitl"])
 def test_the_larger_sizes_match_too(architecture):
     theirs = oracle(architecture)
@@ -118,6 +120,7 @@ def test_the_larger_sizes_match_too(architecture):
     assert_matches(ours, theirs, 70)
 
 
+@pytest.mark.slow
 def test_the_authors_layout_gives_the_same_model(folder, tensors, imported):
     assert "depth_head.scratch.refinenet4.resConfUnit1.conv1.weight" in tensors
     expected = load_file(imported(folder))
@@ -176,6 +179,7 @@ def test_a_room_cannot_be_called_an_airway(folder, imported, options):
         imported(folder, *options)
 
 
+@pytest.mark.slow
 def test_dinov2_is_recognised_in_both_layouts(imported, tensors, tmp_path):
     dinov2 = Dinov2Model(backbone("vits")).eval()
     dinov2.save_pretrained(tmp_path / "dinov2")

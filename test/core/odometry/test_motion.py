@@ -61,6 +61,7 @@ def scale_errors(frames, truths, size=1.0):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 2])
 def test_noisy_poses_in_any_world_give_the_patients_size(flight, rng, size):
     frames, truths, poses = flight
@@ -138,6 +139,7 @@ def test_only_past_frames_count(flight):
     assert scaled(frames[:20], poses[:20])[-1].scale == scaled(frames[:25], poses[:25])[19].scale
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "note"),
     [
@@ -216,6 +218,7 @@ def test_poses_that_come_late_and_seldom_still_set_the_scale(flight):
     assert scale_errors(scaled(frames, held), truths, 2)[20:].mean() < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late", [1, 2, 3])
 def test_swapped_frames_keep_the_scale(flight, late):
     frames, _, poses = flight
@@ -272,6 +275,7 @@ def factors_in(folder):
         return np.array([float(row["scale"]) for row in csv.DictReader(file)])
 
 
+@pytest.mark.slow
 def test_a_file_a_topic_and_python_give_the_same_scale(flight, flight_folder, mde, tmp_path):
     frames, _, matrices = flight
     expected = [frame.scale.factor for frame in scaled(frames, matrices)]
@@ -304,6 +308,7 @@ def test_a_file_a_topic_and_python_give_the_same_scale(flight, flight_folder, md
     np.testing.assert_allclose(factors_in(tmp_path / "b"), expected * 2, atol=0.01)
 
 
+@pytest.mark.slow
 def test_poses_that_cannot_be_matched_to_the_frames_are_refused(flight_folder, mde, tmp_path):
     write_poses(
         tmp_path / "p.txt", Trajectory(np.arange(3.0), np.zeros((3, 3)), np.tile(STILL, (3, 1)))
@@ -316,6 +321,7 @@ def test_poses_that_cannot_be_matched_to_the_frames_are_refused(flight_folder, m
     assert "2 inputs" in mde("evaluate", flight_folder, bag, *words, tmp_path / "p.txt")
 
 
+@pytest.mark.slow
 def test_poses_improve_scores_and_localization(flight, flight_folder, mde, tmp_path):
     def evaluate(*words):
         words = [*words, "--surface", "surface.ply", "--out", tmp_path, "--overwrite"]
@@ -335,6 +341,7 @@ def test_poses_improve_scores_and_localization(flight, flight_folder, mde, tmp_p
     assert "<h2>Localization" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_surface_needs_poses_in_its_own_frame(flight_folder, mde, tmp_path):
     words = ["--surface", flight_folder / "surface.ply", "--out", tmp_path / "out"]
     assert "needs the true poses" in mde(

@@ -25,6 +25,7 @@ def unseen_patients():
     return [(Renderer(airway), scatter(airway, 20, rng)) for airway in airways]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("degrees", "border"), [(70, "none"), (105, "octagon"), (140, "round")])
 def test_one_model_serves_narrow_and_wide_scopes(estimator, unseen_patients, degrees, border, rng):
     scope = Scope.equidistant(200, 200, FieldOfView(degrees), border)

@@ -32,6 +32,7 @@ def test_the_cloud_has_no_flying_pixels_and_nothing_beyond_range():
     assert np.isfinite(z).mean() > 0.55
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lens", LENSES)
 def test_the_rectified_set_is_aligned_and_pinhole(lens):
     camera = make_camera(lens, 800, 600)

@@ -43,6 +43,7 @@ def test_a_refused_frame_has_none(estimator):
     assert np.isnan(frame.uncertainty).all()
 
 
+@pytest.mark.slow
 def test_predict_writes_it_and_leaves_none_from_an_earlier_model(
     mde, sequence_folder, vit_file, tmp_path
 ):
@@ -81,6 +82,7 @@ def test_scores_of_a_known_error(rng, claimed, within):
     assert scores == pytest.approx((within, (0.8 + 0.2 * 9) ** -0.5), abs=0.015)
 
 
+@pytest.mark.slow
 def test_the_bundled_models_holds_on_unseen_airways_and_scopes(mde, tmp_path):
     render_dataset(Simulation(4, 4, 6, size=128, seed=77, clutter=True), tmp_path / "views")
     assert mde("evaluate", tmp_path / "views", "--out", tmp_path) is None

@@ -27,6 +27,7 @@ sys.exit(main(sys.argv[1:]))
 """
 
 
+@pytest.mark.slow
 def test_the_bundled_model_builds_without_torch(tmp_path):
     command = [sys.executable, "-c", WITHOUT_TORCH, "build-engine", "--out", tmp_path / "a.engine"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -38,6 +39,7 @@ def test_the_bundled_model_builds_without_torch(tmp_path):
     assert list(cache_folder().glob("*.timings"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_a_vit_builds_in_every_precision(mde, vit_file, sequence_folder, tmp_path, precision):
     frames = ["--calibration", sequence_folder] * (precision == "int8")
@@ -48,6 +50,7 @@ def test_a_vit_builds_in_every_precision(mde, vit_file, sequence_folder, tmp_pat
     assert (len(engine.plan) > vit_file().stat().st_size) == (precision == "fp32")
 
 
+@pytest.mark.slow
 def test_a_model_with_a_translator_builds(mde, vit_file, tmp_path):
     (network, card), shape = load_network(vit_file()), TranslatorCard(32, 4, 2)
     whole, path = Translated(Generator(shape), network), tmp_path / "rg.safetensors"
@@ -88,6 +91,7 @@ def test_a_cache_that_cannot_be_written_is_named(mde, tmp_path, monkeypatch):
     assert "XDG_CACHE_HOME" in mde("build-engine", "--out", tmp_path / "a.engine")
 
 
+@pytest.mark.slow
 def test_a_damaged_timing_cache_is_replaced(tmp_path):
     (tmp_path / "timings").write_bytes(b"cut")
     said = []

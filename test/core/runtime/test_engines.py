@@ -44,6 +44,7 @@ def engine(fake_gpu, mde, tmp_path):
     return tmp_path / "model.engine"
 
 
+@pytest.mark.slow
 def test_auto_takes_tensorrt_and_says_so(estimator, fake_gpu):
     fast = DepthEstimator.load()
     assert "tensorrt, in fp16 on Fake GPU" in fast.describe()
@@ -52,11 +53,13 @@ def test_auto_takes_tensorrt_and_says_so(estimator, fake_gpu):
     np.testing.assert_allclose(frame.depth, estimator(*FRAME).depth, rtol=5e-3)
 
 
+@pytest.mark.slow
 def test_a_vit_runs_from_safetensors(fake_gpu, vit_file):
     fast, exact = (DepthEstimator.load(vit_file(), name) for name in ("tensorrt", "torch"))
     np.testing.assert_allclose(fast(FRAME[0]).depth, exact(FRAME[0]).depth, rtol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["absent", "does not support", "does not start"])
 def test_auto_passes_over_what_cannot_run_and_says_that_the_gpu_is_unused(
     fake_gpu, monkeypatch, fault
@@ -108,6 +111,7 @@ def test_a_failed_build_is_no_reason_to_use_the_cpu(fake_gpu, monkeypatch):
         DepthEstimator.load()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "cause"), [(1.01, "is off the fp32"), (np.nan, "not finite")])
 def test_a_wrong_engine_is_not_kept(fake_gpu, mde, tmp_path, factor, cause):
     fake_gpu.distort = lambda depth: depth * np.float32(factor)
@@ -115,6 +119,7 @@ def test_a_wrong_engine_is_not_kept(fake_gpu, mde, tmp_path, factor, cause):
     assert not [*tmp_path.iterdir(), *cached()]
 
 
+@pytest.mark.slow
 def test_an_engine_is_checked_on_the_users_frames_too(fake_gpu, mde, sequence_folder, tmp_path):
     runs = itertools.count()
     # Right on the first run and the four simulated frames, and wrong from then on.
@@ -124,6 +129,7 @@ def test_an_engine_is_checked_on_the_users_frames_too(fake_gpu, mde, sequence_fo
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_an_engine_built_with_no_gpu_is_checked_when_it_is_loaded(fake_gpu, mde, tmp_path):
     fake_gpu.status, path = 100, tmp_path / "model.engine"
     assert mde("build-engine", "--out", path) is None
@@ -135,6 +141,7 @@ def test_an_engine_built_with_no_gpu_is_checked_when_it_is_loaded(fake_gpu, mde,
         DepthEstimator.load(path)
 
 
+@pytest.mark.slow
 def test_the_cache_tells_weights_precision_release_and_gpu_apart(
     engine, fake_gpu, mde, monkeypatch, tmp_path
 ):
@@ -150,6 +157,7 @@ def test_the_cache_tells_weights_precision_release_and_gpu_apart(
     assert len(cached()) == 5
 
 
+@pytest.mark.slow
 def test_new_weights_under_an_old_name_get_a_new_engine(fake_gpu, vit_file, tmp_path):
     path = tmp_path / "model.safetensors"
     for source, name in ((WEIGHTS, "airway"), (vit_file(), "vit")):
@@ -158,6 +166,7 @@ def test_new_weights_under_an_old_name_get_a_new_engine(fake_gpu, vit_file, tmp_
         assert DepthEstimator.load(path).card.name == name
 
 
+@pytest.mark.slow
 def test_the_cache_keeps_the_engines_last_used(engine, fake_gpu, monkeypatch):
     monkeypatch.setattr(engine_cache, "ENGINES_KEPT", 2)
     history = []
@@ -170,6 +179,7 @@ def flipped(data):
     return data[:-9000] + bytes([data[-9000] ^ 1]) + data[-8999:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda data: data[:-99], lambda data: b"", flipped])
 def test_a_damaged_engine_is_rebuilt_or_refused(engine, damage):
     for path in (engine, *cached()):
@@ -180,6 +190,7 @@ def test_a_damaged_engine_is_rebuilt_or_refused(engine, damage):
         DepthEstimator.load(engine)
 
 
+@pytest.mark.slow
 def test_a_stale_engine_is_refused_with_the_reason(engine, fake_gpu, monkeypatch):
     fake_gpu.name = "Orin"
     with pytest.raises(MdeError, match=r"built for Fake GPU.*has Orin"):
@@ -189,6 +200,7 @@ def test_a_stale_engine_is_refused_with_the_reason(engine, fake_gpu, monkeypatch
         DepthEstimator.load(engine)
 
 
+@pytest.mark.slow
 def test_an_engine_of_another_shape_never_touches_the_buffers(engine, vit_file):
     other, _ = engine_cache.engine_for(vit_file(), None, print)
     replace(Engine.read(engine), plan=other.plan).save(engine)
@@ -196,6 +208,7 @@ def test_an_engine_of_another_shape_never_touches_the_buffers(engine, vit_file):
         choice.load_backend(engine)
 
 
+@pytest.mark.slow
 def test_benchmark_is_an_acceptance_test(engine, fake_gpu, mde, capsys):
     words = ("benchmark", "--model", engine, "--no-node", "--size", 128, "--seconds", 1)
     fake_gpu.distort = lambda depth: depth * np.float32(1.003)

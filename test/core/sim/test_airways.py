@@ -13,6 +13,7 @@ def patient():
     return procedural_airway(np.random.default_rng(11))
 
 
+@pytest.mark.slow
 def test_a_procedural_tree_has_an_adult_trachea_with_a_flat_back():
     wall = procedural_surface(np.random.default_rng(3))
     ring = wall.vertices[np.abs(wall.vertices[:, 2] + 0.04) < 0.0003]
@@ -34,6 +35,7 @@ def test_routes_start_at_the_top_of_the_trachea(patient):
     assert all(route[0, 2] > patient.wall.bounds[1, 2] - 0.025 for route in patient.routes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("travel", [fly_through, scatter])
 def test_cameras_stay_in_the_lumen(patient, travel, rng):
     poses = travel(patient, 900, rng)

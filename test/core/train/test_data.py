@@ -102,6 +102,7 @@ def test_augmented_depth_still_lies_on_a_plane_through_its_rays(tmp_path, name):
     assert len(normals) == 8
 
 
+@pytest.mark.slow
 def test_every_fault_is_reported_at_once(copied, tmp_path):
     (tmp_path / "train/depth/000002.png").write_bytes(b"")
     write_depth(tmp_path / "validation/depth/000001.png", np.full((50, 96), 0.01))
@@ -117,6 +118,7 @@ def test_every_fault_is_reported_at_once(copied, tmp_path):
         assert fault in listing
 
 
+@pytest.mark.slow
 def test_the_compact_network_needs_renders_as_wide_as_the_real_lens(copied, tmp_path):
     compact = "model={input_size: 32}"
     assert copied(compact).scope is None
@@ -128,12 +130,14 @@ def test_the_compact_network_needs_renders_as_wide_as_the_real_lens(copied, tmp_
         copied(compact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learnt", ["train", "unlabelled"])
 def test_validation_frames_are_never_learnt_from(copied, tmp_path, learnt):
     with pytest.raises(MdeError, match="both the training and the validation set"):
         copied(f"validation=[{{folder: {tmp_path / learnt}}}]")
 
 
+@pytest.mark.slow
 def test_a_split_file_gives_the_same_samples_as_the_folders(copied, split, tmp_path):
     (tmp_path / "split.json").write_text(json.dumps(split), encoding="utf-8-sig")
     expected, data = copied(), copied(f"split={tmp_path}/split.json")
@@ -143,6 +147,7 @@ def test_a_split_file_gives_the_same_samples_as_the_folders(copied, split, tmp_p
     assert np.nanmedian(ratio) == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("domain", ["render", "real"])
 def test_a_split_by_frame_is_refused(copied, split, tmp_path, domain):
     frame = split["train"][domain].pop()
@@ -154,6 +159,7 @@ def test_a_split_by_frame_is_refused(copied, split, tmp_path, domain):
         copied(f"split={tmp_path}/split.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1e-3, 100])
 def test_arrays_in_another_unit_are_refused(copied, split, tmp_path, factor):
     for label in (tmp_path / "validation_mm").iterdir():
@@ -204,6 +210,7 @@ def test_a_video_gives_its_labelled_frames(sequence_folder, tmp_path, monkeypatc
         np.testing.assert_allclose(ours[field][both], theirs[field][both], rtol=0.01)
 
 
+@pytest.mark.slow
 def test_frames_with_no_label_are_counted_and_left_out(copied, tmp_path, capsys):
     (tmp_path / "train/depth/000002.png").unlink()
     assert len(copied().train) == 31

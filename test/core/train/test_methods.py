@@ -21,6 +21,8 @@ from mde_core.train.cut.apply import translate_frame
 from mde_core.train.recipe import read_recipe
 from mde_core.train.trainer import train
 
+pytestmark = pytest.mark.slow
+
 SHORT = ("schedule.steps=3", "schedule.checkpoint_every=2", "schedule.precision=fp32")
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="GPU kernels do not repeat exactly")
 

@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch.nn import functional
 
@@ -38,6 +39,7 @@ def test_the_instrument_label_turns_with_its_picture():
     assert torch.equal(batch.instrument > 0, batch.depth < 0.015)
 
 
+@pytest.mark.slow
 def test_unusable_pictures_teach_no_depth():
     batch = with_unusable(batch_of(400), Draws(0, 0, range(400), CPU))
     np.testing.assert_allclose(batch.unusable.bincount()[1:] / 400, SHARES, atol=0.02)
@@ -79,6 +81,7 @@ def test_larger_patches_embed_a_picture_as_the_original_ones_embed_it_scaled_dow
     assert adapted["encoder.positions"].shape == (1, 65, 5)
 
 
+@pytest.mark.slow
 def test_a_backbone_learns_slowly_and_a_child_keeps_its_parents_heads_and_credits(
     smoke, vit_file, tmp_path, capsys
 ):
@@ -105,6 +108,7 @@ def test_a_backbone_learns_slowly_and_a_child_keeps_its_parents_heads_and_credit
     assert "the new model will serve lenses of" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_bundled_graph_takes_its_weights_from_the_safetensors_file(tmp_path):
     torch.manual_seed(0)
     card = ModelCard(

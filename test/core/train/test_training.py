@@ -18,6 +18,8 @@ from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run
 from mde_core.utils.files.images import read_rgb
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def recipe_file(tmp_path_factory, sequence_folder):

@@ -23,6 +23,7 @@ def mean_colour(folder):
     return np.mean([read_rgb(path).mean(axis=(0, 1)) for path in folder.glob("**/images/*")], 0)
 
 
+@pytest.mark.slow
 def test_renders_take_the_real_look_and_keep_their_labels(smoke, mde, tmp_path):
     real, run, out = tmp_path / "real", tmp_path / "run", tmp_path / "translated"
     shutil.copytree("data/smoke/validation/0000/00", real)
@@ -61,6 +62,7 @@ def test_translation_moves_no_pixel(border):
     assert not translated[~picture].any()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="GPU kernels do not repeat exactly")
 def test_a_resumed_run_equals_an_unbroken_one(smoke, tmp_path, interrupt):
     recipe = CutRecipe(str(RENDERS), "data/smoke/unlabelled", TranslatorCard(32, 4, 1), 6, 2)
@@ -71,6 +73,7 @@ def test_a_resumed_run_equals_an_unbroken_one(smoke, tmp_path, interrupt):
     np.testing.assert_equal(resumed, whole)
 
 
+@pytest.mark.slow
 def test_another_lens_or_file_is_refused(smoke, sequence_folder, vit_file, mde, tmp_path):
     assert "lens of" in mde("translate", "train", RENDERS, sequence_folder, "--out", tmp_path / "a")
     assert "not a translator" in mde(

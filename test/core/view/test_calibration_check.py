@@ -82,6 +82,7 @@ def test_a_broken_border_is_named(tmp_path, text):
         Camera.from_yaml(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["circle", "octagon"])
 @pytest.mark.parametrize("step", [0.975, 1.025])
 def test_small_zooms_add_up_while_the_scope_moves(estimator, shape, step):

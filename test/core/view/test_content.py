@@ -31,6 +31,7 @@ def with_lumen(rgb, centre, radius, softness):
     return (rgb * cv2.GaussianBlur(shade, (0, 0), softness)[..., None]).astype(np.uint8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", BORDERS)
 @pytest.mark.parametrize(
     ("size", "black", "jpeg"), [((640, 400), 0, None), ((320, 200), 0, 80), ((1920, 1080), 16, 85)]
@@ -70,6 +71,7 @@ def test_text_beside_the_picture_is_left_out():
     assert_matches(AreaTracker().update(rgb), truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["circle", "octagon", "pillarbox", "none"])
 def test_the_area_stays_put_through_dark_and_black_frames(kind, rng):
     tracker = AreaTracker()

@@ -52,6 +52,7 @@ def test_screening_can_be_turned_off(rng):
     assert estimator(captured(cluttered_room(rng), "none", rng), LENS).refusal is None
 
 
+@pytest.mark.slow
 def test_airways_of_any_look_are_answered(estimator, mde, tmp_path):
     assert mde("render", "--out", tmp_path, "--scatter", "--frames", 60, "--size", 128) is None
     assert (

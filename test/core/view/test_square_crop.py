@@ -52,6 +52,7 @@ def test_depth_needs_no_calibration_and_points_do(vit_file):
         Grid.rectified(frame.view)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 3])
 def test_a_model_tied_to_a_scope_brings_its_calibration(vit_file, scale):
     rgb = cv2.resize(RGB, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST)
@@ -96,6 +97,7 @@ def test_a_saturated_output_is_out_of_range_and_no_wall(vit_file):
     assert set(depth[~np.isnan(depth)]) == {np.inf}
 
 
+@pytest.mark.slow
 def test_a_tied_model_can_be_exported_and_timed(vit_file, mde, tmp_path):
     assert mde("export", vit_file(scope=SCOPE), "--out", tmp_path / "model.onnx") is None
     quick = "--size", "320x200", "--seconds", 1, "--no-node"
