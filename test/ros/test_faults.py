@@ -28,6 +28,8 @@ from mde_ros import calibrations, worker
 from mde_ros.messages import depth_pixels
 from mde_ros.node import DepthNode
 
+pytestmark = pytest.mark.slow
+
 OTHER = make_camera("plumb_bob")
 RECT = ("rect/image", "rect/depth", "rect/camera_info")
 
@@ -88,7 +90,6 @@ def test_a_crashed_drivers_calibration_is_not_the_next_ones(estimator, monkeypat
     assert known.current() == CAMERA
 
 
-@pytest.mark.slow
 def test_a_frame_gets_the_calibration_with_its_stamp_whichever_comes_first(rig, info, monkeypatch):
     monkeypatch.setattr(calibrations, "OWN_WAIT", 20)
     for info_first, camera in [(False, CAMERA), (False, OTHER), (True, CAMERA), (False, OTHER)]:
@@ -140,7 +141,6 @@ def test_a_cut_jpeg_is_dropped(rig, start_node):
     assert rig.reply("depth", status.header) is None
 
 
-@pytest.mark.slow
 def test_a_flood_is_named_and_each_answer_is_its_own_frames(rig, info, monkeypatch, estimator):
     pictures = [bordered_frame("circle", 320, 240, phase)[0] for phase in range(3)]
     expected = [estimator(rgb, CAMERA).depth for rgb in pictures]
@@ -161,7 +161,6 @@ def test_a_flood_is_named_and_each_answer_is_its_own_frames(rig, info, monkeypat
         np.testing.assert_allclose(depth_pixels(depth), expected[depth.header.stamp.sec % 3], 1e-5)
 
 
-@pytest.mark.slow
 def test_a_stalled_subscriber_holds_up_no_one(rig, spawn):
     spawn("mde_ros.depth_node", ros_args=["-p", "fov_deg:=100"])
     stalled = spawn("benchmarks.stalling_subscriber")
@@ -180,7 +179,6 @@ def test_a_stalled_subscriber_holds_up_no_one(rig, spawn):
         stalled.kill()
 
 
-@pytest.mark.slow
 def test_sim_time_may_pause_and_loop(rig, start_node):
     start_node(use_sim_time=True, fov_deg=100.0)
     clock = rig.create_publisher(Clock, "/clock", 1)
@@ -201,7 +199,6 @@ def test_a_backend_that_raises_is_an_error_in_diagnostics(rig, info, monkeypatch
     assert values_of(rig.exchange())["outcome"] == "answered"
 
 
-@pytest.mark.slow
 def test_a_backend_that_hangs_is_an_error_and_ends_the_node(rig, executor, monkeypatch):
     stop, release = threading.Event(), threading.Event()
     parameters = [Parameter("fov_deg", value=100.0)]
@@ -223,7 +220,6 @@ def test_a_backend_that_hangs_is_an_error_and_ends_the_node(rig, executor, monke
         rig.pause(0.2)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
@@ -244,7 +240,6 @@ def test_a_transition_that_the_state_lacks_is_refused(rig, info):
     assert values_of(rig.exchange())["outcome"] == "answered"
 
 
-@pytest.mark.slow
 def test_transitions_under_load(rig, info, estimator):
     load = rig.create_timer(
         0.01, lambda: (info.publish(camera_info_message(Header(), CAMERA)), rig.send())
@@ -261,7 +256,6 @@ def test_transitions_under_load(rig, info, estimator):
     assert "failed" not in {values_of(status)["outcome"] for status in rig.heard["depth/status"]}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seconds", "number"),
     [(0, signal.SIGINT), (0.3, signal.SIGTERM), (0.7, signal.SIGINT), (1.1, signal.SIGTERM)],
@@ -282,7 +276,6 @@ def test_signals_during_the_start_end_the_node_cleanly(rig, spawn, seconds, numb
     assert "Traceback" not in node.stderr.read()
 
 
-@pytest.mark.slow
 def test_two_nodes_keep_to_their_namespaces(rig, executor, start_node, estimator):
     other = Rig(f"{rig.get_namespace()}_b", executor)
     start_node(fov_deg=80.0)
@@ -339,7 +332,6 @@ def test_an_exact_time_consumer_gets_whole_sets_under_load(rig, info):
     assert images == depths == infos == sorted(images)
 
 
-@pytest.mark.slow
 def test_slow_sending_is_named(rig, info, monkeypatch):
     publish = LifecyclePublisher.publish
     monkeypatch.setattr(LifecyclePublisher, "publish", lambda *a: (time.sleep(0.1), publish(*a)))

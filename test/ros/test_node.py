@@ -40,6 +40,7 @@ def set_parameter(rig, name, value):
     return rig.call(SetParameters, "set_parameters", parameters=[message]).results[0]
 
 
+@pytest.mark.slow
 def test_every_output_carries_the_frames_header_and_the_offline_result(rig, start_node, estimator):
     start_node()
     rig.listen(*outputs.TOPICS)
@@ -188,6 +189,7 @@ def test_no_depth_is_left_over_where_the_picture_has_shrunk(running, rig):
         assert np.isnan(corner) == (border == "circle")
 
 
+@pytest.mark.slow
 def test_a_lifecycle_manager_can_drive_and_reconfigure_it(rig, start_node):
     def change(*transitions):
         for transition in transitions:

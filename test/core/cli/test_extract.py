@@ -92,6 +92,7 @@ def test_no_text_from_the_surround_is_kept(mde, tmp_path, kind):
     assert kept[..., 2].max() < 200
 
 
+@pytest.mark.slow
 def test_text_and_a_passing_inset_on_the_picture_are_blanked(mde, tmp_path):
     frames = [laid_on("black", tissue(270, seed), outline("circle", 270))[0] for seed in range(8)]
     for index, rgb in enumerate(frames):

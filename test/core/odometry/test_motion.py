@@ -176,6 +176,7 @@ def test_a_jump_of_the_pose_does_not_become_scale(flight):
     )
 
 
+@pytest.mark.slow
 def test_a_camera_at_rest_keeps_its_scale_while_the_patient_breathes(flight, rng):
     frames, _, poses = flight
     order = [*range(30), *[29] * 120]

@@ -54,6 +54,7 @@ def test_outputs_after_the_deviations_are_ignored(estimator, monkeypatch):
     np.testing.assert_array_equal(frame.uncertainty, expected.uncertainty)
 
 
+@pytest.mark.slow
 def test_a_room_scale_model_runs_only_to_be_scored(vit_file, mde, tmp_path):
     room = vit_file(max_depth=20.0)
     estimator = DepthEstimator.load(room)
@@ -64,6 +65,7 @@ def test_a_room_scale_model_runs_only_to_be_scored(vit_file, mde, tmp_path):
     assert "room-scale" in mde("predict", video, "--model", room, "--out", tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_predict_goes_past_a_failure_but_a_broken_model_replaces_nothing(mde, tmp_path, fail_next):
     video, out = save_video(tmp_path / "in.mp4", [RGB] * 3), tmp_path / "out"
     words = "predict", video, "--fov", 100, "--out", out, "--overwrite"

@@ -56,6 +56,7 @@ def test_predict_writes_it_and_leaves_none_from_an_earlier_model(
     assert not list(tmp_path.glob("uncertainty/*"))
 
 
+@pytest.mark.slow
 def test_a_model_without_the_head_says_so(vit_file):
     estimator = DepthEstimator.load(vit_file())
     frame = estimator(bordered_frame("circle")[0])

@@ -169,6 +169,7 @@ def test_arrays_in_another_unit_are_refused(copied, split, tmp_path, factor):
         copied(f"split={tmp_path}/split.json")
 
 
+@pytest.mark.slow
 def test_worker_processes_prepare_what_one_process_does(sequence_folder, tmp_path, monkeypatch):
     sources = open_sequences(sequence_folder, truth=True) * 2
     whole = Samples(sources, 32, "equidistant", tmp_path / "whole")

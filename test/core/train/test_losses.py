@@ -103,6 +103,7 @@ def test_patch_nce_has_its_worked_value():
     assert patch_nce(queries, keys).item() == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["vits", "compact"])
 def test_each_joint_term_trains_only_its_own_part(architecture):
     assert reached(*depth_objective(architecture, adversarial=1, consistency=1)) == {
@@ -113,6 +114,7 @@ def test_each_joint_term_trains_only_its_own_part(architecture):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["vits", "compact"])
 def test_dfa_trains_neither_the_head_nor_the_source_encoder(architecture):
     found = reached(*depth_objective(architecture, adversarial=1, separate_encoder=True))

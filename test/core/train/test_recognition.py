@@ -49,6 +49,7 @@ def test_unusable_pictures_teach_no_depth():
     assert batch.depth[~unusable].isfinite().all()
 
 
+@pytest.mark.slow
 def test_a_sample_does_not_depend_on_how_the_batch_is_split():
     def images(places):
         batch, draws = batch_of(len(places)), Draws(3, 0, places, CPU)

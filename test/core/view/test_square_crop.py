@@ -40,6 +40,7 @@ def test_a_plane_comes_back_as_a_plane(lens):
     np.testing.assert_allclose(heights[np.isfinite(heights)], 0.02, rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_depth_needs_no_calibration_and_points_do(vit_file):
     estimator = DepthEstimator.load(vit_file())
     frame = estimator(RGB)
