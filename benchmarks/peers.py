@@ -115,7 +115,7 @@ def cpu_peers(stock: Stock, size: int) -> Iterator[tuple[str, Callable]]:
         torch.onnx.export(stock, (example,), path, input_names=["image"], dynamo=False)
         session = onnxruntime.InferenceSession(path)
         from_onnx = openvino.compile_model(path, "CPU")
-    converted = openvino.convert_model(stock, example_input=example, input=list(example.shape))
+    converted = openvino.convert_model(torch.export.export(stock, (example,)))
     from_torch = openvino.compile_model(converted, "CPU")
     yield "ONNX Runtime", lambda image, _: session.run(None, {"image": image[None]})[0][0]
     yield "OpenVINO, from ONNX", lambda image, _: from_onnx(image[None])[0][0]
