@@ -142,3 +142,11 @@ def test_a_broken_driver_is_a_fault_and_the_cpu_is_still_tried(fake_gpu, monkeyp
     found = by_subject(backends.examine())
     assert (found["GPU"].verdict, found["OpenVINO"].verdict) == ("FAULT", "ok")
     assert "nvidia-smi" in found["GPU"].fix
+
+
+@pytest.mark.slow
+def test_with_a_gpu_the_default_backend_is_run(fake_gpu, monkeypatch):
+    monkeypatch.setattr(backends, "missing", lambda name: [name] * (name == "torch"))
+    finding = by_subject(backends.examine())["Default backend"]
+    assert finding.verdict == "ok"
+    assert "ran the bundled model" in str(finding)

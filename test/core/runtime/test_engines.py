@@ -217,3 +217,13 @@ def test_benchmark_is_an_acceptance_test(engine, fake_gpu, mde, capsys):
     assert all(text in report for text in ("Fake GPU", "  0.3", " mm) on average", "99th"))
     fake_gpu.distort = lambda depth: depth * np.float32(1.006)
     assert "is off the fp32" in mde(*words)
+
+
+def test_torch_runs_uncompiled_where_it_cannot_compile(monkeypatch):
+    def no_compiler(*_):
+        raise RuntimeError("Failed to find C compiler")
+
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: no_compiler)
+    network, said = torch.nn.Identity(), []
+    assert torch_cuda_backend.compiled_if_possible(network, [torch.ones(1)], said.append) is network
+    assert said == ["running the model uncompiled: Failed to find C compiler"]

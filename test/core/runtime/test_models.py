@@ -1,6 +1,9 @@
 import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
 import onnx
@@ -10,6 +13,7 @@ from factories import bordered_frame
 from mde_core import DepthEstimator, FieldOfView, MdeError
 from mde_core.model.card import CARD_KEY, FORMAT_VERSION
 from mde_core.runtime.model_files import BUNDLED_MODEL
+from mde_core.runtime.openvino_backend import compiled
 
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
 
@@ -72,3 +76,19 @@ def test_a_model_is_not_run_on_guesses(tmp_path, estimator, edit, cause):
 def test_a_backend_that_cannot_run_the_file_is_an_error(backend):
     with pytest.raises(MdeError, match=backend):
         DepthEstimator.load(BUNDLED_MODEL, backend)
+
+
+@pytest.mark.slow
+def test_ctrl_c_does_not_wait_for_a_slow_network():
+    # Many products of large matrices: about a minute's work on one core.
+    steps = [f"m{n + 1} = MatMul(m{n}, m0)" for n in range(300)]
+    graph = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> slow (float[1, 2000, 2000] m0) => '
+        f"(float[1, 2000, 2000] m300) {{ {' '.join(steps)} }}"
+    )
+    run, matrix = compiled(graph.SerializeToString()), np.eye(2000, dtype=np.float32)
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    started = time.process_time()
+    with pytest.raises(KeyboardInterrupt):
+        run(matrix, matrix)
+    assert time.process_time() - started < 10
