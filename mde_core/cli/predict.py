@@ -16,7 +16,7 @@ from mde_core.cli.reporting import report_input, report_problems
 from mde_core.cli.savers import ArraySaver, BagSaver, PreviewSaver, Saver, ScaleSaver
 from mde_core.io.messages.topics import TYPES
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import FrameSource, InputFrame
+from mde_core.io.sources.source import FrameSource, InputFrame, LeftOut
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
@@ -64,14 +64,19 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
     print(estimator.describe(), file=sys.stderr)
 
     savers: list[Saver] = []
-    unsaved: list[tuple[InputFrame, FrameResult]] = []
+    unsaved: list[tuple[InputFrame | LeftOut, FrameResult]] = []
     outcomes = playback.counts
     scales: Counter[str] = Counter()  # By what kept the poses from setting it.
     reasons: dict[str, str | None] = {}
     mismatch = None
     with ExitStack() as stack:
-        for item in tqdm(source, total=source.count or None, unit="frame"):
-            unsaved.append((item, result := playback(item)))
+        for item in tqdm(source.with_unreadable(), total=source.count or None, unit="frame"):
+            if isinstance(item, LeftOut):
+                result = FrameResult("dropped", rejection=item.reason)
+            else:
+                result = playback(item)
+                reasons.setdefault(result.outcome, result.rejection)
+            unsaved.append((item, result))
             if not savers:
                 if result.frame is None:
                     continue  # A model that only fails must not replace earlier results.
@@ -82,7 +87,6 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
             unsaved.clear()
             if result.frame and not result.rejection:
                 scales[result.frame.scale.note] += 1
-            reasons.setdefault(result.outcome, result.rejection)
             if (result.rejection or "").startswith(MISMATCH):
                 mismatch = reasons["refused"] = mismatch or result.rejection
         playback.finish()

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +62,12 @@ class PredictFolder:
             _save_record(place(RECORD), record)
             yield place
         left_out = [
-            replace(run, name=printable(run.name), reason=printable(run.reason))
+            {
+                "number": run.number,
+                "name": printable(run.name),
+                "reason": printable(run.reason),
+                "count": run.count,
+            }
             for run in source.left_out
         ]
         _save_record(self._out / RECORD, record | {"complete": True, "left_out": left_out})

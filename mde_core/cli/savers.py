@@ -11,7 +11,7 @@ from mde_core.io.bag.files import METADATA
 from mde_core.io.messages.fields import Header
 from mde_core.io.messages.topics import NAMESPACE, STATUS
 from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO
-from mde_core.io.sources.source import InputFrame
+from mde_core.io.sources.source import InputFrame, LeftOut
 from mde_core.io.video.container import DEFAULT_FRAME_RATE, VideoWriter
 from mde_core.pipeline.outputs import topics
 from mde_core.pipeline.outputs.preview import side_by_side
@@ -27,7 +27,7 @@ SCALES_FILE = "predicted_scales.csv"
 
 
 class Saver(Protocol):
-    def save(self, item: InputFrame, result: FrameResult) -> None: ...
+    def save(self, item: InputFrame | LeftOut, result: FrameResult) -> None: ...
 
     def close(self) -> None: ...
 
@@ -36,7 +36,7 @@ class ArraySaver:
     def __init__(self, place: Place) -> None:
         self._place = place
 
-    def save(self, item: InputFrame, result: FrameResult) -> None:
+    def save(self, item: InputFrame | LeftOut, result: FrameResult) -> None:
         if (frame := result.frame) is None:
             return
         # Depth comes last, so that a frame that has it is whole.
@@ -64,7 +64,7 @@ class PreviewSaver:
         self._video = VideoWriter(place(PREVIEW_VIDEO), frame_rate) if frame_rate else None
         self._grid_for = lru_cache(maxsize=1)(Grid.reduced)
 
-    def save(self, item: InputFrame, result: FrameResult) -> None:
+    def save(self, item: InputFrame | LeftOut, result: FrameResult) -> None:
         if result.frame is None:
             return
         picture = side_by_side(result.frame, self._grid_for(result.frame.view))
@@ -86,7 +86,7 @@ class ScaleSaver:
         self._table = csv.writer(self._file)
         self._table.writerow(["frame", "scale", "scale_source", "note"])
 
-    def save(self, item: InputFrame, result: FrameResult) -> None:
+    def save(self, item: InputFrame | LeftOut, result: FrameResult) -> None:
         if result.frame and not result.rejection:
             scale = result.frame.scale
             self._table.writerow(
@@ -105,19 +105,24 @@ class BagSaver:
 
         place(METADATA)  # The writer puts it beside the bag's file.
         self._bag, self._wanted = BagWriter(place(BAG_FILE)), wanted
-        self._topics, self._count = topics.FrameTopics(), 0
+        self._topics = topics.FrameTopics()
 
-    def save(self, item: InputFrame, result: FrameResult) -> None:
+    def save(self, item: InputFrame | LeftOut, result: FrameResult) -> None:
+        if (header := _header(item)) is None:
+            return
         makers = self._topics(result.frame, topics.Style()) if result.frame else {}
         messages = {name: make() for name, make in makers.items() if name in self._wanted}
         # Always there, since it also marks the depth beside it as a model's, and not as truth.
         messages[STATUS] = topics.status(result)
-        seconds = self._count / DEFAULT_FRAME_RATE if item.seconds is None else item.seconds
-        self._bag.write(
-            item.header or Header.at(max(seconds, 0)),
-            {f"{NAMESPACE}/{name}": each for name, each in messages.items()},
-        )
-        self._count += 1
+        self._bag.write(header, {f"{NAMESPACE}/{name}": each for name, each in messages.items()})
 
     def close(self) -> None:
         self._bag.close()
+
+
+def _header(item: InputFrame | LeftOut) -> Header | None:
+    """A bag's own header, or else one with the frame's time. Unreadable files have neither."""
+    if item.header or isinstance(item, LeftOut):
+        return item.header
+    seconds = item.number / DEFAULT_FRAME_RATE if item.seconds is None else item.seconds
+    return Header.at(max(seconds, 0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import dropwhile, islice
 from typing import Any, TypeVar
@@ -159,8 +159,11 @@ class BagSource(FrameSource):
                 )
                 return None
 
+        header = Header(frame.stamp, frame.logged, "")
         try:
-            message, calibration = frame.read(), self._calibration(camera)
+            message = frame.read()
+            header = replace(header, frame_id=message.header.frame_id)
+            calibration = self._calibration(camera)
             # Depth that was recorded with no images is scored over blank ones.
             pixels, conversion = (
                 decode_stored_image(message)
@@ -168,7 +171,7 @@ class BagSource(FrameSource):
                 else (np.zeros((*decode_depth(message).shape, 3), np.uint8), None)
             )
         except MdeError as error:
-            return LeftOut(frame.number, frame_name(frame.number), str(error))
+            return LeftOut(frame.number, frame_name(frame.number), str(error), header=header)
         truth = None
         if (depth := decoded("truth", partial(decode_depth, unit=self._unit))) is not None:
             truth = Truth(depth, decoded("mask", decode_region), decoded("boundary", decode_region))
@@ -178,7 +181,7 @@ class BagSource(FrameSource):
             pixels,
             calibration,
             seconds,
-            Header(frame.stamp, frame.logged, message.header.frame_id),
+            header,
             step.restarts,
             truth,
             pose,

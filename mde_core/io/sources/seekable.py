@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -14,9 +13,6 @@ from mde_core.io.sources.labels import Labels
 from mde_core.io.sources.source import FrameSource, InputFrame, LeftOut, Loader, ReaderOptions
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
-from mde_core.utils.files.bit_depth import BitDepth
-
-FRAMES_FOR_BIT_DEPTH = 8
 
 
 class SeekableSource(FrameSource):
@@ -112,6 +108,9 @@ class SeekableSource(FrameSource):
     def _loaders(self) -> Iterator[Loader]:
         return self._loaders_of(range(self.count))
 
+    def _every(self, step: int) -> Iterator[Loader]:
+        return self._loaders_of(range(0, self.count, step))
+
     def _frame(self, number: int, name: str, rgb: Array, seconds: float | None) -> InputFrame:
         truth = self.labels.read(number) if number in self.labels.depth else None
         return InputFrame(name, rgb, self.calibration, seconds, truth=truth, number=number)
@@ -121,14 +120,4 @@ class SeekableSource(FrameSource):
             raise InputError(f"{self.describe(frame.number)}: {frame.reason}")
         if frame.rgb.itemsize == 1:
             return frame
-        return replace(frame, rgb=copy(self._bit_depth).to_8_bit(frame.rgb))
-
-    @cached_property
-    def _bit_depth(self) -> BitDepth:
-        """The bit depth of a fixed sample of frames, so that a frame reads alike in any order."""
-        bit_depth, step = BitDepth(), -(-self.count // FRAMES_FOR_BIT_DEPTH)
-        for loader in self._loaders_of(range(0, self.count, step)):
-            with suppress(InputError):
-                if isinstance(frame := loader(), InputFrame):
-                    bit_depth.to_8_bit(frame.rgb)
-        return bit_depth
+        return replace(frame, rgb=self._starting_bit_depth().to_8_bit(frame.rgb))

@@ -4,7 +4,11 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from mde_core.geometry.camera import Calibration, Camera, FieldOfView
@@ -21,6 +25,7 @@ from mde_core.utils.files.bit_depth import BitDepth
 
 DEFAULT_TOLERANCE = 0.010
 FRAMES_AHEAD = 3
+FRAMES_FOR_BIT_DEPTH = 16
 LOST, RUNS_SHOWN = "lost from the recording", 5
 
 
@@ -97,6 +102,7 @@ class LeftOut:
     name: str
     reason: str
     count: int = 1
+    header: Header | None = None  # In a bag.
 
 
 # It decodes one frame, in any thread. The source then reduces 16-bit pixels to 8 bits.
@@ -158,16 +164,19 @@ class FrameSource(ABC):
 
         As the node does, it goes on after a frame that cannot be read.
         """
-        self.left_out, bit_depth, expected = [], BitDepth(), 0
+        yield from (frame for frame in self.with_unreadable() if isinstance(frame, InputFrame))
+
+    def with_unreadable(self) -> Iterator[InputFrame | LeftOut]:
+        """As iterating, but also yield each frame that is there and cannot be read."""
+        self.left_out, expected = [], 0
         for frame in self._decoded():
             self._leave_out(LeftOut(expected, frame_name(expected), LOST, frame.number - expected))
             expected = frame.number + 1
             if isinstance(frame, LeftOut):
                 self._leave_out(frame)
-                continue
-            tracking = self._poses.tracking(frame.number) if self._poses else frame.tracking
-            rgb = bit_depth.to_rgb(frame.rgb, frame.conversion)
-            yield replace(frame, rgb=rgb, conversion=None, tracking=tracking)
+            elif self._poses:
+                frame = replace(frame, tracking=self._poses.tracking(frame.number))
+            yield frame
         self._leave_out(LeftOut(expected, frame_name(expected), LOST, self.count - expected))
         if self.unreadable >= self.count:
             causes = [run.reason for run in self.left_out[:1] if run.reason != LOST]
@@ -193,7 +202,7 @@ class FrameSource(ABC):
             self.left_out.append(run)
 
     def _decoded(self) -> Iterator[InputFrame | LeftOut]:
-        loaders = self._loaders()
+        loaders, bit_depth = self._loaders(), None
         with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(2) as decoders:
             ahead: deque[Future[InputFrame | LeftOut | None]] = deque()
             while True:
@@ -201,7 +210,30 @@ class FrameSource(ABC):
                     ahead.append(decoders.submit(_load, reader.submit(next, loaders, None)))
                 if (frame := ahead.popleft().result()) is None:
                     return
+                if isinstance(frame, InputFrame):
+                    if frame.rgb.itemsize > 1 and bit_depth is None:
+                        # Only the reader's thread may go through the file.
+                        bit_depth = reader.submit(self._starting_bit_depth).result()
+                    rgb = (bit_depth or BitDepth()).to_rgb(frame.rgb, frame.conversion)
+                    frame = replace(frame, rgb=rgb, conversion=None)
                 yield frame
+
+    def _starting_bit_depth(self) -> BitDepth:
+        return deepcopy(self._sampled_bit_depth)
+
+    @cached_property
+    def _sampled_bit_depth(self) -> BitDepth:
+        """The bit depth of frames from all over the recording, since its first may be dim."""
+        bit_depth = BitDepth()
+        with suppress(InputError):  # The pass itself reports a file that is cut short.
+            for loader in self._every(-(-self.count // FRAMES_FOR_BIT_DEPTH)):
+                with suppress(InputError):
+                    if isinstance(frame := loader(), InputFrame):
+                        bit_depth.to_8_bit(frame.rgb)
+        return bit_depth
+
+    def _every(self, step: int) -> Iterator[Loader]:
+        return islice(self._loaders(), 0, None, step)
 
 
 def _load(upcoming: Future[Loader | None]) -> InputFrame | LeftOut | None:

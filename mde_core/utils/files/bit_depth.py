@@ -19,8 +19,7 @@ class BitDepth:
     """
 
     def __init__(self) -> None:
-        self._bits = BIT_DEPTHS[0]
-        self._shape: tuple[int, ...] = ()
+        self._bits: dict[tuple[int, ...], int] = {}  # By shape: another one is another camera's.
 
     def to_rgb(self, pixels: Array, conversion: int | None) -> Array:
         """Reduce the pixels, and then apply OpenCV's `conversion`, which is quicker in 8 bits."""
@@ -33,10 +32,8 @@ class BitDepth:
             return pixels
         level = _brightest_level(pixels)
         needed = next(bits for bits in BIT_DEPTHS if level < 2**bits)
-        # Frames of another size come from another camera.
-        self._bits = max(needed, self._bits) if pixels.shape == self._shape else needed
-        self._shape = pixels.shape
-        scale = 2.0 ** (8 - self._bits)
+        bits = self._bits[pixels.shape] = max(needed, self._bits.get(pixels.shape, 0))
+        scale = 2.0 ** (8 - bits)
         # The offset turns OpenCV's rounding into a shift's truncation.
         return cv2.convertScaleAbs(pixels, alpha=scale, beta=(scale - 1) / 2)
 

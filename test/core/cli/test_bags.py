@@ -19,6 +19,7 @@ from mde_core.io.messages.topics import TYPES
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
 from mde_core.io.trajectories.poses import read_poses
+from mde_core.utils.files.images import write_image
 
 
 @pytest.fixture
@@ -134,3 +135,28 @@ def test_extract_keeps_the_frames_of_one_calibration(mde, tmp_path):
     assert mde("extract", write_bag(tmp_path / "bag", entries), "--out", tmp_path / "out") is None
     assert Camera.from_yaml(tmp_path / "out/camera.yaml") == bags.CAMERA
     assert "000000" <= max(path.stem for path in tmp_path.glob("out/images/*")) < "000004"
+
+
+def test_an_unreadable_frame_has_the_status_that_the_node_gives_it(mde, tmp_path):
+    entries = session(3, truth=None)
+    entries[0][1].encoding = entries[4][1].encoding = "rgb565"
+    assert (
+        mde("predict", write_bag(tmp_path / "bag", entries), "--out", tmp_path / "out", "--bag")
+        is None
+    )
+    statuses = [each for _, each in contents(tmp_path / "out")["depth/status"]]
+    assert [each.status[0].values[0].value for each in statuses] == [
+        "dropped",
+        "answered",
+        "dropped",
+    ]
+    assert [each.header.stamp.nanosec for each in statuses] == [0, 40 * MS, 80 * MS]
+    assert "rgb565" in statuses[2].status[0].message
+
+
+def test_no_image_gets_the_stamp_of_an_unreadable_one(mde, tmp_path):
+    for number in (0, 2):
+        write_image(tmp_path / f"in/{number}.png", bags.picture(number))
+    (tmp_path / "in/1.png").touch()
+    assert mde("predict", tmp_path / "in", "--fov", 100, "--out", tmp_path / "out", "--bag") is None
+    assert [logged for logged, _ in contents(tmp_path / "out")["depth"]] == [0, round(2e9 / 30)]

@@ -1,7 +1,9 @@
 from contextlib import suppress
+from dataclasses import replace
 from io import BytesIO
 from types import SimpleNamespace
 
+import bags
 import cv2
 import numpy as np
 import pytest
@@ -42,6 +44,21 @@ def test_a_dim_frame_keeps_its_streams_bit_depth(tmp_path):
         write_image(tmp_path / f"{number}.png", deep := rgb.astype(np.uint16) << 4)
         np.testing.assert_array_equal(decode_image(raw_image(deep, "rgb16"), bit_depth), rgb)
     np.testing.assert_array_equal([frame.rgb for frame in open_input(tmp_path)], frames)
+
+
+@pytest.mark.parametrize("kind", ["folder", "stack", "bag"])
+def test_a_recording_that_starts_dim_is_not_brightened(tmp_path, kind):
+    frames = [RGB // 8] * 3 + [RGB] * 2
+    deep, path = [rgb.astype(np.uint16) << 4 for rgb in frames], tmp_path / "a.tif"
+    if kind == "stack":
+        tifffile.imwrite(path, np.stack(deep), photometric="rgb")
+    elif kind == "bag":
+        messages = [bags.image(bags.stamp_at(n), each) for n, each in enumerate(deep)]
+        bags.write_bag(path, [(bags.IMAGES, replace(each, encoding="rgb16")) for each in messages])
+    else:
+        for number, each in enumerate(deep):
+            write_image(path / f"{number}.png", each)
+    np.testing.assert_array_equal([frame.rgb for frame in open_input(path)], frames)
 
 
 @pytest.mark.parametrize(
