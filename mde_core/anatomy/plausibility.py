@@ -37,6 +37,9 @@ def check_mask(mask: Mask) -> None:
     volume = mask.lumen.sum() * abs(np.linalg.det(mask.index_to_world))
     if mask.fills_corners:
         _refuse("the mask is inverted: it marks the corners of the scan, and must mark the lumen")
+    # The scanner's round field of view, or padding, may keep the corners empty.
+    if volume > LARGEST_VOLUME and mask.lumen.sum() > 0.6 * np.prod(mask.grid, dtype=float):
+        _refuse("the mask is inverted: it marks most of the scan, and must mark the lumen")
     if _has_unit_voxels(mask) and min(mask.grid[1:]) >= CT_GRID:
         _refuse(f"it has a CT's grid, with voxels of exactly 1 mm, {_LOST_SPACING}")
     if volume > LARGEST_VOLUME:

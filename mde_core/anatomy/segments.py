@@ -14,7 +14,8 @@ AIR = -500  # Hounsfield units. No label is as low.
 
 _AIRWAY = re.compile(r"air.?way|trache|bronch|lumen", re.IGNORECASE)
 _BESIDE_IT = re.compile(
-    r"wall|hollow|shell|tumou?r|lesion|mass|stent|arter|vein|vessel|aort|o?esophag|node|cent(er|re).?line",
+    r"wall|hollow|shell|tumou?r|lesion|mass|stent|arter|vein|vessel|aort|o?esophag|node|"
+    r"cent(er|re).?line|without|minus|bronchopulmonary",
     re.IGNORECASE,
 )
 

@@ -48,12 +48,13 @@ class VideoSource(SeekableSource):
         return self._times
 
     def warnings(self) -> list[str]:
-        if not self._unmatched_labels:
-            return []
-        return [
-            f"{self._unmatched_labels} files in depth/ are named after no frame of the video, "
-            f"which has frames 0 to {self._video.count - 1}"
-        ]
+        warnings = ["the video was cut short: it ends within a packet"] * self._video.is_unfinished
+        if self._unmatched_labels:
+            warnings.append(
+                f"{self._unmatched_labels} files in depth/ are named after no frame of the video, "
+                f"which has frames 0 to {self._video.count - 1}"
+            )
+        return warnings
 
     def frame_files(self) -> list[Path]:
         return [self._file]

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from mde_core.io.trajectories.log import LogError, choose_tool
 from mde_core.io.trajectories.options import LENGTH_UNITS, TIME_UNITS
@@ -22,6 +22,7 @@ _UNITS = {
         "m": "m|met(er|re)s?",
         "cm": "cm|centimet(er|re)s?",
         "mm": "mm|millimet(er|re)s?",
+        "um": "[u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]m|micromet(er|re)s?|microns?",
         "in": "in|inch(es)?",
         "s": "s|secs?|seconds?",
         "ms": "ms|msecs?|millis(ec(ond)?s?)?",
@@ -53,10 +54,22 @@ class Layout:
     unit: str | None = None
     time_unit: str | None = None
     parent_frame: int | None = None
+    is_order_assumed: bool = False
 
 
 def unit_named(word: str) -> str | None:
     return next((unit for unit, name in _UNITS.items() if name.fullmatch(word.lower())), None)
+
+
+def with_groups(names: list[str], above: list[str]) -> list[str]:
+    """Complete names such as `X` from the line above, which OptiTrack heads `Position`."""
+    kinds = [word.lower() in _POSITION_WORDS | _ROTATION_WORDS for word in above]
+    if sum(kinds) < 7:
+        return names
+    return [
+        f"{group} {name}" if is_kind else name
+        for name, group, is_kind in zip_longest(names, above, kinds, fillvalue="")
+    ]
 
 
 def parse_columns(names: list[str]) -> list[Column]:

@@ -27,6 +27,7 @@ class Log:
     unit: str | None = None
     time_unit: str | None = None
     parent_frame: str = WORLD_FRAME
+    is_order_assumed: bool = False  # Nothing says that the quaternion ends with w.
 
 
 def choose_tool(tools: Sequence[str], wanted: str | None) -> int:

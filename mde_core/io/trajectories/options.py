@@ -17,7 +17,7 @@ LONGEST_PERIOD, USUAL_PERIODS = 2.0, (0.004, 0.5)  # Seconds between rows.
 # In metres: the way that a scope goes in a patient and in a room, and the distance to an origin.
 IN_PATIENT, IN_ROOM, FARTHEST_ORIGIN = 1.0, 5.0, 20.0
 FASTEST = 0.5  # Metres a second, as a median.
-LENGTH_UNITS = {"m": 1.0, "cm": 10 * MM, "mm": MM, "in": 25.4 * MM}
+LENGTH_UNITS = {"m": 1.0, "cm": 10 * MM, "mm": MM, "um": 1e-3 * MM, "in": 25.4 * MM}
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 MATCHES = ("time", "start", "row")
 

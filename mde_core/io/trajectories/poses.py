@@ -17,6 +17,7 @@ from mde_core.io.trajectories.options import (
     infer_length_unit,
     infer_time_unit,
 )
+from mde_core.io.trajectories.plausibility import placeholders, seems_w_first
 from mde_core.io.trajectories.plus import PLUS_SUFFIXES, read_plus
 from mde_core.io.trajectories.table import TUM_COLUMNS, read_table
 from mde_core.utils.arrays import Array, length
@@ -38,7 +39,12 @@ def read_poses(
         else:
             lines = tqdm(read_text(path).splitlines(), "read the poses", delay=2, leave=False)
             log = read_table(lines, options)
-        return _in_metres_and_seconds(log, _poses(log, dropouts), options)
+        poses = _poses(log, dropouts)
+        if log.is_order_assumed and seems_w_first(poses):
+            raise LogError(f"by the way that it moves, its quaternions start with w; {NAME_THEM}")
+        if dropouts:
+            poses[placeholders(poses)] = np.nan
+        return _in_metres_and_seconds(log, poses, options)
     except LogError as error:
         raise InputError(
             f"{path}{f', line {error.line}' if error.line else ''}: {error}"

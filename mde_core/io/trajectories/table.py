@@ -25,6 +25,7 @@ from mde_core.io.trajectories.header import (
     names_a_pose,
     parse_columns,
     unit_named,
+    with_groups,
 )
 from mde_core.io.trajectories.log import Log, LogError, choose_tool
 from mde_core.io.trajectories.options import LENGTH_UNITS, PoseLogOptions
@@ -37,7 +38,10 @@ Row = tuple[int, list[str]]  # A line's number, and its cells.
 
 _LOST = re.compile(r"missing|invalid|disabled|lost|too.?few|bad|^out.?of|^not|^false", re.I)
 _COUNTER = re.compile(r"frame|image|sample|seq|index|^(id|n|no)?$", re.I)
-_STATED_UNIT = re.compile(r"\bunits?\s*[:=,;\t]\s*(\w+)", re.I)
+_STATED_UNIT = re.compile(
+    r"\b(?:units?\s*[:=,;\t]|(?:units?|positions?|translations?)(?: are| is)? in\b)\s*(\w+)", re.I
+)
+_W_FIRST = re.compile(r"\bq?w\W{0,2}q?x\W{0,2}q?y\W{0,2}q?z\b|(?:scalar|\bw).first", re.I)
 
 
 def read_table(lines: Iterable[str], options: PoseLogOptions) -> Log:
@@ -115,15 +119,18 @@ def _layout(preamble: list[str], cells: list[str], options: PoseLogOptions) -> L
         names = _names(options.columns)
         layout = layout_of(names, parse_columns(names), options.tool)
         return replace(layout, width=max(layout.width, len(cells)))
-    stated = [unit_named(word) for word in _STATED_UNIT.findall("\n".join(preamble))]
+    prose = "\n".join(preamble)
+    stated = [unit_named(word) for word in _STATED_UNIT.findall(prose)]
     layout = _header_layout(preamble, cells, options.tool) or _plain_layout(cells)
+    if layout.is_order_assumed and _W_FIRST.search(prose):
+        raise LogError(f"its comments speak of a quaternion that starts with w; {NAME_THEM}")
     return replace(layout, unit=layout.unit or next((u for u in stated if u in LENGTH_UNITS), None))
 
 
 def _header_layout(preamble: list[str], cells: list[str], tool: str | None) -> Layout | None:
     below: list[str] = []
-    for line in reversed(preamble):
-        names = _names(line)
+    for line, above in pairwise([*reversed(preamble), ""]):
+        names = with_groups(_names(line), _names(above))
         if names_a_pose(parse_columns(names)):
             # The line below the names may hold their units.
             for index, word in enumerate(below[: len(names)]):
@@ -149,7 +156,7 @@ def _header_layout(preamble: list[str], cells: list[str], tool: str | None) -> L
 def _plain_layout(cells: list[str]) -> Layout:
     width = len(cells) if len(cells) == 10 else sum(map(bool, cells))
     if width in (8, 13, 17):
-        return Layout(width, tuple(range(1, width)), time=0)
+        return Layout(width, tuple(range(1, width)), time=0, is_order_assumed=width == 8)
     if width in (12, 16):
         return Layout(width, tuple(range(width)))
     if width == 10 and not is_value(cells[2]):  # As `ros2 topic echo --csv` writes a PoseStamped.
@@ -185,7 +192,15 @@ def _read_rows(rows: Iterator[Row], layout: Layout, tool: str | None) -> Log:
     times = None if layout.time is None else found[:, 2]
     lines = found[:, 0].astype(int)
     parent_frame = _only_parent_frame(parents, lines)
-    return Log(lines, times, found[:, 3:], layout.unit, layout.time_unit, parent_frame)
+    return Log(
+        lines,
+        times,
+        found[:, 3:],
+        layout.unit,
+        layout.time_unit,
+        parent_frame,
+        layout.is_order_assumed,
+    )
 
 
 def _only_parent_frame(parents: dict[int, str], lines: Array) -> str:

@@ -22,6 +22,7 @@ class VideoReader:
 
         self._path, self._index = path, VideoIndex(path, DEFAULT_FRAME_RATE)
         self.timeline, self.pixel_aspect = self._index.timeline, self._index.pixel_aspect
+        self.is_unfinished = self._index.is_unfinished
         self.count = int(self.timeline.numbers[-1]) + 1
         self.frame_rate = 1 / self.timeline.period
 

@@ -39,6 +39,8 @@ class VideoDecoder:
                 near = numbers[max(rank - MOST_DELAY, 0) : rank + MOST_DELAY + 1]
                 number = int(numbers[rank])
                 fault = fault or (UNTIMED if near[-1] - near[0] >= len(near) else None)
+            if number in index.untimed:
+                fault = fault or UNTIMED
             if number > last:
                 last = number
                 if number in wanted:

@@ -22,7 +22,11 @@ NOT_A_VIDEO = "not an image, or a video that can be decoded"
 STATE_THEIR_LENGTH = ("mov", "matroska", "asf", "flv", "mxf")  # FFmpeg estimates the others'.
 NAL_CODECS = ("h264", "hevc")  # They number their pictures, and escape their zeros.
 # What a disk or a download leaves for data that it lost. Zeros may only pad a unit's end.
-ZERO_FILL = re.compile(rb"\x00" * 32 + rb"[^\x00\x01]")
+ZERO_FILL = {
+    **dict.fromkeys(NAL_CODECS, re.compile(rb"\x00" * 32 + rb"[^\x00\x01]")),
+    **dict.fromkeys(("vp8", "vp9"), re.compile(rb"\x00" * 32)),
+}
+TS_PACKET_SIZES = (188, 192, 204)  # Bytes: plain, with a time code, and with error correction.
 MOST_B_FRAMES = 4  # In a row, as encoders are usually set.
 SHORT_GROUP = 64  # Frames from one keyframe to the next.
 # Before release 19, PyAV stops at a title that is not UTF-8 unless it is told otherwise.
@@ -40,6 +44,7 @@ class Packet:
     is_damaged: bool = False
     follows_loss: bool = False  # A picture that it may depend on is missing just before it.
     is_read: bool = True  # Not so if only the file's index knows of it.
+    is_stamped: bool = True  # Not so if FFmpeg has counted on from an earlier packet's time.
 
 
 def open_video(path: Path) -> tuple[Any, Any]:
@@ -77,6 +82,10 @@ class VideoIndex:
             self._is_avi = container.format.name == "avi"
             end = self._scan(container, stream)
             self.truncation = self._truncation(container, stream, end)
+            # A transport stream states no length, but its packets have one.
+            self.is_unfinished = container.format.name == "mpegts" and all(
+                container.size % size for size in TS_PACKET_SIZES
+            )
             reorders, codec = stream.codec_context.has_b_frames, stream.codec_context.name
         # The packets that hold a frame, by their places in `packets`.
         self.shown = np.flatnonzero([packet.is_shown for packet in self.packets])
@@ -92,6 +101,7 @@ class VideoIndex:
         self.decoder_gives_order = bool(reorders and (np.diff(self.timeline.packets) > 0).all())
         # The places of the packets at which another recording begins.
         self.joins = np.flatnonzero(np.isin(self.numbers, list(self.timeline.restarts))).tolist()
+        self.untimed = self._untimed()
         self._excuse_joins()
         self._find_lost_references(codec_shows_loss=codec in NAL_CODECS)
 
@@ -115,6 +125,8 @@ class VideoIndex:
         entries = stream.index_entries if self._is_avi else ()
         unread = {entry.pos: entry.timestamp * tick for entry in entries if entry.size}
         end, stamp, zero_filled = 0.0, -self._period, []
+        zero_fill = ZERO_FILL.get(context.name)
+        is_mpeg = container.format.name in ("mpeg", "mpegts")
         everything = read_packets(container)
         for packet in tqdm(everything, "index the video", unit="packet", delay=2, leave=False):
             ticks = packet.dts if self._is_avi or packet.pts is None else packet.pts
@@ -122,9 +134,9 @@ class VideoIndex:
                 end = max(end, float((ticks + (packet.duration or 0)) * packet.time_base))
             if packet.stream.index != stream.index:
                 continue
-            data = bytes(packet) if context.name in NAL_CODECS else b""
+            data = bytes(packet) if zero_fill else b""
             picture = headers.read(data) if headers else Picture()
-            if ZERO_FILL.search(data):
+            if zero_fill and zero_fill.search(data):
                 zero_filled.append(len(self.packets))
             is_frame = not picture.is_second_field
             stamp = stamp + self._period * is_frame if ticks is None else ticks * tick
@@ -138,6 +150,8 @@ class VideoIndex:
                     picture.is_reference,
                     packet.is_corrupt,
                     picture.follows_loss,
+                    # Of the frames in one packet of an MPEG stream, only the first has a time.
+                    is_stamped=packet.pos is not None or not is_mpeg,
                 )
             )
         # Decoders take zeros for pixels. In most packets, they are a maker's private data.
@@ -164,6 +178,17 @@ class VideoIndex:
         if is_early or any(entry.pos >= container.size for entry in stream.index_entries):
             return f"its picture ends at {end:.1f} of {stated:.1f} s"
         return None
+
+    def _untimed(self) -> set[int]:
+        """Return the numbers of the frames that may lie on either side of a gap."""
+        numbers, places = self.timeline.numbers, self.shown[self.timeline.packets]
+        stamped = [rank for rank, place in enumerate(places) if self.packets[place].is_stamped]
+        return {
+            number
+            for before, after in pairwise(stamped)
+            if numbers[after] - numbers[before] > after - before
+            for number in numbers[before + 1 : after].tolist()
+        }
 
     def _excuse_joins(self) -> None:
         """Where transport streams were joined, the demuxer blames the last packets before."""

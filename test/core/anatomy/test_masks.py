@@ -8,6 +8,7 @@ import trimesh
 
 from mde_core import MdeError
 from mde_core.anatomy.meshes import read_surface, write_surface
+from mde_core.anatomy.segments import choose_segments
 
 Z, Y, X = np.ogrid[-40:40, -32:32, -40:40]
 FORK = ((np.hypot(abs(X) - 0.5 * Z.clip(0), Y) < 8) & (abs(Z) < 37)).astype(np.uint8)
@@ -76,12 +77,18 @@ def test_layers_that_could_each_be_the_airway_are_listed(tmp_path, wall):
     assert read_surface(path, "1:1").area == pytest.approx(wall.area)
 
 
+def test_a_lung_that_is_named_after_what_it_lacks_is_not_the_airway():
+    metadata = {"Segment0_Name": "Lung without airways", "Segment1_Name": "Airways"}
+    assert [each.name for each in choose_segments([LUNG, FORK], metadata, None)] == ["Airways"]
+
+
 @pytest.mark.parametrize(
     ("voxels", "spacing", "cause"),
     [
         (LUNG, 0.9, "lung"),
         (LUNG, 3, "lung"),
         (1 - FORK, 0.9, "inverted"),
+        (np.pad(1 - FORK, 1), 2, "inverted"),
         (np.where(FORK, -1000, 40).astype(np.int16), 0.9, "raw CT"),
         (FORK.repeat(2, 0).repeat(2, 1).repeat(2, 2), 1, "lost its spacing"),
         (np.pad(FORK, [(0, 0), (224, 224), (216, 216)]), 1, "lost its spacing"),

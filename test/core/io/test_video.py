@@ -97,6 +97,16 @@ def test_no_frame_that_a_bad_packet_changes_comes_out(tmp_path, codec, suffix, f
             np.testing.assert_array_equal(frame.rgb, clean[number].rgb)
 
 
+def test_a_lost_sector_in_vp9_is_damage(tmp_path):
+    options = {"g": "12", "deadline": "realtime", "cpu-used": "8"}
+    path = write_video(tmp_path / "a.webm", "libvpx-vp9", options=options)
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux()][12] + 200
+    data = path.read_bytes()
+    path.write_bytes(data[:start] + bytes(512) + data[start + 512 :])
+    assert list(read(path)[1]) == [*range(12), *range(24, 36)]
+
+
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])
 def test_a_block_of_zeros_is_damage(tmp_path, codec):
     def zeroing(place, packet):
@@ -207,3 +217,22 @@ def test_any_part_of_a_video_reads_as_in_a_whole_pass(tmp_path, codec, suffix, e
         assert [(f.name, f.seconds) for f in frames] == [(f.name, f.seconds) for f in expected]
         np.testing.assert_array_equal([f.rgb for f in frames], [f.rgb for f in expected])
     assert number_in(source.read(65).rgb) == 65
+
+
+@pytest.mark.parametrize("first_lost", range(14, 20))
+def test_a_program_stream_gives_no_frame_beside_a_gap_anothers_number(tmp_path, first_lost):
+    kept = [number for number in range(48) if not 0 <= number - first_lost < 3]
+    options = {"g": "12", "bf": "2", "qmin": "12", "sc_threshold": "1000000000"}
+    frames = read(write_video(tmp_path / "a.mpg", "mpeg2video", kept, options=options))[1]
+    assert len(frames) >= 24
+    assert_true_to_their_numbers(frames)
+
+
+@pytest.mark.parametrize("suffix", ["ts", "m2ts"])
+def test_a_cut_transport_stream_is_reported(tmp_path, suffix):
+    path = write_video(tmp_path / f"a.{suffix}")
+    assert not read(path)[0].problems()
+    path.write_bytes(path.read_bytes()[:10_001])
+    source, frames = read(path)
+    assert "cut short" in source.problems()[0]
+    assert_true_to_their_numbers(frames)

@@ -305,3 +305,47 @@ def test_a_wild_stamp_costs_no_other_pose():
         ((StampedPose(time, (time, 0, 0), (0, 0, 0, 1)), 0.0) for time in times), HandEye()
     )
     assert [feed.at(time).pose[0, 3] for time in (1.2, 1.4, 1.6)] == pytest.approx([1.2, 1.4, 1.6])
+
+
+def test_optitracks_header_of_several_lines_is_read(read):
+    head = [
+        "Format Version,1.23,Rotation Type,Quaternion,Length Units,Millimeters",
+        ",Name" + ",scope" * 7,
+        "," + ",Rotation" * 4 + ",Position" * 3 + ",Mean Marker Error",
+        "Frame,Time (Seconds),X,Y,Z,W,X,Y,Z,",
+    ]
+    assert_is_the_flight(read(head + lines("{n},{t},{qx},{qy},{qz},{qw},{X},{Y},{Z},0.2")))
+
+
+@pytest.mark.parametrize(
+    ("head", "per_metre"),
+    [("# positions are in cm", 100), ("t x[\N{MICRO SIGN}m] y[um] z[um] qx qy qz qw", 1e6)],
+)
+def test_a_unit_that_could_not_be_inferred_is_read(read, head, per_metre):
+    table = np.column_stack([TIMES, POSITIONS * per_metre, TURNS.as_quat()])
+    assert_is_the_flight(read([head, *(" ".join(map(str, row)) for row in table)]))
+
+
+def test_the_identity_is_a_dropout_only_far_from_the_other_rows(read):
+    rows = lines(TUM)
+    rows[7:9] = [f"{TIMES[row]} 0 0 0 0 0 0 1" for row in (7, 8)]
+    assert_is_the_flight(read(rows), lost=[7, 8])
+    assert not np.isnan(read([f"{n / 30} {n / 1e3} 0 0 0 0 0 1" for n in range(9)]).positions).any()
+
+
+def test_w_first_with_no_header_is_refused(read):
+    angles = np.linspace(0, 2, 120)
+    turns = TURNS[0] * Rotation.from_euler("XZ", np.column_stack([angles, np.sin(3 * angles)]))
+    positions = np.cumsum(turns.apply([0, 0, 5e-4]), axis=0)
+
+    def rows(shift):
+        table = np.column_stack(
+            [angles, positions, np.roll((turns * TURNS[1]).as_quat(), shift, 1)]
+        )
+        return [" ".join(map(str, row)) for row in table]
+
+    np.testing.assert_allclose(read(rows(0)).positions, positions)
+    for refused in (rows(1), ["# time, position, quaternion (wxyz)", *rows(1)[:5]]):
+        with pytest.raises(MdeError, match="with w; name the columns with --pose-columns"):
+            read(refused)
+    assert len(read(rows(1), columns="t x y z qw qx qy qz")) == 120
