@@ -21,11 +21,11 @@ TYPES = {
     STATUS: fields.DIAGNOSTICS,
 }
 GEOMETRY = ("points", "rect/image", "rect/depth", "rect/camera_info")  # These need a calibration.
-RECTIFIED_LEAF = re.compile(r"image_rect|(?<![a-z])rect(ified)?(?![a-z])")
+RECTIFIED = re.compile(r"image_?rect|(?<![a-z])(?<!no[nt]_)(rect|rectified|undistorted)(?![a-z])")
 
 
 def is_rectified(topic: str) -> bool:
     """Whether an image topic is named like `image_rect_color` or `rect/image`, on any transport."""
     name = re.sub(r"/compressed(depth)?$", "", topic.lower())
     parent, leaf = f"/{name}".split("/")[-2:]
-    return bool(RECTIFIED_LEAF.search(leaf)) or (parent == "rect" and "raw" not in leaf)
+    return bool(RECTIFIED.search(leaf) or (RECTIFIED.search(parent) and "raw" not in leaf))

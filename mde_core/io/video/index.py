@@ -28,7 +28,7 @@ ZERO_FILL = {
 }
 TS_PACKET_SIZES = (188, 192, 204)  # Bytes: plain, with a time code, and with error correction.
 MOST_B_FRAMES = 4  # In a row, as encoders are usually set.
-SHORT_GROUP = 64  # Frames from one keyframe to the next.
+UNKNOWN_LENGTH = 2**30  # Frames, in the header of an AVI that FFmpeg wrote to a pipe.
 # Before release 19, PyAV stops at a title that is not UTF-8 unless it is told otherwise.
 ANY_METADATA: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
@@ -170,7 +170,7 @@ class VideoIndex:
     def _truncation(self, container: Any, stream: Any, end: float) -> str | None:
         stated = 0.0
         if self._is_avi:
-            stated = float(stream.frames * stream.time_base)
+            stated = float(stream.frames % UNKNOWN_LENGTH * stream.time_base)
         elif container.format.name.startswith(STATE_THEIR_LENGTH):
             stated = (container.duration or 0) / av.time_base
         # The last frame may be shown for longer than its packet says.
@@ -200,14 +200,15 @@ class VideoIndex:
         """Mark the gaps in time where packets may have gone missing after encoding.
 
         A frame that the recorder dropped leaves the keyframes the usual number of packets apart,
-        and a lost packet leaves them the usual number of frames apart. Where neither holds, a
-        short group is given up, unless the codec shows a loss by itself.
+        and a lost packet leaves them the usual number of frames apart. Where neither holds, the
+        rest of the group is given up, unless the codec shows a loss by itself.
         """
         places, numbers = self.shown[self.timeline.packets], self.timeline.numbers
         keys = [rank for rank, place in enumerate(places) if self.packets[place].is_key]
-        whole = Counter(b - a for a, b in pairwise(keys) if numbers[b] - numbers[a] == b - a)
-        usual = max(whole, key=whole.__getitem__, default=0)
+        usual = _usual_group([(b - a, numbers[b] - numbers[a]) for a, b in pairwise(keys)])
         gaps = np.flatnonzero(np.diff(numbers) > 1) + 1  # The ranks of the frames after each.
+        if self._is_avi:  # FFmpeg stores a late start as a gap after the first frame.
+            gaps = gaps[gaps > 1]
         for start, end in pairwise([*keys, len(places)] if gaps.size else []):
             own = gaps[slice(*np.searchsorted(gaps, [start, end], "right"))]
             if not own.size:
@@ -219,7 +220,7 @@ class VideoIndex:
             else:
                 is_dropped = end - start == usual
                 is_lost = bool(usual and frames % usual == 0 and (end - start) % usual)
-            if is_lost or not (is_dropped or codec_shows_loss or frames > SHORT_GROUP):
+            if is_lost or not (is_dropped or codec_shows_loss):
                 self._spoil_from(own[0], start, places)
 
     def _spoil_from(self, gap: int, keyframe: int, places: Array) -> None:
@@ -231,3 +232,12 @@ class VideoIndex:
             rank = max(gap - MOST_B_FRAMES, keyframe + 1)
         for place in places[rank : gap + 1]:
             self.packets[place].follows_loss = True
+
+
+def _usual_group(groups: list[tuple[int, int]]) -> int:
+    """Return the encoder's keyframe interval, or 0, from each group's packets and frames."""
+    if whole := Counter(packets for packets, frames in groups if packets == frames):
+        return whole.most_common(1)[0][0]
+    # A slow recorder drops frames in every group, so only the packets' count stays the same.
+    counts = {packets for packets, _ in groups}
+    return counts.pop() if len(counts) == 1 < len(set(groups)) else 0

@@ -236,3 +236,25 @@ def test_a_cut_transport_stream_is_reported(tmp_path, suffix):
     source, frames = read(path)
     assert "cut short" in source.problems()[0]
     assert_true_to_their_numbers(frames)
+
+
+@pytest.mark.parametrize("codec", ["mpeg4", "libvpx-vp9"])
+def test_a_packet_lost_far_from_a_keyframe_spoils_no_frame_that_comes_out(tmp_path, codec):
+    options = {"g": "250", "sc_threshold": "1000000000", "deadline": "realtime", "cpu-used": "8"}
+    path = write_video(tmp_path / "a.mkv", codec, range(80), losing(30), options=options)
+    assert list(read(path)[1]) == list(range(30))
+
+
+def test_an_avi_that_was_written_to_a_pipe_is_whole(tmp_path):
+    data = bytearray((path := write_video(tmp_path / "a.avi", "mjpeg")).read_bytes())
+    length = data.index(b"strh") + 40
+    data[length : length + 4] = (2**30).to_bytes(4, "little")
+    path.write_bytes(data)
+    assert len(read(path)[1]) == 36
+
+
+@pytest.mark.parametrize("dropped", [(5, 18, 19, 30), (1, 2, 3)], ids=["throughout", "late"])
+def test_an_avi_with_no_whole_group_keeps_its_frames(tmp_path, dropped):
+    kept = [number for number in range(40) if number not in dropped]
+    options = {"g": "250" if 1 in dropped else "12", "sc_threshold": "1000000000"}
+    assert list(read(write_video(tmp_path / "a.avi", "mpeg4", kept, options=options))[1]) == kept

@@ -123,7 +123,9 @@ def test_rectified_images_get_the_projection_matrix(opened, tmp_path, topic):
     assert frame.calibration == pinhole
 
 
-@pytest.mark.parametrize("topic", ["/image_rect_rig/image_raw", "/direct/image", "/corrected"])
+@pytest.mark.parametrize(
+    "topic", ["/image_rect_rig/image_raw", "/direct/image", "/corrected", "/image_non_rect"]
+)
 def test_other_names_are_raw(topic):
     assert not is_rectified(topic)
 
@@ -176,3 +178,8 @@ def test_truth_on_another_clock_names_the_gap(opened):
     late = [(TRUTH, bags.image(stamp_at(n) + 15 * MS, bags.true_depth(n))) for n in range(6)]
     with pytest.raises(MdeError, match=r"15\.0 ms apart, and --tolerance is 10"):
         list(opened(session(truth=None) + late))
+
+
+@pytest.mark.parametrize("topic", ["/rectified_left/image", "/image_undistorted", "/a/imageRect"])
+def test_other_drivers_names_are_rectified(topic):
+    assert is_rectified(topic)
