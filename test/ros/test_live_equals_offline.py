@@ -152,8 +152,8 @@ def test_each_outcome_is_the_same(mde, tmp_path, rig, play_live):
     headers = play_live(bag, screening=False)
     live = [rig.reply(STATUS, header) for header in headers]
     assert [values_of(each)["outcome"] for each in live] == [row[-1] for row in script]
-    assert len(assert_live_equals(rig, out)) == len(script) - 1
-    # A frame that the bag's reader rejects has no status, but is listed with the node's reason.
+    assert len(assert_live_equals(rig, out)) == len(script)
+    # A frame that the bag's reader rejects is also listed, with the node's reason.
     (left_out,) = json.loads((out / RECORD).read_text())["left_out"]
     assert (left_out["name"], left_out["reason"]) == ("000007", live[7].status[0].message)
     used = [rig.reply("depth/camera_info", headers[n]).distortion_model for n in (5, 6, 8, 9)]
