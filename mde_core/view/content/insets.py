@@ -12,12 +12,13 @@ import cv2
 import numpy as np
 
 from mde_core.utils.arrays import Array
-from mde_core.view.content.surround import colour_distance
+from mde_core.view.content.surround import SQUARE, colour_distance
 
 SHORTEST, SHORTEST_OUTLINE = 11, 30  # A side that starts a search, and all sides together.
 SHORTEST_CHORD = 30  # A side that has no corner to back it.
 BLOCK = 20  # Compression leaves steps nearly as long as this, in the frame's own pixels.
-LEAST_STEP, PLAIN_STEP = 6, 12  # In 8-bit levels.
+LEAST_STEP = 6  # In 8-bit levels.
+CORNER_GAP = 2  # Between the two sides of a corner.
 LEAST_PROMINENCE = 3.0  # Of a step, over the columns beside it.
 MOST_LINES, MOST_INSETS = 14, 3
 # Shares of an outline that must show a step where it crosses the picture.
@@ -33,34 +34,11 @@ class _Lines:
     shown: Array  # Rows x columns: whether there is a step.
 
 
-def may_have_inset(rgb: Array, coarse: Array, inner: Array, cell: int) -> bool:
-    """The cheap test for every frame: whether two plain sides, or a long one, cross the picture."""
-    sides = []
-    for axis in (0, 1):
-        steps = _steps(coarse, axis, PLAIN_STEP) & inner
-        if cv2.countNonZero(cv2.erode(steps, _along(SHORTEST, axis), borderValue=0)):
-            sides.append((axis, _runs(steps, max(SHORTEST, BLOCK // cell) | 1, axis)[:2]))
-    exact = [
-        (axis, len(rows))
-        for axis, runs in sides
-        for column, rows in runs
-        if (len(sides) == 2 or len(rows) >= SHORTEST_CHORD)
-        and _is_exact(_strip(rgb.swapaxes(0, axis), column, rows, cell))
-    ]
-    return len(dict(exact)) == 2 or any(length >= SHORTEST_CHORD for _, length in exact)
-
-
 def find_insets(rgb: Array, coarse: Array, inner: Array, cell: int) -> list[Bounds]:
     """`inner` marks the picture's lit interior. A line right across it gives the smaller part."""
-    # Averaging along a side keeps its step, and weakens noise and texture.
-    steps = [_steps(cv2.blur(coarse, size), axis) for axis, size in enumerate([(1, 3), (3, 1)])]
-    if not any(
-        _is_exact(_strip(rgb.swapaxes(0, axis), column, rows, cell))
-        for axis in (0, 1)
-        for column, rows in _runs(steps[axis] & inner, max(SHORTEST, BLOCK // cell) | 1, axis)
-    ):
+    if not _may_have_inset(rgb, coarse, inner, cell):
         return []
-    upright, level = (_lines(rgb, steps[axis], axis, cell) for axis in (0, 1))
+    upright, level = (_lines(rgb, _steps(coarse, axis), axis, cell) for axis in (0, 1))
     insets: list[Bounds] = []
     inner = inner.copy()
     while len(insets) < MOST_INSETS and (found := _best_rectangle(upright, level, inner)):
@@ -70,24 +48,53 @@ def find_insets(rgb: Array, coarse: Array, inner: Array, cell: int) -> list[Boun
     return insets
 
 
+def _may_have_inset(rgb: Array, coarse: Array, inner: Array, cell: int) -> bool:
+    """The cheap test that most frames fail: whether an exact side has a corner, or is long."""
+    x, y, width, height = cv2.boundingRect(inner)
+    if min(width, height) < SHORTEST:
+        return False
+    box = np.s_[y : y + height, x : x + width]
+    rgb, coarse, inner = rgb[y * cell :, x * cell :], coarse[box], inner[box]
+    steps = [_steps(coarse, axis) & inner for axis in (0, 1)]
+    for axis in (0, 1):
+        sides = _runs(steps[axis], max(SHORTEST, BLOCK // cell) | 1, axis)
+        if not cv2.countNonZero(sides):
+            continue
+        others = _runs(steps[1 - axis], SHORTEST // 2 | 1, 1 - axis)
+        corners = cv2.dilate(others, SQUARE, iterations=CORNER_GAP).swapaxes(0, axis)
+        if any(
+            _is_exact(_strip(rgb.swapaxes(0, axis), column, rows, cell))
+            for column, rows in _longest(sides, axis)
+            if len(rows) >= SHORTEST_CHORD or corners[rows, column].any()
+        ):
+            return True
+    return False
+
+
 def _along(length: int, axis: int) -> Array:
     return np.ones((1, length) if axis else (length, 1), np.uint8)
 
 
-def _steps(coarse: Array, axis: int, least: int = LEAST_STEP) -> Array:
+def _steps(coarse: Array, axis: int) -> Array:
     """1 where a sharp step to the next column runs down (axis 0), or one to the next row across."""
+    # Averaging along a side keeps its step, and weakens noise and texture.
+    coarse = cv2.blur(coarse, (3, 1) if axis else (1, 3))
     steps = np.zeros(coarse.shape[:2], np.uint8)
     here, there = (np.s_[:-1], np.s_[1:]) if axis else (np.s_[:, :-1], np.s_[:, 1:])
     steps[here] = colour_distance(coarse[here], coarse[there])
     peaks = cv2.morphologyEx(steps, cv2.MORPH_TOPHAT, _along(5, 1 - axis))
-    return (peaks >= least).view(np.uint8)
+    return (peaks >= LEAST_STEP).view(np.uint8)
 
 
-def _runs(steps: Array, least: int, axis: int) -> list[tuple[int, Array]]:
-    """The columns with the most steps in runs of at least this length, and those runs' rows."""
+def _runs(steps: Array, least: int, axis: int) -> Array:
+    """The steps that lie in runs of at least this length."""
     # Where the two pictures happen to have one colour, the step is interrupted.
     bridged = cv2.morphologyEx(steps, cv2.MORPH_CLOSE, _along(3, axis))
-    runs = cv2.morphologyEx(bridged, cv2.MORPH_OPEN, _along(least, axis), borderValue=0)
+    return cv2.morphologyEx(bridged, cv2.MORPH_OPEN, _along(least, axis), borderValue=0)
+
+
+def _longest(runs: Array, axis: int) -> list[tuple[int, Array]]:
+    """The columns with the most steps in runs, and those runs' rows."""
     runs = runs.swapaxes(0, axis)
     lengths = runs.sum(axis=0, dtype=int)
     longest = np.argsort(-lengths)[: min(MOST_LINES, np.count_nonzero(lengths))].tolist()
@@ -126,7 +133,7 @@ def _beside(steps: Array) -> Array:
 def _lines(rgb: Array, steps: Array, axis: int, cell: int) -> _Lines:
     height, width = steps.swapaxes(0, axis).shape
     shown = {0: np.zeros(height, bool), width - 1: np.zeros(height, bool)}
-    if runs := dict(_runs(steps, SHORTEST // 2 | 1, axis)):
+    if runs := dict(_longest(_runs(steps, SHORTEST // 2 | 1, axis), axis)):
         in_run = np.zeros((len(runs), height), bool)
         for line, rows in zip(in_run, runs.values(), strict=True):
             line[rows] = True
@@ -162,13 +169,17 @@ def _exact_steps(rgb: Array, columns: Array, in_run: Array, cell: int) -> Array:
 def _best_rectangle(upright: _Lines, level: _Lines, inner: Array) -> Bounds | None:
     """Of all rectangles that the lines form, the one whose outline shows most and lacks least."""
     columns, rows = (np.array(np.triu_indices(len(each.places), 1)) for each in (upright, level))
-    xs, ys = np.repeat(columns, rows.shape[1], axis=1), np.tile(rows, columns.shape[1])
-    (left, right), (top, bottom) = upright.places[xs], level.places[ys]
+    # Every pair of columns with every pair of rows. Few of them show enough outline to matter.
+    xs, ys = columns[:, :, None], rows[:, None]
 
     def on_sides(down: Array, across: Array) -> Array:
         down, across = np.cumsum(down, axis=0, dtype=int), np.cumsum(across, axis=0, dtype=int)
-        return np.vstack([down[bottom, xs] - down[top, xs], across[right, ys] - across[left, ys]])
+        down, across = down[level.places], across[upright.places]
+        return np.vstack([down[ys[1], xs] - down[ys[0], xs], across[xs[1], ys] - across[xs[0], ys]])
 
+    pairs = np.nonzero(on_sides(upright.shown, level.shown).sum(axis=0) >= SHORTEST_OUTLINE)
+    xs, ys = columns[:, pairs[0]], rows[:, pairs[1]]
+    (left, right), (top, bottom) = upright.places[xs], level.places[ys]
     down, across = inner[:, upright.places], inner.T[:, level.places]
     shown, crossing = on_sides(upright.shown, level.shown), on_sides(down, across)
     both = on_sides(upright.shown & down, level.shown & across)
@@ -183,7 +194,7 @@ def _best_rectangle(upright: _Lines, level: _Lines, inner: Array) -> Bounds | No
     is_inset = (has_corner | is_whole | is_chord) & (share >= LEAST_IN_ALL)
     is_inset &= (both + 2 >= LEAST_ON_A_SIDE * crossing).all(axis=0)
     is_inset &= (both.sum(axis=0) >= SHORTEST) & (lengths.min(axis=0) >= SHORTEST // 2)
-    is_inset &= (shown.sum(axis=0) >= SHORTEST_OUTLINE) & (covered <= sums[-1, -1] / 2)
+    is_inset &= covered <= sums[-1, -1] / 2
     is_inset &= covered > 2 * crossing.sum(axis=0)  # Or else it holds only the surround.
     if not is_inset.any():
         return None

@@ -6,7 +6,7 @@ import numpy as np
 from mde_core.utils.arrays import Array
 from mde_core.view.content.area import ContentArea
 from mde_core.view.content.border_scan import BRIGHTEST_BLACK, BorderScan
-from mde_core.view.content.insets import find_insets, may_have_inset
+from mde_core.view.content.insets import find_insets
 from mde_core.view.content.surround import SQUARE, TOLERANCE, colour_distance, local_contrast
 
 SMALLEST_NOTCH, LONGEST_TIP = 0.002, 6  # A share of the picture, and coarse pixels.
@@ -16,6 +16,7 @@ LEAST_SHARP, LEAST_SHARP_IF_STILL = 0.85, 0.4
 NEW_VIEW, STILL_VIEWS = 6, 4  # A mean change in 8-bit levels, and how many such prove stillness.
 CLIPPED, VIDEO_BLACK, MOST_NOISE = 250, 22, 2.5
 LARGEST_INSET = 0.4
+RIM_REACH = 4  # From the surround to the far side of the picture's rim, in coarse pixels.
 NEW_PIXELS = 0.1  # A find that adds less than this share of itself is the known one again.
 SPLIT = "the frame shows several pictures, or a large inset; choose one with crop or mask_file"
 
@@ -35,8 +36,10 @@ class OcclusionTracker:
         self._still_for = np.zeros(scan.grey.shape, int)  # In how many views each pixel was blank.
         self._notches: list[Array] = []
         self.insets: list[Array] = []
-        # These three are on the scan's coarse grid.
+        # These four are on the scan's coarse grid.
         self.outside, self.rim = clearance < -1, (clearance > 0) & (clearance < 2)
+        near = cv2.dilate(self.outside.view(np.uint8), SQUARE, iterations=RIM_REACH)
+        self.open_rim = self.rim & (near == 0)  # It has no surround beside it.
         self.hidden: Array | None = None  # The same object for as long as it does not change.
         self.refusal: str | None = None
 
@@ -48,8 +51,10 @@ class OcclusionTracker:
         kept = [each for each in self._notches if _covered(each, blank) > 0.9]
         self._renew(self._notches, kept, self._find_notches(scan, blank))
         # Black that reaches the border is no part of an inset, but a black label is one.
-        labels = cv2.connectedComponents(cv2.erode(blank | (self._inner == 0), SQUARE))[1]
-        self._tissue = self._inner & ~np.isin(labels, np.setdiff1d(labels[self.rim], 0))
+        count, labels = cv2.connectedComponents(cv2.erode(blank | (self._inner == 0), SQUARE))
+        is_tissue = np.bincount(labels[self.rim], minlength=count) == 0
+        is_tissue[0] = True
+        self._tissue = self._inner & is_tissue.take(labels)
         covered = np.zeros_like(blank)
         for left, top, right, bottom in find_insets(rgb, scan.coarse, self._tissue, self.cell):
             cv2.rectangle(covered, (left, top), (right, bottom), 1, cv2.FILLED)
@@ -61,7 +66,7 @@ class OcclusionTracker:
     def is_unchanged(self, rgb: Array, coarse: Array) -> bool:
         """Whether a frame shows the known insets and no other, at a fraction of `update`'s cost."""
         free = self._tissue if self.hidden is None else self._tissue & ~self.hidden
-        return not (self.refusal or may_have_inset(rgb, coarse, free, self.cell)) and all(
+        return not (self.refusal or find_insets(rgb, coarse, free, self.cell)) and all(
             _has_outline(each, coarse, self._inner) for each in self.insets
         )
 

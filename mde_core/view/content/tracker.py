@@ -14,8 +14,8 @@ from mde_core.view.content.border_scan import (
     scan_border,
 )
 from mde_core.view.content.fit import fit_area
-from mde_core.view.content.occlusions import VIDEO_BLACK, OcclusionTracker
-from mde_core.view.content.surround import colour_distance
+from mde_core.view.content.occlusions import RIM_REACH, VIDEO_BLACK, OcclusionTracker
+from mde_core.view.content.surround import SQUARE, colour_distance
 
 SCAN_PERIOD = 25  # In frames, while nothing happens at the border.
 # In 8-bit levels: the surround since the last scan, and the picture's rim since the last frame.
@@ -30,7 +30,7 @@ class AreaTracker:
     def __init__(self) -> None:
         self._shape: tuple[int, ...] = ()
         self._frames_to_skip = 0
-        self._scanned = self._previous = np.empty(0, np.uint8)
+        self._scanned = self._previous = self._beside = np.empty(0, np.uint8)
         self.occlusions: OcclusionTracker | None = None
 
     def update(self, rgb: Array, usable: Array | None = None) -> ContentArea | None:
@@ -53,15 +53,22 @@ class AreaTracker:
         self._frames_to_skip = (SCAN_PERIOD - 1) * (now is known)
         self.occlusions, self._shape = now, rgb.shape
         self._scanned = self._previous = scan.coarse
+        surround = cv2.copyTo(scan.coarse, now.outside.view(np.uint8))
+        self._beside = cv2.dilate(surround, SQUARE, iterations=RIM_REACH)
         return now.area
 
     def _is_border_quiet(self, known: OcclusionTracker, coarse: Array) -> bool:
-        """A border that moves changes the surround, or the rim at one stroke."""
+        """A border that moves changes the surround, or turns the rim into surround."""
         outside = (colour_distance(coarse, self._scanned) > SURROUND_CHANGE) & known.outside
         rim = (colour_distance(coarse, self._previous) > RIM_CHANGE) & known.rim
-        is_black = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY) <= VIDEO_BLACK
-        changed = np.count_nonzero(outside | rim & is_black) / CHANGED_SHARE
-        return bool(max(changed, np.count_nonzero(rim) / CHANGED_RIM) < known.rim.sum())
+        is_blank = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY) <= VIDEO_BLACK
+        is_blank |= colour_distance(coarse, self._beside) <= SURROUND_CHANGE
+        if known.hidden is not None:
+            is_blank |= known.hidden.view(bool)
+        changed = np.count_nonzero(outside | rim & is_blank) / CHANGED_SHARE
+        # Where the picture reaches the frame's edge, a new surround may have any colour.
+        changed = max(changed, np.count_nonzero(rim & known.open_rim) / CHANGED_RIM)
+        return bool(changed < np.count_nonzero(known.rim))
 
 
 def _tracked_occlusions(

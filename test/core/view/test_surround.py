@@ -4,6 +4,8 @@ import pytest
 from surrounds import as_jpeg, laid_on, outline, tissue, with_inset
 
 from mde_core import FieldOfView
+from mde_core.view.content import tracker
+from mde_core.view.content.border_scan import scan_border
 from mde_core.view.content.tracker import SCAN_PERIOD
 from mde_core.view.finder import picture_finder
 
@@ -99,6 +101,29 @@ def test_an_inset_is_left_out_from_the_frame_that_it_appears_in(place, content):
     for _ in range(SCAN_PERIOD + 1):
         found = find(clean)
     assert_is_picture(found, whole)
+
+
+def test_a_faint_inset_is_left_out_at_once():
+    clean, whole = laid_on("black", tissue(SIDE), outline("circle", SIDE))
+    rgb, covered = with_inset(clean, clean[:9, :9], INSETS["inside"], framed=False)
+    rgb[covered] = clean[covered] - 9
+    find = picture_finder()
+    for _ in range(3):
+        find(clean)
+    assert_is_picture(find(rgb), whole & ~covered, lost=0.06)
+
+
+@pytest.mark.parametrize("kind", ["black", "grey", "gradient"])
+def test_unrelated_stills_are_scanned_only_when_their_border_changes(kind, monkeypatch):
+    find, circle, scans = picture_finder(), outline("circle", SIDE), []
+    monkeypatch.setattr(
+        tracker, "scan_border", lambda *given: scans.append(1) or scan_border(*given)
+    )
+    for seed in range(8):
+        find(laid_on(kind, tissue(SIDE, seed) // (1 + seed % 2), circle)[0])
+    assert len(scans) == 2
+    rgb, truth = laid_on(kind, tissue(SIDE), np.pad(outline("circle", SIDE - 60), 30))
+    assert_is_picture(find(rgb), truth)
 
 
 def test_two_pictures_side_by_side_are_refused_with_the_remedy(estimator):

@@ -70,7 +70,7 @@ def extract_frames(
         written = zip(tqdm(source, "write", len(verdicts)), verdicts, strict=True)
         for index, (frame, verdict) in enumerate(written):
             if verdict == "kept":
-                # A faint inset is only found by the next scan.
+                # Text, or an inset that shows little outline, may only be found some frames later.
                 near = range(index, min(index + SCAN_PERIOD + 1, len(frames)))
                 last = max(n for n in near if verdicts[n] in SAME_BORDER)
                 bits = allowed & frames[index].picture & frames[last].picture
