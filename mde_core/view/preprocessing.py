@@ -9,7 +9,7 @@ from mde_core.view.content.framing import Framing
 from mde_core.view.content.screening import BLANK
 from mde_core.view.finder import ViewFinder
 from mde_core.view.model_view import ModelView, ViewKind
-from mde_core.view.zoom import ZoomDetector
+from mde_core.view.zoom import Outline, ZoomDetector
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +59,13 @@ class Preprocessor:
     ) -> str | None:
         strictly = self._framing.screening
         refusal = view.screen(image, strictly) or (self._find_view.refusal if strictly else None)
-        if not (isinstance(calibration, Camera) and self._framing.check_calibration):
+        if calibration is None or not self._framing.check_calibration:
             return refusal
-        border = self._find_view.border
-        mismatch = find_mismatch(view.source, border) if border else None
+        border, is_measured = self._find_view.border, isinstance(calibration, Camera)
+        mismatch = find_mismatch(view.source, border) if border and is_measured else None
         # A wrong calibration can spoil the view, but only a round border is sure in a bad frame.
         if mismatch and border and border.is_round:
             return mismatch
         if refusal or mismatch or (border and view.source.border):
             return refusal or mismatch
-        return self._detect_zoom(rgb, view, image, border)
+        return self._detect_zoom(rgb, image, Outline(view, border, calibration))

@@ -1,9 +1,11 @@
 """Notices a digital zoom, which changes the lens without a word to the calibration."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
-from mde_core.geometry.camera import Border
+from mde_core.geometry.camera import Border, Calibration, FieldOfView
 from mde_core.utils.arrays import Array
 from mde_core.view.calibration_check import SMALLEST_ZOOM, ZOOMED
 from mde_core.view.model_view import ModelView
@@ -13,7 +15,24 @@ LEAST_CORRELATION, MARGIN = 0.5, 0.15
 SETTLING = 15  # A new calibration may be this many frames ahead of the zoom that it is for.
 SAME = 0.01  # A change of size, as a logarithm.
 FACTORS = np.geomspace(1 / 3, 3, 67)
-Outline = tuple[ModelView, Border | None]
+
+
+class Outline(NamedTuple):
+    view: ModelView
+    border: Border | None
+    calibration: Calibration
+
+    @property
+    def span(self) -> float:
+        """The picture's size: in degrees, or in pixels if the lens is only fitted to it."""
+        return self.view.box[2] if isinstance(self.calibration, FieldOfView) else self.view.degrees
+
+    @property
+    def shows_its_width(self) -> bool:
+        """Whether the frame's sides leave the picture whole, or at least its circle known."""
+        x, _, width, _ = self.view.box
+        is_within = x > 0 and x + width < self.view.source.width
+        return self.border is not None and (self.border.is_round or is_within)
 
 
 class ZoomDetector:
@@ -24,17 +43,15 @@ class ZoomDetector:
         self._unzoomed: list[Outline] = []  # The first under this calibration, and the latest.
         self._zoom, self._settling = 0.0, 0
 
-    def __call__(
-        self, rgb: Array, view: ModelView, image: Array, border: Border | None
-    ) -> str | None:
-        """Why the calibration does not hold for this frame. `image` is the frame in `view`."""
-        now = view, border
+    def __call__(self, rgb: Array, image: Array, now: Outline) -> str | None:
+        """Why the calibration does not hold for this frame. `image` is the frame in its view."""
         before, shown = self._last or (now, image)
         self._last = now, image
-        self._settling = SETTLING if view.source != before[0].source else max(self._settling - 1, 0)
+        is_new = now.calibration != before.calibration or rgb.shape[:2] != before.view.picture.shape
+        self._settling = SETTLING if is_new else max(self._settling - 1, 0)
         if self._settling or not self._unzoomed:
             self._zoom, self._unzoomed = 0.0, [now]
-        elif view is not before[0]:
+        elif now.view is not before.view:
             growth = _growth(before, now)
             if any(abs(_growth(each, now)) < SAME for each in self._unzoomed):
                 self._zoom = 0.0
@@ -42,11 +59,13 @@ class ZoomDetector:
                 self._zoom += growth
             elif abs(self._zoom) < SAME:
                 self._unzoomed[1:] = [now]
+        if isinstance(now.calibration, FieldOfView) and (now.shows_its_width or self._zoom < 0):
+            return None  # The angle still spans the whole picture, whatever its size.
         return ZOOMED if abs(self._zoom) > SMALLEST_ZOOM else None
 
 
 def _circle_growth(before: Outline, after: Outline) -> float | None:
-    old, new = before[1], after[1]
+    old, new = before.border, after.border
     return (
         float(np.mean(new.log_growth(old)))
         if old and new and old.is_round and new.is_round
@@ -57,12 +76,12 @@ def _circle_growth(before: Outline, after: Outline) -> float | None:
 def _growth(before: Outline, after: Outline) -> float:
     """As a logarithm. A circle shows it even where the frame's edges cut the picture."""
     growth = _circle_growth(before, after)
-    return float(np.log(after[0].degrees / before[0].degrees)) if growth is None else growth
+    return float(np.log(after.span / before.span)) if growth is None else growth
 
 
 def _is_zoom(before: Outline, after: Outline, shown: Array, rgb: Array) -> bool:
     """Whether the picture grew with its border. `shown` is the earlier frame in its view."""
-    warp, growth = before[0].from_frame, _growth(before, after)
+    warp, growth = before.view.from_frame, _growth(before, after)
     correlations = _correlations(shown, warp(rgb), warp.valid)
     unmoved = correlations[len(FACTORS) // 2]
     if _circle_growth(before, after) is not None:

@@ -1,4 +1,4 @@
-"""Follows what hides parts of the content area: insets, and notches that the surround cuts."""
+"""Follows what hides parts of the content area: insets, text, and notches in its border."""
 
 import cv2
 import numpy as np
@@ -8,6 +8,7 @@ from mde_core.view.content.area import ContentArea
 from mde_core.view.content.border_scan import BRIGHTEST_BLACK, BorderScan
 from mde_core.view.content.insets import find_insets
 from mde_core.view.content.surround import SQUARE, TOLERANCE, colour_distance, local_contrast
+from mde_core.view.content.text import MOVED, TextTracker
 
 SMALLEST_NOTCH, LONGEST_TIP = 0.002, 6  # A share of the picture, and coarse pixels.
 LEAST_CONTRAST, STEEPNESS = 14, 0.7
@@ -36,6 +37,8 @@ class OcclusionTracker:
         self._still_for = np.zeros(scan.grey.shape, int)  # In how many views each pixel was blank.
         self._notches: list[Array] = []
         self.insets: list[Array] = []
+        self._text = TextTracker((clearance > 1) & scan.usable, scan.cell, scan.height)
+        self._text_view = scan.grey
         # These four are on the scan's coarse grid.
         self.outside, self.rim = clearance < -1, (clearance > 0) & (clearance < 2)
         near = cv2.dilate(self.outside.view(np.uint8), SQUARE, iterations=RIM_REACH)
@@ -45,7 +48,7 @@ class OcclusionTracker:
 
     def update(self, rgb: Array, scan: BorderScan) -> None:
         blank = self._blank(scan)
-        if cv2.mean(cv2.absdiff(scan.grey, self._last_view), self._inside)[0] > NEW_VIEW:
+        if self._change(scan.grey, self._last_view) > NEW_VIEW:
             self._last_view, self._still_for = scan.grey, self._still_for + 1
         self._still_for *= blank
         kept = [each for each in self._notches if _covered(each, blank) > 0.9]
@@ -70,14 +73,30 @@ class OcclusionTracker:
             _has_outline(each, coarse, self._inner) for each in self.insets
         )
 
+    def follow_text(self, rgb: Array, coarse: Array) -> None:
+        """Call this for every frame."""
+        grey, before = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY), self._text.hidden
+        if is_new_view := self._change(grey, self._text_view) > MOVED:
+            self._text_view = grey
+        self._text.update(rgb, is_new_view)
+        if self._text.hidden is not before:
+            self._merge()
+
+    def _change(self, grey: Array, earlier: Array) -> float:
+        return float(cv2.mean(cv2.absdiff(grey, earlier), self._inside)[0])
+
     def _renew(self, known: list[Array], kept: list[Array], found: list[Array]) -> None:
         if kept and found:
             union = np.max(kept, axis=0)
             found = [each for each in found if _covered(each, union) < 1 - NEW_PIXELS]
         if found or len(kept) != len(known):
             known[:] = kept + found
-            parts = [*(cv2.dilate(notch, SQUARE) for notch in self._notches), *self.insets]
-            self.hidden = np.max(parts, axis=0) if parts else None
+            self._merge()
+
+    def _merge(self) -> None:
+        parts = [*(cv2.dilate(notch, SQUARE) for notch in self._notches), *self.insets]
+        parts += [] if self._text.hidden is None else [self._text.hidden]
+        self.hidden = np.max(parts, axis=0) if parts else None
 
     def _blank(self, scan: BorderScan) -> Array:
         """The pixels in the area that look like the surround."""

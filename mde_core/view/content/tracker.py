@@ -15,7 +15,7 @@ from mde_core.view.content.border_scan import (
 )
 from mde_core.view.content.fit import fit_area
 from mde_core.view.content.occlusions import RIM_REACH, VIDEO_BLACK, OcclusionTracker
-from mde_core.view.content.surround import SQUARE, colour_distance
+from mde_core.view.content.surround import SQUARE, TOLERANCE, colour_distance
 
 SCAN_PERIOD = 25  # In frames, while nothing happens at the border.
 # In 8-bit levels: the surround since the last scan, and the picture's rim since the last frame.
@@ -40,6 +40,7 @@ class AreaTracker:
             coarse = coarse_grid(rgb, known.cell)
             if self._is_border_quiet(known, coarse) and known.is_unchanged(rgb, coarse):
                 self._frames_to_skip, self._previous = self._frames_to_skip - 1, coarse
+                known.follow_text(rgb, coarse)
                 return known.area
         self._frames_to_skip = 0
         if (scan := scan_border(rgb, usable)) is None:
@@ -50,6 +51,7 @@ class AreaTracker:
             free = ~enlarged(np.max(now.insets, axis=0), now.cell, *rgb.shape[:2])
             if without := scan_border(rgb, free if usable is None else free & usable):
                 now = _tracked_occlusions(known, rgb, scan, without)
+        now.follow_text(rgb, scan.coarse)
         self._frames_to_skip = (SCAN_PERIOD - 1) * (now is known)
         self.occlusions, self._shape = now, rgb.shape
         self._scanned = self._previous = scan.coarse
@@ -60,12 +62,13 @@ class AreaTracker:
     def _is_border_quiet(self, known: OcclusionTracker, coarse: Array) -> bool:
         """A border that moves changes the surround, or turns the rim into surround."""
         outside = (colour_distance(coarse, self._scanned) > SURROUND_CHANGE) & known.outside
-        rim = (colour_distance(coarse, self._previous) > RIM_CHANGE) & known.rim
+        change = colour_distance(coarse, self._previous) * known.rim
+        rim = change > RIM_CHANGE
         is_blank = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY) <= VIDEO_BLACK
-        is_blank |= colour_distance(coarse, self._beside) <= SURROUND_CHANGE
         if known.hidden is not None:
             is_blank |= known.hidden.view(bool)
-        changed = np.count_nonzero(outside | rim & is_blank) / CHANGED_SHARE
+        lost = (change > SURROUND_CHANGE) & (colour_distance(coarse, self._beside) <= TOLERANCE)
+        changed = np.count_nonzero(outside | lost | rim & is_blank) / CHANGED_SHARE
         # Where the picture reaches the frame's edge, a new surround may have any colour.
         changed = max(changed, np.count_nonzero(rim & known.open_rim) / CHANGED_RIM)
         return bool(changed < np.count_nonzero(known.rim))

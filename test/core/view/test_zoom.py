@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from factories import make_camera
 
+from mde_core import FieldOfView
 from mde_core.utils.files.images import read_rgb
 
 CAMERA = make_camera(width=480, height=360)
@@ -51,3 +52,15 @@ def test_a_calibration_may_come_before_its_zoom(estimator, images):
     own = CAMERA.resized(600, 450).cropped(60, 45, 480, 360)
     for zoom, camera in ((1, CAMERA), (1, own), (1, own), (1.25, own), (1.25, own)):
         assert estimator(framed(images[0], zoom), camera).refusal is None
+
+
+@pytest.mark.parametrize("radius", [None, 128])
+@pytest.mark.parametrize("steps", [2, 12])
+def test_a_field_of_view_holds_until_a_zoom_cuts_the_picture(estimator, images, radius, steps):
+    def refusal(zoom):
+        return estimator(framed(images[0], zoom, radius), FieldOfView(100)).refusal
+
+    assert [refusal(zoom) for zoom in (1, 0.8, 1, 1.3, 1)] == [None] * 5
+    *_, last = map(refusal, np.geomspace(1, 2.5, steps))
+    assert "zoomed" in last
+    assert refusal(1) is None

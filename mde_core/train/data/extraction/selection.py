@@ -23,6 +23,7 @@ class FrameFeatures:
     box: Rectangle
     sharpness: float
     thumbnail: Array
+    pixels: int  # How many were judged, which tells frames with other parts hidden apart.
 
     @classmethod
     def of(cls, image: Array, valid: Array, box: Rectangle) -> "FrameFeatures":
@@ -33,7 +34,7 @@ class FrameFeatures:
         detail = cv2.norm(fine, middle, cv2.NORM_L2, inner)
         sharpness = detail / (cv2.norm(middle, coarse, cv2.NORM_L2, inner) + 1e-6)
         thumbnail = cv2.resize(grey, (16, 16), interpolation=cv2.INTER_AREA).astype(np.uint8)
-        return cls(box, sharpness, thumbnail)
+        return cls(box, sharpness, thumbnail, cv2.countNonZero(inner))
 
 
 def select_frames(frames: list[FrameFeatures | None], every: int) -> tuple[list[str], Rectangle]:
@@ -46,7 +47,9 @@ def select_frames(frames: list[FrameFeatures | None], every: int) -> tuple[list[
         if features
         and np.abs(np.subtract(features.box, box)).max() <= 1 + BORDER_SLACK * min(box[2:])
     }
-    good = np.percentile([features.sharpness for features in framed.values()], 75)
+    # Text that has not been found yet is sharper than any tissue.
+    usual = Counter(each.pixels for each in framed.values()).most_common(1)[0][0]
+    good = np.percentile([each.sharpness for each in framed.values() if each.pixels == usual], 75)
     recent: deque[Array] = deque(maxlen=REMEMBERED)
     for index, features in framed.items():
         first = index - index % every
