@@ -31,6 +31,7 @@ def backdrop(kind, width, height):
         "blue": lambda: np.full(shape, (20.0, 40, 130)),
         "blue panel": lambda: _ramp(shape, (0, 0, 0), (20, 50, 160), x < 0.3),
         "gradient": lambda: _ramp(shape, (10, 20, 50), (70, 110, 200), y),
+        "radial gradient": lambda: _ramp(shape, (60, 90, 150), 0, np.hypot(x - 0.5, y - 0.5)),
         "grey gradient": lambda: _ramp(shape, 0, 140, (x + y) / 2),
         "noisy grey": lambda: np.random.default_rng(0).normal(70, 3, shape),
     }[name]().astype(np.uint8)

@@ -31,7 +31,8 @@ class Outline(NamedTuple):
     def shows_its_width(self) -> bool:
         """Whether the frame's sides leave the picture whole, or at least its circle known."""
         x, _, width, _ = self.view.box
-        is_within = x > 0 and x + width < self.view.source.width
+        # A side that left the frame in small steps was last seen just inside it.
+        is_within = min(x, self.view.source.width - x - width) > SMALLEST_ZOOM / 2 * width
         return self.border is not None and (self.border.is_round or is_within)
 
 
@@ -84,8 +85,8 @@ def _is_zoom(before: Outline, after: Outline, shown: Array, rgb: Array) -> bool:
     warp, growth = before.view.from_frame, _growth(before, after)
     correlations = _correlations(shown, warp(rgb), warp.valid)
     unmoved = correlations[len(FACTORS) // 2]
-    if _circle_growth(before, after) is not None:
-        # A circle is the optics' own edge, so it takes proof to call its change a mask.
+    if _circle_growth(before, after) is not None or isinstance(after.calibration, FieldOfView):
+        # The border is taken for the optics' own edge, so it takes proof to call its change a mask.
         magnified = np.interp(np.exp(growth), FACTORS, correlations)
         return bool(unmoved < max(LEAST_CORRELATION, magnified))
     best = correlations.argmax()

@@ -62,7 +62,9 @@ class BorderScan:
 
 def scan_border(rgb: Array, usable: Array | None = None) -> BorderScan | None:
     """Scan an H x W x 3 frame, or return None if it shows no picture on its `usable` pixels."""
-    cell = max(1, min(rgb.shape[:2]) // COARSE_SIDE)
+    side = min(rgb.shape[:2])
+    # With one pixel to a cell, the probes are too short to clear compression's ringing.
+    cell = max(side // COARSE_SIDE, 1 if side < 1.75 * COARSE_SIDE else 2)
     fine = _scan_at(rgb, usable, cell)
     if fine is None or len(fine.edges) >= PROBES // 2:
         return fine

@@ -42,7 +42,7 @@ def find_surround(rgb: Array) -> Array:
             continue
         if surround[::2, ::2][: len(half), : half.shape[1]][region].mean() > 0.9:
             continue  # Another part of a background that is known.
-        background = _background(half, sides)
+        background = _background(half, sides, region)
         if background is not None and _is_drawn(half, background, region):
             background = cv2.resize(background, rgb.shape[1::-1])
             surround |= colour_distance(rgb, background) <= 1.5 * TOLERANCE
@@ -59,25 +59,33 @@ def local_contrast(rgb: Array) -> Array:
     return colour_distance(cv2.dilate(rgb, SQUARE), cv2.erode(rgb, SQUARE))
 
 
-def _background(rgb: Array, samples: Array) -> Array | None:
+def _background(rgb: Array, samples: Array, region: Array) -> Array | None:
     """The colour or the gradient that fits most of the samples, drawn over the whole frame.
 
-    A region may have leaked into a lumen of its own colour, so only its sides are sampled.
+    A region may have leaked into a lumen of its own colour, so only its sides are sampled. No
+    lumen is blue, so a blue one is sampled all over, and may have a radial gradient.
     """
     colours = rgb[samples]
     usual = np.sort(colours, axis=0)[len(colours) // 2]
     fits = cv2.absdiff(colours, np.tile(usual, (len(colours), 1))).max(axis=1) <= TOLERANCE
-    if fits.mean() > 0.9:
+    red, green, blue = usual.tolist()
+    is_blue = red <= green < blue - TISSUE_RED and np.ptp(rgb[region][:, 2]) > 4 * TOLERANCE
+    if fits.mean() > 0.9 and not is_blue:
         return np.tile(usual, (*samples.shape, 1))
     y, x = np.indices(samples.shape, np.float32) / max(samples.shape)
-    terms = cv2.merge([np.ones_like(x), x, y, x * x, y * y])
+    powers = [np.ones_like(x), x, y, x * x, y * y]
+    if is_blue:
+        x, y = 2 * x / x.max() - 1, 2 * y / y.max() - 1
+        powers = [x**i * y**j for i in range(5) for j in range(5)]
+        samples, colours = region, rgb[region]
+    terms = np.dstack(powers)
     sampled, kept = terms[samples], np.ones(len(colours), bool)
     for limit in (3 * TOLERANCE, TOLERANCE):
         weights = np.linalg.lstsq(sampled[kept], colours[kept], rcond=1e-3)[0]
         kept = np.abs(sampled @ weights - colours).max(axis=1) <= limit
         if kept.mean() < LEAST_FITTING:
             return np.tile(usual, (*samples.shape, 1)) if fits.mean() > LEAST_FITTING else None
-    if int(usual[0]) > int(usual[1]) + TISSUE_RED:
+    if red > green + TISSUE_RED:
         return None  # A smooth wall in a rectangular picture is such a gradient too.
     return (terms @ weights.astype(np.float32) + 0.5).clip(0, 255).astype(np.uint8)
 

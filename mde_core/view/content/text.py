@@ -70,13 +70,13 @@ class TextTracker:
         if self.hidden is not None:
             strokes &= ~self._resampled(self.hidden, small)
         self._wait = PERIOD
-        if self._candidates is None and _words(small, strokes):
+        if self._candidates is None and find_words(small, strokes):
             self._candidates, self._ink, self._views = strokes, small, 1
 
     def _follow(self, small: Array, strokes: Array) -> None:
         is_same = _largest_channel(cv2.absdiff(small, self._ink)) <= SAME_INK
         strokes = strokes & is_same & find_strokes(small)
-        words, self._views = _words(small, strokes), self._views + 1
+        words, self._views = find_words(small, strokes), self._views + 1
         self._candidates = strokes if words and self._views < FEWEST_VIEWS else None
         found = [(box, strokes[_slices(box)]) for box in words if self._candidates is None]
         # A fibre bundle's pattern is still too, all over the picture.
@@ -102,8 +102,8 @@ class TextTracker:
         return cv2.resize(coarse[_slices(self._box)], small.shape[1::-1]).view(bool)
 
 
-def _words(rgb: Array, strokes: Array) -> list[Rectangle]:
-    """The blocks in which several rows each cross several strokes."""
+def find_words(rgb: Array, strokes: Array) -> list[Rectangle]:
+    """The blocks of strokes that look like text: several rows each cross several strokes."""
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     # The gap between two light stems is a dark stroke.
     kinds = strokes.view(np.uint8) << (grey > cv2.blur(grey, STROKE.shape))

@@ -104,6 +104,14 @@ def test_text_and_a_passing_inset_on_the_picture_are_blanked(mde, tmp_path):
     assert min((rgb[..., 0] > 20).mean() for rgb in kept) > 0.6
 
 
+def test_text_on_a_single_frame_is_blanked(mde, tmp_path):
+    rgb = laid_on("black", tissue(270), outline("circle", 270))[0]
+    cv2.putText(rgb, "DOE, JANE", (250, 80), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255,) * 3)
+    (kept,) = extracted(mde, tmp_path, [rgb])
+    assert kept[..., 2].max() < 200
+    assert (kept[..., 0] > 20).mean() > 0.65
+
+
 def test_a_calibration_that_does_not_fit_is_refused(mde, tmp_path):
     write_image(tmp_path / "source/0.png", scene(0)[:, ::-1])
     CAMERA.to_yaml(tmp_path / "source/camera.yaml")

@@ -21,6 +21,7 @@ SURROUNDS = [
     "blue panel",
     "gradient",
     "grey gradient",
+    "radial gradient",
     "noisy grey",
     "two blacks with text",
     "white with text",
@@ -50,6 +51,13 @@ def notched(kind):
 def test_one_frame_gives_the_picture_on_any_surround(kind, shape):
     rgb, truth = laid_on(kind, tissue(SIDE), outline(shape, SIDE))
     assert_is_picture(picture_finder()(as_jpeg(rgb)), truth)
+
+
+@pytest.mark.parametrize("kind", ["gradient", "two blacks"])
+def test_a_small_compressed_octagon_keeps_its_corners(kind):
+    vivid = (tissue(240) * (1, 0.4, 0.6)).astype(np.uint8)
+    rgb, truth = laid_on(kind, vivid, outline("octagon", 240))
+    assert_is_picture(picture_finder()(as_jpeg(rgb, 75)), truth)
 
 
 @pytest.mark.parametrize("kind", ["two blacks with text", "grey", "white", "blue panel"])

@@ -54,13 +54,14 @@ def test_a_calibration_may_come_before_its_zoom(estimator, images):
         assert estimator(framed(images[0], zoom), camera).refusal is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("radius", [None, 128])
-@pytest.mark.parametrize("steps", [2, 12])
+@pytest.mark.parametrize("steps", [2, 40])
 def test_a_field_of_view_holds_until_a_zoom_cuts_the_picture(estimator, images, radius, steps):
     def refusal(zoom):
         return estimator(framed(images[0], zoom, radius), FieldOfView(100)).refusal
 
     assert [refusal(zoom) for zoom in (1, 0.8, 1, 1.3, 1)] == [None] * 5
-    *_, last = map(refusal, np.geomspace(1, 2.5, steps))
+    *_, last = map(refusal, np.geomspace(1, 2.4, steps))
     assert "zoomed" in last
     assert refusal(1) is None

@@ -10,6 +10,7 @@ from mde_core.view.content.text import (
     MOVED,
     STROKE,
     find_strokes,
+    find_words,
     reduction,
     text_blocks,
 )
@@ -37,6 +38,14 @@ class BurntInText:
         self._count += strokes
         self._run = (self._run + 1) * strokes
         self._lasted |= self._run >= LONGEST_WAIT  # A label may show for only part of a video.
+
+    def passing(self, rgb: Array) -> Array:
+        """True around whatever looks like text in one frame, however briefly it shows."""
+        small = cv2.resize(rgb, self._count.shape[::-1], interpolation=cv2.INTER_AREA)
+        boxes = np.zeros(self._count.shape, np.uint8)
+        for box in find_words(small, find_strokes(small)):
+            cv2.rectangle(boxes, box, 1, cv2.FILLED)
+        return cv2.resize(boxes, self._size, interpolation=cv2.INTER_NEAREST).view(bool)
 
     def mask(self, picture: Array) -> Array:
         """True on a box around each line of text that lies on the picture."""

@@ -75,6 +75,7 @@ def extract_frames(
                 last = max(n for n in near if verdicts[n] in SAME_BORDER)
                 bits = allowed & frames[index].picture & frames[last].picture
                 mask = np.unpackbits(bits, count=view.outline.size).reshape(view.outline.shape)
+                mask &= ~seen.texts[usual].passing(frame.rgb)
                 cropped = cv2.copyTo(frame.rgb[inside], mask[inside])
                 write_image(folder / sequence.IMAGES / f"{frame.name}.jpg", cropped)
     return Counter(verdicts)
