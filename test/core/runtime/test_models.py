@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 
 import numpy as np
@@ -79,7 +78,7 @@ def test_a_backend_that_cannot_run_the_file_is_an_error(backend):
 
 
 @pytest.mark.slow
-def test_ctrl_c_does_not_wait_for_a_slow_network():
+def test_ctrl_c_does_not_wait_for_a_slow_network(request):
     # Many products of large matrices: about a minute's work on one core.
     steps = [f"m{n + 1} = MatMul(m{n}, m0)" for n in range(300)]
     graph = onnx.parser.parse_model(
@@ -87,7 +86,10 @@ def test_ctrl_c_does_not_wait_for_a_slow_network():
         f"(float[1, 2000, 2000] m300) {{ {' '.join(steps)} }}"
     )
     run, matrix = compiled(graph.SerializeToString()), np.eye(2000, dtype=np.float32)
-    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    # A real SIGINT would also shut down the ROS context that other tests in this process share.
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGALRM, before))
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
     started = time.process_time()
     with pytest.raises(KeyboardInterrupt):
         run(matrix, matrix)
