@@ -11,7 +11,9 @@ from mde_core.utils.errors import MdeError
 from mde_core.utils.extras import how_to_complete_base
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+STOP_GRACE = 0.3  # Seconds.
 NO_ROOM = {errno.ENOSPC: "the disk is full", errno.EDQUOT: "the disk is full (your quota is spent)"}
+_stop_requests: list[bool] = []  # Not an Event, since a signal handler may take no lock.
 
 
 def report_errors(program: str, job: Callable[[], object]) -> int:
@@ -46,29 +48,52 @@ def _full_disk(error: BaseException | None) -> str | None:
     return None
 
 
-def heeded_stop_signals() -> list[signal.Signals]:
-    """SIGTERM and SIGHUP, unless the parent had one ignored, as `nohup` does."""
-    return [each for each in STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+def heeded_stop_signals(*others: signal.Signals) -> list[signal.Signals]:
+    """SIGTERM, SIGHUP and `others`, unless the parent had one ignored, as `nohup` does."""
+    return [each for each in (*STOP_SIGNALS, *others) if signal.getsignal(each) != signal.SIG_IGN]
 
 
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
-    """SIGTERM and a closed terminal act as Ctrl-C does, so that open files get their endings."""
+    """Ctrl-C, SIGTERM and a closed terminal raise KeyboardInterrupt, so files get their endings.
 
-    def stop(*_: object) -> None:
+    Raised at an arbitrary line, it can leave a lock held or a library half way through a call.
+    So it waits for `stop_if_asked`, though for no longer than STOP_GRACE.
+    """
+
+    def ask(*_: object) -> None:
         # A closing terminal sends two, and the second must not cut the endings short.
         signal.signal(signal.SIGHUP, lambda *_: None)
-        raise KeyboardInterrupt
+        if not _stop_requests:
+            _stop_requests.append(True)
+            signal.setitimer(signal.ITIMER_REAL, STOP_GRACE)
 
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {each: signal.getsignal(each) for each in STOP_SIGNALS if is_main}
-    for each in heeded_stop_signals() if is_main else ():
-        signal.signal(each, stop)
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handlers = dict.fromkeys(heeded_stop_signals(signal.SIGINT), ask)
+    handlers[signal.SIGALRM] = lambda *_: stop_if_asked()
+    before = {each: signal.signal(each, handler) for each, handler in handlers.items()}
     try:
         yield
+        stop_if_asked()
     finally:
+        _withdraw_stop_request()
         for each, handler in before.items():
             signal.signal(each, handler)
+
+
+def stop_if_asked() -> None:
+    """Mark a place where a command can stop safely. Loops over frames call it on each turn."""
+    if _stop_requests and threading.current_thread() is threading.main_thread():
+        _withdraw_stop_request()
+        raise KeyboardInterrupt
+
+
+def _withdraw_stop_request() -> None:
+    if _stop_requests:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        _stop_requests.clear()
 
 
 def stop_event() -> threading.Event:

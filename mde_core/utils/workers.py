@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from mde_core.utils.errors import MdeError
 from mde_core.utils.memory import reuse_freed_memory
+from mde_core.utils.program import stop_if_asked
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -33,6 +34,7 @@ def in_threads(
     with ThreadPoolExecutor(threads) as pool:
         try:
             for job in jobs:
+                stop_if_asked()
                 pending.append(pool.submit(work, job))
                 if len(pending) > ahead:
                     yield pending.popleft().result()

@@ -22,6 +22,7 @@ from mde_core.io.trajectories.options import PoseLogOptions
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.bit_depth import BitDepth
+from mde_core.utils.program import stop_if_asked
 
 DEFAULT_TOLERANCE = 0.010
 FRAMES_AHEAD = 3
@@ -206,6 +207,7 @@ class FrameSource(ABC):
         with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(2) as decoders:
             ahead: deque[Future[InputFrame | LeftOut | None]] = deque()
             while True:
+                stop_if_asked()
                 while len(ahead) < FRAMES_AHEAD:
                     ahead.append(decoders.submit(_load, reader.submit(next, loaders, None)))
                 if (frame := ahead.popleft().result()) is None:
