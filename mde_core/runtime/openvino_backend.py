@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from mde_core.model.card import CARD_KEY, ModelCard
@@ -38,8 +39,17 @@ class OpenVinoBackend:
         return self._run(image, rays)
 
 
+@cache
+def _core() -> openvino.Core:
+    """One for the process. Each Core's CPU plugin installs a signal stack, and frees it at its end.
+
+    With several, a freed stack can stay installed, and the next signal is a segmentation fault.
+    """
+    return openvino.Core()
+
+
 def compiled(model: openvino.Model | bytes) -> Network:
-    core = openvino.Core()
+    core = _core()
     model = core.read_model(model) if isinstance(model, bytes) else model
     request = core.compile_model(model, "CPU", SETTINGS).create_infer_request()
     inputs = len(model.inputs)  # A ViT takes no rays.
@@ -75,7 +85,7 @@ def _infer_interruptibly(request: openvino.InferRequest, feed: list[Array]) -> N
 
 def read_onnx(path: Path) -> tuple[openvino.Model, ModelCard, Reference | None]:
     try:
-        model = openvino.Core().read_model(path)
+        model = _core().read_model(path)
     except RuntimeError as error:
         raise ModelError(f"{path} is cut short or is not an ONNX model") from error
 

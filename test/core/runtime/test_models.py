@@ -94,3 +94,22 @@ def test_ctrl_c_does_not_wait_for_a_slow_network(request):
     with pytest.raises(KeyboardInterrupt):
         run(matrix, matrix)
     assert time.process_time() - started < 10
+
+
+DROP_MODELS_AND_SIGNAL = """
+import gc, signal
+from mde_core import DepthEstimator
+first, second = (DepthEstimator.load(backend="openvino") for _ in range(2))
+del first
+gc.collect()
+del second
+gc.collect()
+signal.signal(signal.SIGTERM, lambda *_: print("heard"))
+signal.raise_signal(signal.SIGTERM)
+"""
+
+
+@pytest.mark.slow
+def test_signals_still_arrive_after_models_are_dropped():
+    done = subprocess.run([sys.executable, "-c", DROP_MODELS_AND_SIGNAL], capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"heard\n")
