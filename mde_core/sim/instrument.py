@@ -108,7 +108,7 @@ class Tube:
         )
 
     def distance(self, rays: Array) -> Array:
-        square, half = 1 - (rays @ self.heading) ** 2 + 1e-9, rays @ self.axis
+        square, half = np.maximum(1 - (rays @ self.heading) ** 2, 1e-9), rays @ self.axis
         inside = self.radius**2 - self.axis @ self.axis
         distance = (half + np.sqrt(half**2 + square * inside)) / square
         past_the_end = distance * (rays @ (self.heading + self.bevel)) > self.reach

@@ -103,6 +103,7 @@ class Loss(Section, frozen=True):
     gradient: Rate = 2.0
     silog: Rate = 0.0
     open_lumen: Rate = 0.0
+    invariance: Rate = 0.0  # Each view comes twice, and both are to get the same scale.
 
     def __post_init__(self) -> None:
         if not (self.metric or self.shape or self.gradient or self.silog):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from mde_core.model.card import ModelCard
 from mde_core.model.generator import Translated
 from mde_core.model.weights import load_translator, save_network
-from mde_core.train.data.augment import AUGMENTATIONS
+from mde_core.train.data.augment import AUGMENTATIONS, Augmentation, rolled
 from mde_core.train.data.batches import Streams
 from mde_core.train.data.datasets import prepare_data
 from mde_core.train.data.unusable import with_unusable
@@ -24,6 +24,7 @@ from mde_core.train.recipe import Recipe, Schedule
 from mde_core.train.run import Run
 from mde_core.train.start import finished_card, starting_network
 from mde_core.train.validation import validate
+from mde_core.utils.errors import InputError
 
 
 def train(recipe: Recipe, folder: Path) -> Path | None:
@@ -35,7 +36,9 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
     translator = load_translator(Path(front).expanduser()) if front else None
     with accelerated() as accelerator, run.lock(accelerator.is_main_process):
         # Batch normalisation needs two samples.
-        _plan(recipe.schedule, 1).pass_size(accelerator.num_processes, at_least=2)
+        size = _plan(recipe.schedule, 1).pass_size(accelerator.num_processes, at_least=2)
+        if size % (repeats := 2 if recipe.loss.invariance else 1):
+            raise InputError(f"loss.invariance compares pairs, and each pass has {size} samples")
         with accelerator.main_process_first():
             if accelerator.is_main_process:
                 run.claim(recipe)
@@ -66,10 +69,7 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
             return result
 
         domains = [data.train, data.real] if recipe.adaptation.active else [data.train]
-        usual = AUGMENTATIONS[recipe.schedule.augmentation]
-        # The head would drift if the trunk went on learning without it.
-        synthetic = [with_unusable, *usual] if card.recognition and recipe.trains_head else usual
-        streams = Streams(domains, [synthetic, usual], recipe.seed)
+        streams = Streams(domains, augmentations(recipe, card), recipe.seed, repeats)
         loop = Loop(accelerator, objective, depth_optimizer(objective, recipe), plan)
         loop.fit(run, streams, review)
         if not accelerator.is_main_process:
@@ -77,6 +77,16 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
         save(run.result)
         run.drop_cache()
         return run.result
+
+
+def augmentations(recipe: Recipe, card: ModelCard) -> list[list[Augmentation]]:
+    """Those of the labelled views, and those of the unlabelled frames."""
+    usual = AUGMENTATIONS[recipe.schedule.augmentation]
+    # The head would drift if the trunk went on learning without it.
+    labelled = [with_unusable, *usual] if card.recognition and recipe.trains_head else usual
+    if card.view == "equidistant" and recipe.schedule.augmentation == "scopes":
+        labelled = [rolled, *labelled]
+    return [labelled, usual]
 
 
 def _say_if_narrowed(parent: ModelCard, card: ModelCard) -> None:

@@ -1,5 +1,6 @@
 """Changes to a batch that keep each sample consistent with a real camera."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,12 +8,14 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mde_core.train.data.batch import Batch, Draws
 from mde_core.train.data.processing import processed
 from mde_core.utils.arrays import Array
 
 Augmentation = Callable[[Batch, Draws], Batch]
+MOST_ZOOM = 1.25
 
 
 def mirrored(batch: Batch, draws: Draws) -> Batch:
@@ -34,6 +37,40 @@ def mirrored(batch: Batch, draws: Draws) -> Batch:
         depth=moved(batch.depth[:, None])[:, 0],
         instrument=None if batch.instrument is None else moved(batch.instrument[:, None])[:, 0],
     )
+
+
+def rolled(batch: Batch, draws: Draws) -> Batch:
+    """Half of the samples, as a narrower lens sees them once it is turned about its axis.
+
+    The border stays where it is. This needs the equidistant view, whose angles are evenly spaced.
+    """
+    chosen, turn = draws.chance(0.5), draws.uniform(0, 2 * math.pi)
+    angles = batch.rays[:, :2] / (1 + draws.sometimes(0.6, 0, MOST_ZOOM - 1))
+    across, down = angles.split(1, dim=1)
+    turned = torch.cat(
+        [turn.cos() * across - turn.sin() * down, turn.sin() * across + turn.cos() * down], dim=1
+    )
+    first, last = batch.rays[:, :2, :1, :1], batch.rays[:, :2, -1:, -1:]
+    grid = (2 * (turned - first) / (last - first) - 1).permute(0, 2, 3, 1)
+
+    def moved(planes: Tensor, mode: str) -> Tensor:
+        return functional.grid_sample(planes.float(), grid, mode, align_corners=True)
+
+    # Inverse depth is finite in an open lumen, and nearly linear across a wall.
+    depth = 1 / moved(1 / batch.depth[:, None], "bilinear")
+    inside = moved(batch.valid, "bilinear") > 0.999
+    rays = torch.cat([angles, batch.valid * inside], dim=1)
+    depth = torch.where(chosen, depth.where(rays[:, 2:] > 0, math.nan), batch.depth[:, None])
+    labels = batch.instrument
+    if labels is not None:
+        labels = moved(labels[:, None], "nearest")[:, 0].to(labels.dtype)
+        labels = torch.where(chosen[:, 0], labels.where(rays[:, 2] > 0, -1), batch.instrument)
+    return replace(
+        batch,
+        rays=torch.where(chosen, rays, batch.rays),
+        depth=depth[:, 0],
+        instrument=labels,
+    ).with_picture(torch.where(chosen, moved(batch.picture(), "bicubic"), batch.picture()))
 
 
 def partly_hidden(batch: Batch, draws: Draws) -> Batch:

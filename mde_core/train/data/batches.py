@@ -25,8 +25,9 @@ class Streams:
     """Endless shuffled samples from each domain: the synthetic one, then the real one if used."""
 
     domains: list[Samples]
-    augmentations: list[Sequence[Augmentation]]  # For each domain.
+    augmentations: Sequence[Sequence[Augmentation]]  # For each domain.
     seed: int
+    repeats: int = 1  # How often in a row each sample comes, augmented anew each time.
 
     @property
     def fingerprint(self) -> str:
@@ -41,7 +42,8 @@ class Streams:
         batches = []
         for domain, samples in enumerate(self.domains):
             count = len(samples)
-            indices = [_order(self.seed, domain, n // count, count)[n % count] for n in places]
+            drawn = (divmod(place // self.repeats, count) for place in places)
+            indices = [_order(self.seed, domain, epoch, count)[n] for epoch, n in drawn]
             rows = readers[domain](np.array(indices))
             batch = Batch.from_rows(rows, samples.record, places.start)
             draws = Draws(self.seed, domain, places, rows.device)

@@ -44,6 +44,14 @@ def open_lumen(depth: Tensor, truth: Tensor, max_depth: float) -> Tensor:
     return ((max_depth / depth).log().relu() * (truth > max_depth)).mean()
 
 
+def invariance_loss(depth: Tensor, truth: Tensor, max_depth: float) -> Tensor:
+    """How far apart the scales are within each pair of samples, which show the same view."""
+    known = (truth <= max_depth).float()
+    error = (depth / truth.where(known > 0, 1.0)).log() * known
+    scale_errors, answered = _frame_means(error, known), known.amax(dim=(1, 2))
+    return ((scale_errors[::2] - scale_errors[1::2]).abs() * answered[::2] * answered[1::2]).mean()
+
+
 def _absolute_errors(depth: Tensor, truth: Tensor, max_depth: float, weights: Loss) -> Tensor:
     known = truth.isfinite().float()
     error = (depth / truth.nan_to_num(1.0).clamp(max=OVERSHOOT * max_depth)).log() * known

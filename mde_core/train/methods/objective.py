@@ -9,7 +9,12 @@ from mde_core.model.network import DepthNetwork
 from mde_core.train.data.batch import Batch
 from mde_core.train.methods import alignment
 from mde_core.train.methods.deviation import deviation_loss
-from mde_core.train.methods.losses import depth_loss, instrument_loss, screening_loss
+from mde_core.train.methods.losses import (
+    depth_loss,
+    instrument_loss,
+    invariance_loss,
+    screening_loss,
+)
 from mde_core.train.recipe import Adaptation, Loss
 
 
@@ -53,6 +58,8 @@ class Objective(nn.Module):
 
     def _supervised(self, outputs: tuple[Tensor, ...], batch: Batch) -> dict[str, Tensor]:
         terms = {"supervised": self._depth_loss(outputs[0], batch)}
+        if weight := self._loss.invariance:
+            terms["invariance"] = weight * invariance_loss(outputs[0], batch.depth, self._max_depth)
         if len(outputs) > 1:
             terms["uncertainty"] = deviation_loss(outputs, batch.depth, self._max_depth)
         if batch.unusable is not None:
