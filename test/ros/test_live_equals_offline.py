@@ -195,6 +195,16 @@ def test_the_player_keeps_a_bags_stamps_and_the_node_gives_predicts_depth(
     rig.listen("depth")
     spawn("mde_ros.player", bag, "--loop", "--rate", 10)
     rig.until(lambda: {each.header.stamp.nanosec for each in rig.heard["depth"]} == names.keys())
-    for live in rig.heard["depth"][-3:]:
+
+    def start_of_a_loop():
+        """Only there is the border found on the same frame as offline."""
+        heard = rig.heard["depth"]
+        for run in zip(heard, heard[1:], heard[2:], strict=False):
+            first, second, third = map(stamp_of, run)
+            if min(names) == first < second < third:
+                return run
+        return None
+
+    for live in rig.until(start_of_a_loop):
         expected = np.load(tmp_path / f"out/depth/{names[live.header.stamp.nanosec]}.npy")
         np.testing.assert_array_equal(depth_pixels(live), expected)
