@@ -42,6 +42,7 @@ PARAMETERS = {
     "crop": (str, "auto, none or x,y,width,height"),
     "mask_file": (str, "An image that is black on pixels to ignore"),
     "screening": (bool, "false also answers pictures that do not look like an airway"),
+    "screening_threshold": (float, "The least screening_score that is answered, from 0 to 1"),
     "check_calibration": (bool, "false takes a calibration that does not seem to fit the picture"),
     "image_transport": (str, "auto, raw or compressed"),
     "frame_id": (str, "Replaces the images' frame id"),

@@ -9,7 +9,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from mde_core.io.messages import fields
-from mde_core.io.messages.topics import DEPTH, STATUS, TYPES, UNCERTAINTY
+from mde_core.io.messages.topics import DEPTH, INSTRUMENT_MASK, STATUS, TYPES, UNCERTAINTY
 from mde_core.pipeline.outputs.topics import FrameTopics, Style
 from mde_core.view.frame import DepthFrame
 from mde_core.view.model_view import ModelView
@@ -21,6 +21,7 @@ HISTORY = {
     DEPTH: 3,
     "depth/camera_info": 10,
     UNCERTAINTY: 3,
+    INSTRUMENT_MASK: 3,
     "points": 3,
     "rect/image": 5,
     "rect/depth": 5,

@@ -15,7 +15,7 @@ from mde_core.geometry.pose_buffer import HandEye
 from mde_core.pipeline.outputs.topics import Style
 from mde_core.runtime.model_files import BACKENDS
 from mde_core.utils.errors import InputError, MdeError
-from mde_core.view.content.framing import Framing
+from mde_core.view.content.framing import SCREENING_THRESHOLD, Framing
 from mde_core.view.grid import DEFAULT_MAX_SIDE
 from mde_ros.overrides import read_overrides
 
@@ -41,6 +41,9 @@ class Settings:
     )
     mask_file: str = _setting("", "An image of the frame's size, black on pixels to ignore.")
     screening: bool = _setting(True, "Refuse pictures that do not look like an airway.")
+    screening_threshold: float = _setting(
+        SCREENING_THRESHOLD, "The least screening_score that is answered, from 0 to 1."
+    )
     check_calibration: bool = _setting(True, "Refuse frames that the calibration does not fit.")
     image_transport: str = _setting(
         "auto",
@@ -89,7 +92,8 @@ class Settings:
 
     def framing(self) -> Framing:
         mask = self.mask_file and Path(self.mask_file).expanduser()
-        return Framing.parse(self.crop, mask, self.screening, self.check_calibration)
+        checks = self.screening, self.check_calibration, self.screening_threshold
+        return Framing.parse(self.crop, mask, *checks)
 
 
 def _spelt_out(choices: tuple[str, ...] | range) -> str:
@@ -152,7 +156,7 @@ class Parameters:
                     )
                 if name in ("camera_file", "fov_deg"):
                     revised.calibration()
-                if name in ("crop", "mask_file"):
+                if name in ("crop", "mask_file", "screening_threshold"):
                     revised.framing()
         except MdeError as error:
             return SetParametersResult(successful=False, reason=str(error))

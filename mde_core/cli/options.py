@@ -15,7 +15,7 @@ from mde_core.model.card import Precision
 from mde_core.runtime.model_files import BACKENDS
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import locked_file
-from mde_core.view.content.framing import Framing
+from mde_core.view.content.framing import SCREENING_THRESHOLD, Framing
 
 Number = TypeVar("Number", int, float)
 
@@ -194,6 +194,13 @@ def add_screening(parser: argparse.ArgumentParser) -> None:
         help="also take pictures that do not look like an airway",
     )
     parser.add_argument(
+        "--screening-threshold",
+        type=between(0.0, 1.0),
+        default=SCREENING_THRESHOLD,
+        metavar="P",
+        help="the least probability of a clear airway that is taken (default: %(default)g)",
+    )
+    parser.add_argument(
         "--no-calibration-check",
         dest="check_calibration",
         action="store_false",
@@ -203,7 +210,8 @@ def add_screening(parser: argparse.ArgumentParser) -> None:
 
 def framing(args: argparse.Namespace) -> Framing:
     """Read the options of `add_framing` and `add_screening`."""
-    return Framing.parse(args.crop, args.mask_file, args.screening, args.check_calibration)
+    checks = args.screening, args.check_calibration, args.screening_threshold
+    return Framing.parse(args.crop, args.mask_file, *checks)
 
 
 @contextmanager

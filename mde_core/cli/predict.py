@@ -31,7 +31,13 @@ EXAMPLE = "mde predict video.mp4 --camera camera.yaml --out results --preview"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     options.add_input(parser)
-    add("--out", type=Path, required=True, metavar="DIR", help="gets depth/ and uncertainty/")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="gets a folder for each output",
+    )
     options.add_calibration(parser)
     options.add_model(parser)
     options.add_framing(parser)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mde_core.io.bag.files import METADATA
 from mde_core.io.messages.fields import Header
-from mde_core.io.messages.topics import NAMESPACE, STATUS
+from mde_core.io.messages.topics import INSTRUMENT_MASK, NAMESPACE, STATUS
 from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO
 from mde_core.io.sources.source import InputFrame, LeftOut
 from mde_core.io.video.container import DEFAULT_FRAME_RATE, VideoWriter
@@ -39,6 +39,9 @@ class ArraySaver:
     def save(self, item: InputFrame | LeftOut, result: FrameResult) -> None:
         if (frame := result.frame) is None:
             return
+        if frame.finds_instruments:
+            path = self._place(f"{INSTRUMENT_MASK}/{item.name}.png")
+            write_image(path, topics.as_levels(frame.instrument_mask))
         # Depth comes last, so that a frame that has it is whole.
         for folder, values in (("uncertainty", frame.uncertainty), ("depth", frame.depth)):
             if values is not None:

@@ -76,12 +76,13 @@ class LocalizationScorer:
 def cloud_of(prediction: Prediction, camera: Camera) -> Array | None:
     """Return a prediction's points as N x 3 metres in the optical frame, or None if it was skipped.
 
-    A model's are those that the node publishes on `points`, at its default size.
+    A model's are those that the node publishes on `points`, at its default size, less those
+    on instruments.
     """
     if (frame := prediction.frame) and frame.camera:
         cloud = point_cloud(frame, _grid_of(frame.view))
         points = np.stack([cloud[axis] for axis in "xyz"], axis=-1)
-        return points[np.isfinite(points).all(axis=-1)]
+        return points[np.isfinite(points).all(axis=-1) & (cloud["instrument"] == 0)]
     if prediction.depth is None:
         return None
     # A frame that was dropped for its size has no depth, and the camera may not fit it.

@@ -97,7 +97,7 @@ class DepthWarp:
     SAMPLES_PER_SOURCE_PIXEL = 3
 
     def __init__(self, source: Camera, target: Camera, content: Array) -> None:
-        self._shape = content.shape
+        self.shape = content.shape
         x, y, width, height = bounding_box(content)
         self._box = np.s_[y : y + height, x : x + width]
         step = max(1, int(target.fx / source.fx / self.SAMPLES_PER_SOURCE_PIXEL))
@@ -112,7 +112,7 @@ class DepthWarp:
     def __call__(self, depth: Array, max_depth: float, out: Array | None = None) -> Array:
         """`out` holds an earlier result of this warp: only the content's box is written again."""
         if out is None:
-            out, (rows, columns) = np.empty(self._shape, np.float32), self._box
+            out, (rows, columns) = np.empty(self.shape, np.float32), self._box
             out[: rows.start] = out[rows.stop :] = np.nan
             out[rows, : columns.start] = out[rows, columns.stop :] = np.nan
         box = out[self._box]

@@ -8,6 +8,7 @@ import msgspec
 from mde_core.geometry.optics import Optics
 from mde_core.utils.errors import ModelError
 from mde_core.view.model_view import ViewKind
+from mde_core.view.recognition import UNUSABLE
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 CARD_KEY = "mde_card"
@@ -17,7 +18,6 @@ ANY_FOV = (1.0, 180.0)
 LONGEST_AIRWAY_RANGE = 0.5
 # A ViT ends in a sigmoid, which never reaches its range. This share of it means "no nearer".
 SATURATED = 0.98
-UNUSABLE = ("not_airway", "smeared", "on_wall")  # The kinds of picture that hold no depth.
 
 Architecture = Literal["compact", "vits", "vitb", "vitl"]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -62,9 +62,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
     def __post_init__(self) -> None:
         check_input_size(self.architecture, self.input_size)
-        if self.view != view_of(self.architecture):
-            raise ValueError(f"{self.architecture} does not take the {self.view} view")
-        extras = ("uncertainty", "recognition", "attention_blocks", "vit_blocks")
+        check_view(self.architecture, self.view)
+        extras = ("recognition", "attention_blocks", "vit_blocks")
         if self.architecture != "compact" and any(getattr(self, name) for name in extras):
             raise ValueError(f"only the compact network has {', '.join(extras)}")
         if (self.units == "metres") != (self.max_depth > 0):
@@ -83,11 +82,11 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         """The network's, in order, with their shapes for one frame."""
         square = (1, self.input_size, self.input_size)
         deviations = {"shape_deviation": square, "scale_deviation": (1,)}
-        probabilities = {"instrument": square} | dict.fromkeys(UNUSABLE, (1,))
+        recognised = {"instrument": square} | dict.fromkeys([*UNUSABLE, "unfamiliarity"], (1,))
         return (
             {"depth": square}
             | (deviations if self.uncertainty else {})
-            | (probabilities if self.recognition else {})
+            | (recognised if self.recognition else {})
         )
 
     @property
@@ -161,8 +160,9 @@ def require_model_file(path: Path) -> None:
         raise ModelError(f"{path}: no such model file")
 
 
-def view_of(architecture: Architecture) -> ViewKind:
-    return "equidistant" if architecture == "compact" else "square_crop"
+def check_view(architecture: Architecture, view: ViewKind | None) -> None:
+    if (architecture, view) == ("compact", "square_crop"):
+        raise ValueError(f"{architecture} does not take the {view} view")
 
 
 def check_input_size(architecture: Architecture, size: int) -> None:

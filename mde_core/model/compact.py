@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from mde_core.model.context import CELL, Backbone, Context
 from mde_core.model.heads import DeviationHead, RecognitionHead
-from mde_core.model.network import DepthNetwork
+from mde_core.model.network import DepthNetwork, off_axis_squared, places
 from mde_core.utils.units import MM
 
 WIDTHS = (32, 64, 104, 144)
@@ -61,6 +61,7 @@ class CompactNet(DepthNetwork):
         size: int = 128,
     ) -> None:
         super().__init__()
+        self._size = size
         entries = [_conv(8, WIDTHS[0], 6, 4), *map(_conv, WIDTHS, WIDTHS[1:], [3] * 3, [2] * 3)]
         self.encoder = nn.ModuleList(
             nn.Sequential(entry, nn.ReLU(inplace=True), Residual(width))
@@ -82,18 +83,16 @@ class CompactNet(DepthNetwork):
         self.recognition_head = RecognitionHead(WIDTHS[0], scene) if recognition else None
 
     def encode(self, image: Tensor, rays: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
-        features = torch.cat([_exposure_free(image, rays[:, 2:]), rays, _off_axis_squared(rays)], 1)
+        features = torch.cat([_exposure_free(image, rays[:, 2:]), rays, off_axis_squared(rays)], 1)
         features = features.contiguous(memory_format=torch.channels_last)
-        skips, pooled = [], []
+        skips, seen = [], []
         for level, stage in enumerate(self.encoder):
             features = stage(features)
             if level == 2 and self.backbone:
                 picture = image.float() * rays[:, 2, :, :, None]
-                features, seen = self.backbone(picture, features, _places(rays))
-                pooled.append(seen)
+                features, *seen = self.backbone(picture, features, places(rays, CELL))
             skips.append(features)
-            pooled.append(features.mean(dim=(2, 3)))
-        scene = torch.cat(pooled, dim=1)
+        scene = torch.cat([*(maps.mean(dim=(2, 3)) for maps in skips), *seen], dim=1)
         summary = self.summarise(scene)
         return [maps[:decoded] for maps in (*skips, scene, summary)], summary
 
@@ -104,15 +103,15 @@ class CompactNet(DepthNetwork):
         for level, merge in enumerate(self.decoder):
             maps = merge(maps, skips.pop(), summary)
             if level == 0 and self.context:
-                maps, change = self.context(maps, _places(rays))
+                maps, change = self.context(maps, places(rays, CELL))
                 scale = scale + change.float()
         shape = functional.pixel_shuffle(self.shape_head(maps).float(), 2)
         # Added straight after the head, OpenVINO 2026.5 would put this in place of an fp16 bias.
         log_range = shape + (scale[:, :, None, None] + math.log(TYPICAL_RANGE))
         log_range = functional.interpolate(log_range, scale_factor=2.0, mode="bilinear")
         # Brightness follows the range along the ray, so that is learnt, and z derived from it.
-        depth = (log_range.exp() * _off_axis_squared(rays).sqrt().cos().clamp(min=0.05))[:, 0]
-        deviations = self.deviation_head(maps, summary) if self.deviation_head else ()
+        depth = (log_range.exp() * off_axis_squared(rays).sqrt().cos().clamp(min=0.05))[:, 0]
+        deviations = self.deviation_head(maps, summary, self._size) if self.deviation_head else ()
         recognised = self.recognition_head(maps, scene) if self.recognition_head else ()
         return depth, *deviations, *recognised
 
@@ -120,15 +119,6 @@ class CompactNet(DepthNetwork):
         yield from self.encoder.parameters()
         yield from self.backbone.parameters() if self.backbone else ()
         yield from self.summarise.parameters()
-
-
-def _places(rays: Tensor) -> Tensor:
-    cells = rays[:, :, CELL // 2 :: CELL, CELL // 2 :: CELL]
-    return torch.cat([cells, _off_axis_squared(cells)], 1)
-
-
-def _off_axis_squared(rays: Tensor) -> Tensor:
-    return rays[:, :1] ** 2 + rays[:, 1:2] ** 2
 
 
 def _exposure_free(image: Tensor, valid: Tensor) -> Tensor:

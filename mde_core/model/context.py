@@ -1,6 +1,6 @@
 """Attention at the compact network's waist, which judges each patch of wall against the others.
 
-It is either a few blocks of its own, or the first blocks of DINOv2-small.
+It has a few blocks of its own, and may take in the first blocks of DINOv2-small.
 """
 
 import torch
@@ -15,6 +15,7 @@ from mde_core.model.vit import Encoder, resized_positions
 HEADS = 4
 WIDTH = SHAPES["vits"].width
 CELL = 16  # A patch is one cell of the compact network's third map.
+SCENE_GAIN = 0.1  # The pooled convolutional features, which it joins, vary by about this.
 
 
 class ContextBlock(nn.Module):
@@ -63,17 +64,24 @@ class Backbone(nn.Module):
         taps = tuple(sorted({blocks // 3, 2 * blocks // 3, blocks - 1}))
         self.encoder = Encoder(WIDTH, taps, size, CELL)
         self.hint = zero_initialised(nn.Conv2d(width + 4, WIDTH, 1))
-        self.readout = nn.Conv2d(len(taps) * WIDTH, width, 1)
+        # It starts at nothing, so that a trained network keeps its depth when it takes the ViT in.
+        self.readout = nn.Sequential(
+            nn.Conv2d(len(taps) * WIDTH, width, 1, bias=False),
+            zero_initialised(nn.BatchNorm2d(width)),
+        )
+        self.standardise = nn.BatchNorm1d(self.scene_width, affine=False)
 
     def forward(self, image: Tensor, maps: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
         """`maps` with what the ViT saw added, and a vector that describes the whole scene.
 
         `places` has four numbers for each cell, which tell the ViT its ray.
         """
-        hint = self.hint(torch.cat([maps, 4 * places], dim=1))
+        told = torch.cat([maps, 4 * places], dim=1)
+        # Frozen blocks then need no backward pass, which is two thirds of their cost.
+        hint = self.hint(told if self.hint.weight.requires_grad else told.detach())
         taps, class_token = self.encoder(image, len(image), hint)
         scene = torch.cat([class_token, taps[-1].mean(dim=(2, 3))], dim=1)
-        return maps + self.readout(torch.cat(taps, dim=1)), scene
+        return maps + self.readout(torch.cat(taps, dim=1)), SCENE_GAIN * self.standardise(scene)
 
 
 def from_dinov2(tensors: dict[str, Tensor], size: int) -> dict[str, Tensor]:

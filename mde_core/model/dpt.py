@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mde_core.model.card import Architecture
-from mde_core.model.network import DepthNetwork
+from mde_core.model.card import PATCH, Architecture
+from mde_core.model.heads import DeviationHead
+from mde_core.model.network import DepthNetwork, places, zero_initialised
 from mde_core.model.vit import Encoder
 
 
@@ -63,16 +64,16 @@ class Head(nn.Module):
         # A new head starts at 15% of its range, where most airway walls are.
         nn.init.constant_(self.conv3.bias, -1.75)  # type: ignore[arg-type]
 
-    def forward(self, taps: list[Tensor]) -> Tensor:
-        """Depth as a share of the range, N x S x S."""
-        features = self.levels[3](taps[3], None)
+    def forward(self, taps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Depth as a share of the range (N x S x S), and the fused maps that it comes from."""
+        maps = self.levels[3](taps[3], None)
         for index in (2, 1, 0):
-            features = self.levels[index](taps[index], features)
-        features = self.conv1(_enlarged(features, 2 * features.shape[-1]))
+            maps = self.levels[index](taps[index], maps)
+        features = self.conv1(_enlarged(maps, 2 * maps.shape[-1]))
         features = self.conv2(_enlarged(features, self._size)).relu_()
         # bfloat16 would round the depth to steps of nearly 1%.
         with torch.autocast(features.device.type, enabled=False):
-            return self.conv3(features.float()).sigmoid()[:, 0]
+            return self.conv3(features.float()).sigmoid()[:, 0], maps
 
 
 @dataclass(frozen=True)
@@ -91,20 +92,34 @@ SHAPES: dict[Architecture, Shape] = {
 
 
 class VitDpt(DepthNetwork):
-    """It does not look at the rays, so a trained one knows only the lens that it learnt on."""
+    """Unless it `takes_rays`, a trained one knows only the lens that it learnt on."""
 
-    def __init__(self, architecture: Architecture, size: int, max_depth: float) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        size: int,
+        max_depth: float,
+        takes_rays: bool = False,
+        uncertainty: bool = False,
+    ) -> None:
         super().__init__()
         shape = SHAPES[architecture]
-        self.latent_width, self._max_depth = shape.width, max_depth
+        self.latent_width, self._max_depth, self._size = shape.width, max_depth, size
         self.encoder = Encoder(shape.width, shape.taps, size)
         self.head = Head(shape.width, shape.head_channels, shape.head_width, size)
+        self.ray_embedding = zero_initialised(nn.Conv2d(4, shape.width, 1)) if takes_rays else None
+        self.deviation_head = DeviationHead(shape.head_width, shape.width) if uncertainty else None
 
     def encode(self, image: Tensor, rays: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
-        return self.encoder(image, decoded)
+        hint = self.ray_embedding(4 * places(rays, PATCH)) if self.ray_embedding else None
+        return self.encoder(image, decoded, hint)
 
     def decode(self, features: list[Tensor], rays: Tensor) -> tuple[Tensor, ...]:
-        return (self.head(features) * self._max_depth,)
+        share, maps = self.head(features)
+        if self.deviation_head is None:
+            return (share * self._max_depth,)
+        summary = features[-1].mean(dim=(2, 3))
+        return share * self._max_depth, *self.deviation_head(maps, summary, self._size)
 
     def encoder_parameters(self) -> Iterator[nn.Parameter]:
         return self.encoder.parameters()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 
 Layer = TypeVar("Layer", bound=nn.Module)
@@ -34,3 +35,13 @@ def zero_initialised(layer: Layer) -> Layer:
     for weight in layer.parameters():
         nn.init.zeros_(weight)
     return layer
+
+
+def places(rays: Tensor, cell: int) -> Tensor:
+    """Four numbers that tell each square of `cell` pixels where it looks."""
+    middles = rays[:, :, cell // 2 :: cell, cell // 2 :: cell]
+    return torch.cat([middles, off_axis_squared(middles)], 1)
+
+
+def off_axis_squared(rays: Tensor) -> Tensor:
+    return rays[:, :1] ** 2 + rays[:, 1:2] ** 2

@@ -29,7 +29,8 @@ def build_network(card: ModelCard) -> DepthNetwork:
             card.vit_blocks,
             card.input_size,
         )
-    return VitDpt(card.architecture, card.input_size, card.max_depth)
+    takes_rays = card.view == "equidistant"
+    return VitDpt(card.architecture, card.input_size, card.max_depth, takes_rays, card.uncertainty)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:

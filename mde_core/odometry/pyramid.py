@@ -127,7 +127,7 @@ class PyramidBuilder:
 
     def __call__(self, frame: DepthFrame) -> ImagePyramid:
         grey = cv2.cvtColor(self._grid.colour(frame).astype(np.float32), cv2.COLOR_RGB2GRAY)
-        ranges = self._ray_tables[-1].unprojection.ranges(self._grid.depth(frame))
+        ranges = self._ray_tables[-1].unprojection.ranges(self._grid.wall(frame))
 
         def level(ray_table: RayTable) -> PyramidLevel:
             size = (ray_table.camera.width, ray_table.camera.height)

@@ -1,18 +1,20 @@
 """Estimates a frame's depth: preprocessing, the network, and the scale from poses."""
 
+import math
 from pathlib import Path
 from threading import RLock
 
 import numpy as np
 
-from mde_core.geometry.camera import Calibration
+from mde_core.geometry.camera import Calibration, FieldOfView
 from mde_core.geometry.optics import border_difference, lens_difference
 from mde_core.geometry.pose import Tracking
 from mde_core.odometry.scaler import MotionScaler
+from mde_core.pipeline.inference import Inference
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe, load_backend
 from mde_core.utils.arrays import MAX_SIDE, Array
-from mde_core.utils.errors import CalibrationError, InputError, ModelError
+from mde_core.utils.errors import CalibrationError, InputError
 from mde_core.utils.progress import Progress
 from mde_core.view.content.framing import Framing
 from mde_core.view.frame import DepthFrame, Scale
@@ -21,6 +23,7 @@ from mde_core.view.preprocessing import Preprocessor
 
 MIN_SIDE = 16
 ANGLE_SLACK = 1.0  # In degrees. The border is only known to a pixel or two.
+GUESSED_FOV = 0.12  # How far off a field of view may be that was not calibrated, as a share of it.
 
 
 class DepthEstimator:
@@ -33,7 +36,9 @@ class DepthEstimator:
         self.backend = backend
         self.card = card = backend.card
         lens = card.scope.camera if card.scope else None
-        self._preprocess = Preprocessor(card.input_size, framing or Framing(), card.view, lens)
+        framing = framing or Framing()
+        self._preprocess = Preprocessor(card.input_size, framing, card.view, lens)
+        self._threshold = framing.screening_threshold
         self._lock = RLock()
         self.reset()
 
@@ -79,21 +84,30 @@ class DepthEstimator:
             return frame if tracking is None or frame.refusal else self._scaled(frame, tracking)
 
     def _estimate(self, rgb: Array, camera: Calibration | None) -> DepthFrame:
-        ready = self._preprocess(rgb, camera)
-        view, card = ready.view, self.card
+        card, run = self.card, Inference(self.backend, self._threshold)
+        ready = self._preprocess(rgb, camera, run.screen if card.recognition else None)
+        view, scale = ready.view, Scale()
         if ready.refusal:
-            nothing = np.full(view.rays.shape[1:], np.nan, np.float32)
-            deviation = nothing if card.uncertainty else None
-            return DepthFrame(rgb, view, nothing, card.farthest, ready.refusal, Scale(), deviation)
-        self._check_scope(view, camera is not None)
-        outputs = self.backend(ready.image, view.rays)
-        if not all(np.isfinite(each).all() for each in outputs):
-            raise ModelError("the model's output is not finite")
-        if not card.uncertainty:
-            return DepthFrame(rgb, view, outputs[0], card.farthest)
-        depth, shape, scale, *_ = outputs  # The recognition outputs may follow.
+            depth = np.full(view.rays.shape[1:], np.nan, np.float32)
+            shape = depth if card.uncertainty else None
+        else:
+            self._check_scope(view, camera is not None)
+            outputs = run(ready)
+            depth, shape = outputs["depth"], outputs.get("shape_deviation")
+            if shape is not None:
+                scale = Scale(deviation=float(outputs["scale_deviation"]))
+                if isinstance(camera, FieldOfView) and card.needs_calibration:
+                    shape, scale = _for_a_guessed_lens(view, shape, scale)
         return DepthFrame(
-            rgb, view, depth, card.farthest, None, Scale(deviation=float(scale)), shape
+            rgb,
+            view,
+            depth,
+            card.farthest,
+            ready.refusal,
+            scale,
+            shape,
+            run.recognition,
+            card.recognition,
         )
 
     def _check_scope(self, view: ModelView, calibrated: bool) -> None:
@@ -115,6 +129,16 @@ class DepthEstimator:
                 f"by its calibration the picture spans {view.degrees:.0f} degrees, and this model "
                 f"serves {narrowest:.0f} to {widest:.0f}; check the calibration and the crop"
             )
+
+
+def _for_a_guessed_lens(view: ModelView, shape: Array, scale: Scale) -> tuple[Array, Scale]:
+    """Widen both deviations by what a wrong field of view does to the depth.
+
+    The model judges range by the angle that an airway spans, and z is that range times a cosine.
+    """
+    angle = np.hypot(view.rays[0], view.rays[1]).clip(max=1.4)
+    deviation = math.hypot(scale.deviation or 0, GUESSED_FOV)
+    return np.hypot(shape, GUESSED_FOV * angle * np.tan(angle)), Scale(deviation=deviation)
 
 
 def _check_frame(rgb: Array) -> None:

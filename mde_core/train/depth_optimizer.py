@@ -16,6 +16,9 @@ PRETRAINED = ("backbone.encoder.", "backbone.hint.")
 def depth_optimizer(objective: Objective, recipe: Recipe) -> Optimizer:
     schedule, network = recipe.schedule, objective.network
     rate, decay, power = schedule.learning_rate, schedule.weight_decay, schedule.decay_power
+    for name, weight in network.named_parameters():
+        if name.startswith(PRETRAINED) and not schedule.backbone_rate:
+            weight.requires_grad_(False)
     weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
     # At the others' rate, pretrained blocks would forget what real pictures look like.
     pretrained = [weights.pop(name) for name in [*weights] if name.startswith(PRETRAINED)]
@@ -25,7 +28,7 @@ def depth_optimizer(objective: Objective, recipe: Recipe) -> Optimizer:
         others = Adam(weights.values(), rate / 2, betas=(0.9, 0.99), fused=True)
         parts = [Muon(hidden, rate, decay), others]
     else:
-        encoder = dict.fromkeys(network.encoder_parameters())
+        encoder = dict.fromkeys(w for w in network.encoder_parameters() if w.requires_grad)
         for weight in pretrained:
             del encoder[weight]
         head = [weight for weight in weights.values() if weight not in encoder]

@@ -12,10 +12,12 @@ from mde_core.model.card import (
     InputSize,
     VitBlocks,
     check_input_size,
+    check_view,
 )
 from mde_core.sim.simulation import Count, Simulation
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.text import parse_yaml_strings, read_yaml_strings
+from mde_core.view.model_view import ViewKind
 
 # The upper bound also rules out NaN and infinity.
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1000)]
@@ -56,6 +58,7 @@ class Model(Section, frozen=True):
     name: str = "custom"
     architecture: Architecture = "compact"
     input_size: InputSize = 128
+    view: ViewKind | None = None  # For a ViT: equidistant tells it the rays, so it serves any lens.
     attention_blocks: AttentionBlocks = 4  # For compact. One to start from keeps what it has.
     backbone: str | None = None  # For compact: an imported ViT-S, whose first blocks it takes in.
     vit_blocks: VitBlocks = 6
@@ -67,10 +70,9 @@ class Model(Section, frozen=True):
 
     def __post_init__(self) -> None:
         check_input_size(self.architecture, self.input_size)
+        check_view(self.architecture, self.view)
         if (self.backbone or self.recognition) and self.architecture != "compact":
             raise ValueError("backbone and recognition are for the compact network")
-        if self.backbone and self.start_from:
-            raise ValueError("give backbone or start_from, not both")
 
 
 class Schedule(Section, frozen=True):
@@ -81,7 +83,7 @@ class Schedule(Section, frozen=True):
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: Rate = 3e-3
     head_rate: Rate = 1.0
-    backbone_rate: Rate = 0.03  # The pretrained blocks' share of the learning rate.
+    backbone_rate: Rate = 0.03  # The pretrained blocks' share of the rate. 0 freezes them.
     weight_decay: Rate = 0.05
     decay_power: Rate | None = None
     precision: Precision = "fp32"

@@ -8,8 +8,9 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 from torch import Tensor
+from torch.nn import functional
 
-from mde_core.model.card import ANY_FOV, ModelCard, Provenance, view_of
+from mde_core.model.card import ANY_FOV, ModelCard, Provenance
 from mde_core.model.context import CELL, from_dinov2
 from mde_core.model.network import DepthNetwork
 from mde_core.model.vit import resized_positions
@@ -20,6 +21,8 @@ from mde_core.train.data.datasets import Data
 from mde_core.train.recipe import Recipe
 from mde_core.utils.errors import ModelError
 from mde_core.utils.units import MM
+
+SCENE_READERS = {"summarise.0.weight", "recognition_head.hidden.weight"}
 
 
 def starting_network(
@@ -35,6 +38,10 @@ def starting_network(
     fresh = network.state_dict()
     if card.vit_blocks and not resumed:
         tensors = _with_backbone(recipe, tensors, card.input_size)
+        # Layers that read the whole scene get more inputs, which count for nothing at first.
+        for name in tensors.keys() & SCENE_READERS:
+            added = fresh[name].shape[1] - tensors[name].shape[1]
+            tensors[name] = functional.pad(tensors[name], (0, added))
     if resumed and card.architecture == "compact":
         tensors = {}  # The state has them all, and the bundled model may have changed since.
     if (positions := tensors.get("encoder.positions")) is not None:
@@ -42,7 +49,7 @@ def starting_network(
     if parent and recipe.trains_head and (parent.room_scale or parent.units != "metres"):
         # As in the paper, only the encoder carries over from another kind of scene.
         tensors |= {name: tensor for name, tensor in fresh.items() if name.startswith("head.")}
-    # A compact parent may lack attention and uncertainty, which start without changing its depth.
+    # A parent may lack attention, rays and extra heads, which start without changing its depth.
     network.load_state_dict({name: tensors.get(name, fresh[name]) for name in fresh})
     return network, card, parent
 
@@ -52,10 +59,12 @@ def _with_backbone(recipe: Recipe, tensors: dict[str, Tensor], size: int) -> dic
         name = "backbone.encoder.positions"
         return tensors | {name: resized_positions(tensors[name], size, CELL)}
     path = Path(recipe.model.backbone).expanduser()
-    tensors, card = read_model(path)
+    if "backbone.encoder.positions" in tensors:
+        raise ModelError(f"{recipe.model.start_from} has a backbone; leave out model.backbone")
+    vit, card = read_model(path)
     if card.architecture != "vits":
         raise ModelError(f"{path} is a {card.architecture}; model.backbone takes a vits")
-    return {f"backbone.{name}": tensor for name, tensor in from_dinov2(tensors, size).items()}
+    return tensors | {f"backbone.{name}": each for name, each in from_dinov2(vit, size).items()}
 
 
 def _read_parent(recipe: Recipe) -> tuple[dict[str, Tensor], ModelCard]:
@@ -85,16 +94,17 @@ def _read_parent(recipe: Recipe) -> tuple[dict[str, Tensor], ModelCard]:
 
 def _draft(recipe: Recipe, parent: ModelCard | None, resumed: Collection[str]) -> ModelCard:
     model, compact = recipe.model, recipe.model.architecture == "compact"
-    max_depth, blocks, uncertainty = model.max_depth_mm * MM, model.attention_blocks, compact
+    max_depth, blocks, uncertainty = model.max_depth_mm * MM, model.attention_blocks, True
+    view = model.view or (parent.view if parent else "equidistant" if compact else "square_crop")
     vit_blocks, recognition = model.vit_blocks if model.backbone else 0, model.recognition
     if parent:
-        vit_blocks, recognition = parent.vit_blocks, recognition or parent.recognition
+        vit_blocks, recognition = parent.vit_blocks or vit_blocks, recognition or parent.recognition
         blocks = max(blocks, parent.attention_blocks)
-    if vit_blocks:
-        blocks = 0  # The ViT takes their place.
     if parent and not recipe.trains_head:
         max_depth, blocks = parent.max_depth, parent.attention_blocks
         uncertainty, recognition = parent.uncertainty, parent.recognition
+        if view != parent.view:
+            raise ModelError(f"{parent.name} takes the {parent.view} view; another needs training")
     if resumed:
         blocks, vit_blocks = (_blocks_in(part, resumed) for part in ("context", "backbone.encoder"))
         uncertainty = "deviation_head.widening" in resumed
@@ -103,11 +113,11 @@ def _draft(recipe: Recipe, parent: ModelCard | None, resumed: Collection[str]) -
         name=model.name,
         architecture=model.architecture,
         input_size=model.input_size,
-        view=view_of(model.architecture),
+        view=view,
         max_depth=max_depth,
         attention_blocks=blocks if compact else 0,
         vit_blocks=vit_blocks,
-        uncertainty=uncertainty and compact,
+        uncertainty=uncertainty,
         recognition=recognition,
         provenance=Provenance(model.learnt_from, False, 0),
     )

@@ -11,13 +11,14 @@ from mde_core.model.card import ModelCard
 from mde_core.model.generator import Translated
 from mde_core.model.weights import load_translator, save_network
 from mde_core.train.data.augment import AUGMENTATIONS, Augmentation, rolled
-from mde_core.train.data.batches import Streams
+from mde_core.train.data.batches import Streams, spread_over
 from mde_core.train.data.datasets import prepare_data
 from mde_core.train.data.unusable import with_unusable
 from mde_core.train.depth_optimizer import depth_optimizer
 from mde_core.train.loop import Loop, Plan
 from mde_core.train.machines import accelerated, place
 from mde_core.train.methods.deviation import calibrate
+from mde_core.train.methods.novelty import fit_novelty
 from mde_core.train.methods.objective import Objective
 from mde_core.train.monitor import Review
 from mde_core.train.recipe import Recipe, Schedule
@@ -42,7 +43,7 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
         with accelerator.main_process_first():
             if accelerator.is_main_process:
                 run.claim(recipe)
-            data = prepare_data(recipe, run)
+            data = prepare_data(recipe, run, draft.view)
         plan = _plan(recipe.schedule, len(data.train))
         card = finished_card(recipe, draft, data, parent, plan.steps)
         if parent and accelerator.is_main_process:
@@ -58,6 +59,9 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
 
         def review(step: int) -> Review:
             if plan.steps:
+                usual = AUGMENTATIONS[recipe.schedule.augmentation]
+                sets = (data.train, data.validation)
+                fit_novelty(network, *(spread_over(s, accelerator.device, usual) for s in sets))
                 calibrate(network, data.validation, card.max_depth)
             result = validate(network, card, data, step == plan.steps, folder)
             earlier = [entry["absrel"] for entry in run.entries() if entry.get("best")]

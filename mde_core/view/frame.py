@@ -7,8 +7,12 @@ import cv2
 import numpy as np
 
 from mde_core.geometry.camera import Camera
+from mde_core.geometry.warp import DepthWarp
 from mde_core.utils.arrays import Array
 from mde_core.view.model_view import ModelView
+from mde_core.view.recognition import Recognition
+
+ON_INSTRUMENT = 0.5  # A probability.
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class DepthFrame:
     refusal: str | None = None  # Why the frame has no depth.
     scale: Scale = Scale()
     shape_deviation: Array | None = None  # Of log depth on the view's grid, were its scale right.
+    recognition: Recognition | None = None  # If the model has that head, and saw the frame.
+    finds_instruments: bool = False
 
     @property
     def max_depth(self) -> float:
@@ -68,11 +74,45 @@ class DepthFrame:
         """
         return None if self.shape_deviation is None else self.write_uncertainty()
 
+    @property
+    def view_uncertainty(self) -> Array:
+        """`uncertainty` on the view's grid, or NaN if the model gives none."""
+        if self.shape_deviation is None:
+            return np.full_like(self.view_depth, np.nan)
+        share = np.hypot(self.shape_deviation, np.float32(self.scale.deviation or 0))
+        return np.asarray(self.view_depth * share)
+
+    @cached_property
+    def instrument_mask(self) -> Array | None:
+        """H x W bool, true on a tool or a tube, or None if the model does not find them."""
+        return self.instrument_on(self.view.to_frame) if self.finds_instruments else None
+
+    @cached_property
+    def view_instrument(self) -> Array | None:
+        """The mask of instruments on the view's grid, or None if there are none to be seen."""
+        if self.recognition is None or self.refusal:
+            return None
+        mask = (self.recognition.instrument > ON_INSTRUMENT) & self.view.from_frame.valid
+        return mask if mask.any() else None
+
+    def instrument_on(self, warp: DepthWarp) -> Array:
+        """The mask of instruments on the grid that `warp` leads to from the view."""
+        if self.recognition is None or self.view_instrument is None:
+            return np.zeros(warp.shape, bool)
+        return np.asarray(warp(self.recognition.instrument, np.inf) > ON_INSTRUMENT)
+
+    @cached_property
+    def view_wall(self) -> Array:
+        """`view_depth` for fitting or fusing the wall: NaN on instruments and on their rims."""
+        if self.view_instrument is None:
+            return self.view_depth
+        # The network's depth ramps across a tool's edge.
+        near = cv2.dilate(self.view_instrument.view(np.uint8), np.ones((5, 5), np.uint8))
+        return np.where(near, np.float32(np.nan), self.view_depth)
+
     def write_uncertainty(self, out: Array | None = None) -> Array:
         """Compute `uncertainty`, into `out` if that holds an earlier result for this view."""
-        assert self.shape_deviation is not None
-        share = np.hypot(self.shape_deviation, np.float32(self.scale.deviation or 0))
-        out = self.view.to_frame(self.view_depth * share, np.inf, out)
+        out = self.view.to_frame(self.view_uncertainty, np.inf, out)
         if (self.view_depth > self.max_depth).any():
             np.copyto(out, np.inf, where=self.depth == np.inf)
         return out

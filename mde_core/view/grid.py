@@ -51,3 +51,7 @@ class Grid:
     def depth(self, frame: DepthFrame) -> Array:
         """Return H x W float32 metres on this grid: NaN for no answer, +Inf beyond the range."""
         return self.depth_warp(frame.view_depth, frame.max_depth)
+
+    def wall(self, frame: DepthFrame) -> Array:
+        """As `depth`, but NaN on instruments."""
+        return self.depth_warp(frame.view_wall, frame.max_depth)

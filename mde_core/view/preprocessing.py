@@ -1,12 +1,13 @@
 """Takes each frame of a stream to the model's view, and decides whether it may get depth."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mde_core.geometry.camera import Calibration, Camera
 from mde_core.utils.arrays import Array
 from mde_core.view.calibration_check import find_mismatch
 from mde_core.view.content.framing import Framing
-from mde_core.view.content.screening import BLANK
+from mde_core.view.content.screening import BLANK, Rules
 from mde_core.view.finder import ViewFinder
 from mde_core.view.model_view import ModelView, ViewKind
 from mde_core.view.zoom import Outline, ZoomDetector
@@ -19,6 +20,9 @@ class Preprocessed:
     view: ModelView
     image: Array  # The frame in that view: size x size x 3 uint8.
     refusal: str | None  # Why the frame should get no depth.
+
+
+Screen = Callable[[Preprocessed], str | None]  # Gives the reason to refuse a picture, if any.
 
 
 class Preprocessor:
@@ -42,23 +46,36 @@ class Preprocessor:
         """Forget the frames seen so far, but remember whether the camera has been zoomed."""
         self._find_view = ViewFinder(self._size, self._framing, self._kind, self._scope)
 
-    def __call__(self, rgb: Array, calibration: Calibration | None) -> Preprocessed:
-        """Warp an H x W x 3 uint8 frame, screen it, and check that its calibration fits."""
+    def __call__(
+        self, rgb: Array, calibration: Calibration | None, screen: Screen | None = None
+    ) -> Preprocessed:
+        """Warp an H x W x 3 uint8 frame, screen it, and check that its calibration fits.
+
+        A learnt `screen` takes the place of the fixed rules on the scene.
+        """
         warped = self.warp(rgb, calibration)
         if warped.refusal:
             return warped
-        return replace(warped, refusal=self._refusal(rgb, warped.view, warped.image, calibration))
+        screened = replace(warped, refusal=self._screened(warped, screen))
+        return replace(warped, refusal=self._checked(rgb, screened, calibration))
 
     def warp(self, rgb: Array, calibration: Calibration | None) -> Preprocessed:
         """The first step alone, for training: it refuses only a frame with no picture at all."""
         view, has_picture = self._find_view(rgb, calibration)
         return Preprocessed(view, view.from_frame(rgb), None if has_picture else BLANK)
 
-    def _refusal(
-        self, rgb: Array, view: ModelView, image: Array, calibration: Calibration | None
+    def _screened(self, warped: Preprocessed, screen: Screen | None) -> str | None:
+        if not self._framing.screening:
+            return warped.view.screen(warped.image, "blank")
+        rules: Rules = "exposure" if screen else "scene"
+        refusal = warped.view.screen(warped.image, rules) or self._find_view.refusal
+        return refusal or (screen(warped) if screen else None)
+
+    def _checked(
+        self, rgb: Array, screened: Preprocessed, calibration: Calibration | None
     ) -> str | None:
-        strictly = self._framing.screening
-        refusal = view.screen(image, strictly) or (self._find_view.refusal if strictly else None)
+        """The refusal that stands once the calibration has been held against the picture."""
+        view, image, refusal = screened.view, screened.image, screened.refusal
         if calibration is None or not self._framing.check_calibration:
             return refusal
         border, is_measured = self._find_view.border, isinstance(calibration, Camera)

@@ -9,10 +9,12 @@ from mde_core.io.messages import fields
 
 NAMESPACE = "/endoscope"
 DEPTH, UNCERTAINTY, STATUS, TRUTH = "depth", "depth/uncertainty", "depth/status", "truth/depth"
+INSTRUMENT_MASK = "instrument_mask"
 TYPES = {
     DEPTH: fields.IMAGE,
     "depth/camera_info": fields.CAMERA_INFO,
     UNCERTAINTY: fields.IMAGE,
+    INSTRUMENT_MASK: fields.IMAGE,
     "points": fields.CLOUD,
     "rect/image": fields.IMAGE,
     "rect/depth": fields.IMAGE,

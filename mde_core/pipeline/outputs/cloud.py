@@ -10,7 +10,7 @@ from mde_core.view.frame import DepthFrame
 from mde_core.view.grid import Grid
 
 # PCL's layout: `rgb` is a float whose bytes are blue, green, red and alpha.
-POINT = np.dtype([("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("rgb", "<f4")])
+POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "rgb", "deviation", "instrument")])
 # A surface seen closer to edge-on than this is the network's ramp across a depth edge.
 STEEPEST_SLOPE = float(np.tan(np.radians(82.0)))
 TURN = np.radians(55.0)
@@ -24,7 +24,9 @@ def point_cloud(frame: DepthFrame, grid: Grid) -> Array:
     bgra = cv2.cvtColor(grid.colour(frame), cv2.COLOR_RGB2BGRA)
     # An alpha of 255 would make some colours read as NaN.
     rgb = (bgra.view(np.uint32)[..., 0] & np.uint32(0xFFFFFF)).view(np.float32)
-    return cv2.merge([*coordinates, rgb]).view(POINT)[..., 0]
+    deviation = grid.depth_warp(frame.view_uncertainty, np.inf) + 0 * coordinates[2]
+    instrument = frame.instrument_on(grid.depth_warp).astype(np.float32)
+    return cv2.merge([*coordinates, rgb, deviation, instrument]).view(POINT)[..., 0]
 
 
 def _surfaces_only(frame: DepthFrame) -> Array:

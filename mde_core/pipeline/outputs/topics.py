@@ -8,13 +8,14 @@ import numpy as np
 
 from mde_core.io.messages import fields
 from mde_core.io.messages.fields import Fields
-from mde_core.io.messages.topics import DEPTH, GEOMETRY, UNCERTAINTY
+from mde_core.io.messages.topics import DEPTH, GEOMETRY, INSTRUMENT_MASK, UNCERTAINTY
 from mde_core.pipeline.outputs.cloud import point_cloud
 from mde_core.pipeline.outputs.preview import preview
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.utils.arrays import Array
 from mde_core.view.frame import DepthFrame
 from mde_core.view.grid import DEFAULT_MAX_SIDE, Grid
+from mde_core.view.recognition import Recognition
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class FrameTopics:
             "depth/camera_info": depth_info,
             DEPTH: lambda: fields.image(style.shown(frame.depth)),
             UNCERTAINTY: lambda: fields.image(style.shown(frame.uncertainty)),
+            INSTRUMENT_MASK: lambda: fields.image(as_levels(frame.instrument_mask)),
             "points": lambda: fields.cloud(point_cloud(frame, reduced(style.points_max_side))),
             "rect/camera_info": lambda: fields.camera_info(rect().camera),
             "rect/image": lambda: fields.image(rect().colour(frame)),
@@ -67,14 +69,24 @@ class FrameTopics:
         }
         if frame.shape_deviation is None:
             del makers[UNCERTAINTY]
+        if not frame.finds_instruments:
+            del makers[INSTRUMENT_MASK]
         return {name: make for name, make in makers.items() if frame.camera or name not in GEOMETRY}
+
+
+def as_levels(mask: Array | None) -> Array:
+    """A mask as an image: 255 on it, and 0 elsewhere."""
+    assert mask is not None
+    return mask * np.uint8(255)
 
 
 def status(result: FrameResult) -> Fields:
     """The message on `depth/status`."""
+    recognised = _recognised(result.frame.recognition) if result.frame else {}
     if result.outcome != "answered" or result.frame is None:
         level = fields.ERROR if result.outcome == "failed" else fields.WARN
-        return fields.diagnostics(DEPTH, level, result.rejection or "", {"outcome": result.outcome})
+        outcome = {"outcome": result.outcome}
+        return fields.diagnostics(DEPTH, level, result.rejection or "", outcome | recognised)
     scale = result.frame.scale
     values = {
         "outcome": "answered",
@@ -83,4 +95,14 @@ def status(result: FrameResult) -> Fields:
         "scale_note": scale.note,
         "latency_ms": f"{result.latency_ms:.2f}",
     }
-    return fields.diagnostics(DEPTH, fields.OK, "answered", values)
+    return fields.diagnostics(DEPTH, fields.OK, "answered", values | recognised)
+
+
+def _recognised(recognition: Recognition | None) -> dict[str, object]:
+    if recognition is None:
+        return {}
+    return {
+        "screening_score": f"{recognition.screening_score:.3f}",
+        "unfamiliarity": f"{recognition.unfamiliarity:.2f}",
+        "familiar": str(recognition.is_familiar).lower(),
+    }

@@ -3,6 +3,7 @@
 Each sample's numbers depend only on its place in the stream, so a resumed run draws the same.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,6 +71,12 @@ class Draws:
     def uniform(self, low: float = 0.0, high: float = 1.0, count: int = 1) -> Tensor:
         taken, self._left = self._left.split([count, self._left.shape[1] - count], dim=1)
         return low + (high - low) * taken
+
+    def part(self, rows: Tensor, count: int) -> "Draws":
+        """Set `count` numbers of each sample aside, for work that only some `rows` need."""
+        part = copy(self)
+        part._left = self.uniform(count=count)[rows]
+        return part
 
     def normal(self, deviation: float, count: int = 1) -> Tensor:
         return deviation * 2**0.5 * self.uniform(-1, 1, count).erfinv()

@@ -15,6 +15,7 @@ from mde_core.utils.arrays import Array
 from mde_core.utils.workers import in_threads
 
 BATCHES_AHEAD = 4
+MOST_FRAMES = 1024
 RESIDENT_SHARE = 0.4  # Samples that fit in this share of a GPU's free memory are kept there.
 
 Reader = Callable[[Array], Tensor]
@@ -51,6 +52,19 @@ class Streams:
                 batch = augment(batch, draws)
             batches.append(batch)
         return batches
+
+
+def spread_over(
+    samples: Samples, device: torch.device, augmentations: Sequence[Augmentation] = ()
+) -> Iterator[Batch]:
+    """Small batches of up to `MOST_FRAMES` samples from all over a set, the same each time."""
+    rows = np.linspace(0, len(samples) - 1, min(len(samples), MOST_FRAMES)).astype(int)
+    for start in range(0, len(rows), 16):
+        batch = Batch.of(samples.records(rows[start : start + 16]), device)
+        draws = Draws(0, 0, range(start, start + len(batch.image)), device)
+        for augment in augmentations:
+            batch = augment(batch, draws)
+        yield batch
 
 
 def _reader(samples: Samples, device: torch.device) -> Reader:

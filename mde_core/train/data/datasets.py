@@ -6,12 +6,12 @@ from pathlib import Path
 
 from mde_core.geometry.optics import Optics
 from mde_core.io.sources.seekable import SeekableSource
-from mde_core.model.card import view_of
 from mde_core.train.data import checks
 from mde_core.train.data.samples import Samples
 from mde_core.train.data.sets import gather_sources
 from mde_core.train.recipe import Recipe
 from mde_core.train.run import Run
+from mde_core.view.model_view import ViewKind
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class Data:
     validation: Samples
     real: Samples
     held_out: Samples
-    scope: Optics | None  # For a ViT, the lens that all calibrated sources share.
+    scope: Optics | None  # For a square crop, the lens that all calibrated sources share.
 
 
-def prepare_data(recipe: Recipe, run: Run) -> Data:
-    sets, kind = gather_sources(recipe), view_of(recipe.model.architecture)
+def prepare_data(recipe: Recipe, run: Run, kind: ViewKind) -> Data:
+    sets = gather_sources(recipe)
     learns, teacher = recipe.schedule.steps != 0, recipe.adaptation.teacher
 
     def prepared(sources: list[SeekableSource], teacher: Path | None = None) -> Samples:

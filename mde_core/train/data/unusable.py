@@ -12,21 +12,22 @@ from mde_core.train.data.batch import Batch, Draws
 from mde_core.train.data.elsewhere import drawn_scenes, photographs
 from mde_core.train.data.processing import blurred
 
-SHARES = 0.06, 0.04, 0.015  # Of the samples, in the order of `UNUSABLE`.
+SHARES = 0.08, 0.05, 0.02  # Of the samples, in the order of `UNUSABLE`.
 
 
 def with_unusable(batch: Batch, draws: Draws) -> Batch:
-    picture, valid = batch.picture(), batch.valid
-    foreign = _foreign(picture, draws)
-    softer = blurred(foreign, torch.ones_like(valid), draws.sometimes(0.6, 0, 0.03) + 0.002)
-    # Airways get a photograph's grain too, or any real texture would pass for another scene.
-    grain = (foreign - blurred(foreign, valid, draws.uniform(0.01, 0.03))).mean(1, keepdim=True)
-    picture = picture * (1 + draws.sometimes(0.3, 0, 1) * grain.clamp(-0.15, 0.15))
-    kinds = [softer, _smeared(picture, valid, draws), _on_wall(picture, valid, draws)]
-    lot, unusable = draws.uniform(), torch.zeros_like(valid[:, :, :1, :1], dtype=torch.long)
-    for number, (share, kind) in enumerate(zip(SHARES, kinds, strict=True), 1):
-        chosen, lot = (lot >= 0) & (lot < share), lot - share
-        picture, unusable = torch.where(chosen, kind, picture), unusable + number * chosen
+    picture, valid, lot = batch.picture(), batch.valid, draws.uniform()
+    unusable = torch.zeros_like(lot, dtype=torch.long)
+    grainy = draws.chance(0.3).flatten().nonzero()[:, 0]
+    own = draws.part(grainy, 16)
+    if len(grainy):
+        picture[grainy] = _grainy(picture[grainy], valid[grainy], own)
+    makers = _elsewhere, _smeared, _on_wall
+    for number, (share, make) in enumerate(zip(SHARES, makers, strict=True), 1):
+        chosen, lot = ((lot >= 0) & (lot < share)).flatten().nonzero()[:, 0], lot - share
+        own = draws.part(chosen, 32)
+        if len(chosen):
+            picture[chosen], unusable[chosen] = make(picture[chosen], valid[chosen], own), number
     clear, instrument = unusable[:, 0] == 0, batch.instrument
     return replace(
         batch.with_picture(picture),
@@ -34,6 +35,18 @@ def with_unusable(batch: Batch, draws: Draws) -> Batch:
         instrument=None if instrument is None else instrument.where(clear, -1),
         unusable=unusable.flatten(),
     )
+
+
+def _grainy(picture: Tensor, valid: Tensor, draws: Draws) -> Tensor:
+    """Airways get a photograph's grain, or any real texture would pass for another scene."""
+    foreign = _foreign(picture, draws).mean(dim=1, keepdim=True)
+    grain = foreign - blurred(foreign, valid, draws.uniform(0.01, 0.03))
+    return picture * (1 + draws.uniform() * grain.clamp(-0.15, 0.15))
+
+
+def _elsewhere(picture: Tensor, valid: Tensor, draws: Draws) -> Tensor:
+    sigma = draws.sometimes(0.6, 0, 0.03) + 0.002
+    return blurred(_foreign(picture, draws), torch.ones_like(valid), sigma)
 
 
 def _foreign(like: Tensor, draws: Draws) -> Tensor:

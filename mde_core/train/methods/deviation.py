@@ -6,11 +6,11 @@ from torch import Tensor, nn
 
 from mde_core.evaluation.metrics import NEAREST
 from mde_core.model.heads import DeviationHead
-from mde_core.train.data.batch import Batch
+from mde_core.train.data.batches import spread_over
 from mde_core.train.data.samples import Samples
 
 WITHIN_TWO = 0.9545
-MOST_FRAMES, STEP = 1024, 2
+STEP = 2
 
 
 def deviation_loss(outputs: tuple[Tensor, ...], truth: Tensor, max_depth: float) -> Tensor:
@@ -30,10 +30,8 @@ def calibrate(network: nn.Module, samples: Samples, max_depth: float) -> None:
     if not isinstance(head, DeviationHead):
         return
     head.widening.fill_(1)
-    rows = np.linspace(0, len(samples) - 1, min(len(samples), MOST_FRAMES)).astype(int)
     ratios: tuple[list[Tensor], list[Tensor]] = [], []
-    for chosen in np.array_split(rows, -(-len(rows) // 16)):
-        batch = Batch.of(samples.records(chosen), head.widening.device)
+    for batch in spread_over(samples, head.widening.device):
         errors = _errors(network(batch.image, batch.rays), batch.depth, max_depth)
         for found, (error, deviation, known) in zip(ratios, errors, strict=True):
             found.append((error / deviation)[known].abs().cpu())

@@ -63,7 +63,7 @@ class Objective(nn.Module):
         if len(outputs) > 1:
             terms["uncertainty"] = deviation_loss(outputs, batch.depth, self._max_depth)
         if batch.unusable is not None:
-            instrument, *kinds = outputs[3:]
+            instrument, *kinds, _ = outputs[3:]
             terms["screening"] = screening_loss(kinds, batch.unusable)
             # With no labels, all is unknown: the term must still be there for other processes.
             labels = -torch.ones_like(instrument) if batch.instrument is None else batch.instrument

@@ -8,6 +8,8 @@ from mde_core.utils.arrays import Array, Rectangle
 from mde_core.utils.errors import InputError
 from mde_core.view.content.mask_file import read_mask
 
+SCREENING_THRESHOLD = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Framing:
@@ -16,6 +18,13 @@ class Framing:
     usable: Array | None = None  # False on text and picture-in-picture.
     screening: bool = True  # Whether pictures that do not look like an airway are refused.
     check_calibration: bool = True  # Whether those that do not fit their calibration are.
+    screening_threshold: float = SCREENING_THRESHOLD  # The least score, for a model that gives one.
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.screening_threshold <= 1:
+            raise InputError(
+                f"the screening threshold must be from 0 to 1, not {self.screening_threshold}"
+            )
 
     @classmethod
     def parse(
@@ -24,11 +33,13 @@ class Framing:
         mask_file: str | Path | None = None,
         screening: bool = True,
         check_calibration: bool = True,
+        screening_threshold: float = SCREENING_THRESHOLD,
     ) -> "Framing":
         """`crop` is `auto`, `none` or `x,y,width,height`. A mask is white on usable pixels."""
         usable = read_mask(Path(mask_file)) if mask_file else None
+        checks = screening, check_calibration, screening_threshold
         if (word := str(crop).strip().lower()) in ("auto", "none"):
-            return cls(word == "auto", None, usable, screening, check_calibration)
+            return cls(word == "auto", None, usable, *checks)
         numbers = re.fullmatch(
             r"[\[(]?\s*" + r"[,\s]+".join(["([0-9]{1,9})"] * 4) + r"\s*[\])]?", word
         )
@@ -37,7 +48,7 @@ class Framing:
         x, y, width, height = map(int, numbers.groups())
         if min(width, height) < 16:
             raise InputError(f"the crop {crop} is under 16 px wide or high")
-        return cls(True, (x, y, width, height), usable, screening, check_calibration)
+        return cls(True, (x, y, width, height), usable, *checks)
 
     def window(self, width: int, height: int) -> Rectangle:
         """The ROI in a frame of this size, as x, y, width and height in pixels."""

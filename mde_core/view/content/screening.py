@@ -1,13 +1,19 @@
-"""Recognises pictures that carry no depth, whichever model is to see them.
+"""Fixed rules for pictures that carry no depth.
 
-Under the scope's own lamps an airway is one hue in smooth shading, with few sharp edges, and
-darker where it is deeper.
+Any model needs a picture that is well exposed. The rules on the scene are for a model that has not
+learnt to judge it: under the scope's own lamps an airway is one hue in smooth shading, with few
+sharp edges, and darker where it is deeper.
 """
+
+from typing import Literal
 
 import cv2
 import numpy as np
 
 from mde_core.utils.arrays import Array
+from mde_core.view.recognition import UNUSABLE
+
+Rules = Literal["blank", "exposure", "scene"]  # Each includes those before it.
 
 SIDE = 64
 BLANK = "the frame is blank"
@@ -39,25 +45,32 @@ class Screener:
         x, y = self._pixels % SIDE / SIDE, self._pixels // SIDE / SIDE
         self._vignettes = np.linalg.qr(np.stack([x**0, x, y, x * x, x * y, y * y], axis=1))[0]
 
-    def __call__(self, image: Array, strictly: bool = True) -> str | None:
-        """Why the picture should get no depth. Unless `strictly`, only a blank one should not."""
+    def __call__(self, image: Array, rules: Rules = "scene") -> str | None:
+        """Why the picture should get no depth."""
         small = _shrunk(image)
         blocks = cv2.resize(small, (16, 16), interpolation=cv2.INTER_AREA)[self._blocks]
         if len(blocks) < 2 or blocks.std(axis=0).max() < FLAT:
             return BLANK
-        return self._fault(small) if strictly else None
+        if rules == "blank":
+            return None
+        fault = self._exposure_fault(small)
+        return fault or (self._scene_fault(small) if rules == "scene" else None)
 
-    def _fault(self, small: Array) -> str | None:
-        grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    def _exposure_fault(self, small: Array) -> str | None:
         red, green, blue = small.reshape(-1, 3)[self._pixels].T
         rank = len(red) * 9 // 10
         if np.partition(np.maximum(np.maximum(red, green), blue), rank)[rank] < DARKEST:
             return "the picture is too dark"
         if np.mean(np.minimum(np.minimum(red, green), blue) >= WHITE) > MOST_WHITE:
             return "the picture is washed out"
+        return None
+
+    def _scene_fault(self, small: Array) -> str | None:
+        grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        rank = len(self._pixels) * 9 // 10
         # Without this floor, noise in a dark lumen would count as edges and as colour.
         floor = np.float32(0.15 * np.partition(grey.ravel()[self._pixels], rank)[rank] + 1)
-        logs = cv2.log(np.stack([red, green, blue]) + floor)
+        logs = cv2.log(np.stack([*small.reshape(-1, 3)[self._pixels].T]) + floor)
         if np.linalg.eigvalsh(np.cov(logs - logs.mean(axis=0)))[1] > MOST_SECOND_HUE**2:
             return COLOURFUL
         log = cv2.log(grey + floor)
@@ -66,7 +79,7 @@ class Screener:
             return EDGY
         shading = log.ravel()[self._pixels]
         if np.std(shading - self._vignettes @ (shading @ self._vignettes)) < LEAST_RELIEF:
-            return "the picture shows no relief; is the lens against the wall?"
+            return UNUSABLE["on_wall"]
         return None
 
 

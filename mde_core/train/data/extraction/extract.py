@@ -12,6 +12,7 @@ from mde_core.geometry.camera import Calibration
 from mde_core.io.sources import sequence
 from mde_core.io.sources.source import FrameSource
 from mde_core.train.data.extraction.burnt_in import BurntInText
+from mde_core.train.data.extraction.screen import BundledScreen
 from mde_core.train.data.extraction.selection import SAME_BORDER, SIDE, FrameFeatures, select_frames
 from mde_core.utils.arrays import Array, Rectangle
 from mde_core.utils.errors import InputError
@@ -23,6 +24,7 @@ from mde_core.view.content.screening import BLANK
 from mde_core.view.content.tracker import SCAN_PERIOD
 from mde_core.view.model_view import ModelView
 from mde_core.view.preprocessing import Preprocessor
+from mde_core.view.recognition import UNUSABLE
 
 Setting = tuple[Calibration | None, tuple[int, ...]]  # A calibration, and the frames' shape.
 
@@ -83,8 +85,9 @@ def extract_frames(
 
 def _first_pass(source: FrameSource, framing: Framing) -> _FirstPass:
     preprocess, seen, view = Preprocessor(SIDE, framing, "square_crop"), _FirstPass(), None
+    screen = BundledScreen(framing.screening_threshold) if framing.screening else None
     for frame in tqdm(source, f"judge {source.path.name}", source.count or None, unit="frame"):
-        ready, features = preprocess(frame.rgb, frame.calibration), None
+        ready, features = preprocess(frame.rgb, frame.calibration, screen), None
         setting = frame.calibration, frame.rgb.shape
         if ready.view is not view:
             view, picture = ready.view, np.packbits(ready.view.picture)
@@ -104,4 +107,6 @@ def _skip(frame: _ScreenedFrame, usual: Setting) -> str | None:
         return "with another calibration" if frame.setting[0] != usual[0] else "with another border"
     if frame.refusal in (None, BLANK):
         return None
+    if frame.refusal == UNUSABLE["smeared"]:
+        return "smeared"
     return "that do not fit the calibration" if MISMATCH in str(frame.refusal) else "with no airway"
