@@ -116,6 +116,31 @@ def vit_file(tmp_path_factory):
     return make
 
 
+@pytest.fixture(scope="session")
+def unet_file(tmp_path_factory):
+    """The bundled model with no backbone and no recognition head, as 0.5.0's models are."""
+    pytest.importorskip("torch")
+    from msgspec.structs import replace
+
+    from mde_core.model.card import BUNDLED
+    from mde_core.model.weights import build_network, read_model, save_network
+
+    tensors, card = read_model(BUNDLED / "airway.safetensors")
+    network = build_network(card := replace(card, name="unet", vit_blocks=0, recognition=False))
+    tensors["summarise.0.weight"] = tensors["summarise.0.weight"][
+        :, : network.summarise[0].in_features
+    ]
+    network.load_state_dict({name: tensors[name] for name in network.state_dict()})
+    save_network(path := tmp_path_factory.mktemp("unet") / "unet.safetensors", network, card)
+    return path
+
+
+@pytest.fixture(scope="session")
+def unet_onnx(unet_file):
+    assert main(["export", str(unet_file), "--out", str(unet_file.with_suffix(".onnx"))]) == 0
+    return unet_file.with_suffix(".onnx")
+
+
 @pytest.fixture
 def mde(capsys):
     """Runs `mde`, and returns its error line, or None if it succeeded."""

@@ -87,7 +87,10 @@ def read_onnx(path: Path) -> tuple[openvino.Model, ModelCard, Reference | None]:
     try:
         model = _core().read_model(path)
     except RuntimeError as error:
-        raise ModelError(f"{path} is cut short or is not an ONNX model") from error
+        raise ModelError(
+            f"{path} is cut short, is not an ONNX model, or lacks its external data (the bundled "
+            "one needs airway.safetensors beside it)"
+        ) from error
 
     def note(key: str) -> str:
         entry = ["framework", key]

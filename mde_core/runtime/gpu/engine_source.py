@@ -1,11 +1,14 @@
 """From a model file to the graph that TensorRT builds, and the fp32 depth that it must give."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import onnx
 
 from mde_core.model.card import ModelCard, Precision
 from mde_core.runtime.half import halved
+from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference
 from mde_core.utils.errors import ModelError
 from mde_core.utils.extras import needs_extra
@@ -27,7 +30,16 @@ def _read(model: Path) -> tuple[onnx.ModelProto, ModelCard, Reference]:
     from mde_core.runtime.openvino_backend import OpenVinoBackend, read_onnx
 
     _, card, stored = read_onnx(model)
-    return onnx.load(model), card, stored or Reference.of(OpenVinoBackend(model))
+    return _whole_graph(model), card, stored or Reference.of(OpenVinoBackend(model))
+
+
+def _whole_graph(model: Path) -> onnx.ModelProto:
+    if model != BUNDLED_MODEL:
+        return onnx.load(model)
+    # Installers may link files into place, and onnx takes weights from no link.
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(model.with_suffix(".safetensors"), folder)
+        return onnx.load(shutil.copy(model, folder))
 
 
 def _traced(model: Path) -> tuple[onnx.ModelProto, ModelCard, Reference]:

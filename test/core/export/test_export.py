@@ -27,9 +27,9 @@ LIMITS = {"fp32": 1e-4, "fp16": 0.005, "int8": 0.02}
 @pytest.mark.parametrize("precision", LIMITS)
 @pytest.mark.parametrize("model", ["compact", "vit"])
 def test_an_export_gives_the_depth_of_its_weights(
-    mde, vit_file, sequence_folder, tmp_path, model, precision
+    unet_file, mde, vit_file, sequence_folder, tmp_path, model, precision
 ):
-    weights, out = WEIGHTS if model == "compact" else vit_file(), tmp_path / "model.onnx"
+    weights, out = unet_file if model == "compact" else vit_file(), tmp_path / "model.onnx"
     options = ("--precision", precision, "--calibration", sequence_folder)
     assert mde("export", weights, "--out", out, *options) is None
     exported, exact = DepthEstimator.load(out), DepthEstimator.load(weights)
@@ -76,22 +76,24 @@ def test_overflow_in_half_precision_is_found_on_a_cpu(mde, vit_file, tmp_path):
     assert mde("export", path, "--out", tmp_path / "a.onnx") is None
 
 
-def test_a_model_that_is_not_finite_is_not_exported(mde, tmp_path):
+def test_a_model_that_is_not_finite_is_not_exported(unet_file, mde, tmp_path):
     path = tmp_path / "nan.safetensors"
-    changed(WEIGHTS, path, lambda network: network.scale_head.bias.fill_(torch.nan))
+    changed(unet_file, path, lambda network: network.scale_head.bias.fill_(torch.nan))
     assert "not finite" in mde("export", path, "--out", tmp_path / "a.onnx")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", LIMITS)
-def test_an_export_that_is_off_is_not_kept(sequence_folder, tmp_path, monkeypatch, precision):
+def test_an_export_that_is_off_is_not_kept(
+    unet_file, sequence_folder, tmp_path, monkeypatch, precision
+):
     def mistraced(network, card, trace=export.traced):
         network.scale_head.bias += 0.03
         return trace(network, card)
 
     monkeypatch.setattr(export, "traced", mistraced)
     with pytest.raises(MdeError, match="was not kept"):
-        export.export_onnx(WEIGHTS, tmp_path / "model.onnx", precision, sequence_folder, print)
+        export.export_onnx(unet_file, tmp_path / "model.onnx", precision, sequence_folder, print)
     assert not list(tmp_path.iterdir())
 
 
@@ -111,7 +113,7 @@ def test_the_limits_on_the_mean_and_on_the_tail(precision, limit, share, times):
 
 @pytest.mark.slow
 def test_an_attempt_that_fails_gives_way_to_a_more_careful_one(
-    sequence_folder, tmp_path, monkeypatch
+    unet_file, sequence_folder, tmp_path, monkeypatch
 ):
     def attempts(network, *_):
         for error in (0.03, -0.02, 0.5):
@@ -119,7 +121,7 @@ def test_an_attempt_that_fails_gives_way_to_a_more_careful_one(
             yield "it is off"
 
     monkeypatch.setattr(export, "quantise", attempts)
-    report, _ = export.export_onnx(WEIGHTS, tmp_path / "a.onnx", "int8", sequence_folder, print)
+    report, _ = export.export_onnx(unet_file, tmp_path / "a.onnx", "int8", sequence_folder, print)
     assert "by 1.00" in report
 
 
@@ -137,8 +139,8 @@ def test_calibration_takes_frames_as_users_have_them(estimator, sequence_folder,
     assert len(sampled_views(tmp_path / "many", estimator.card, 40)) == 6
 
 
-def test_int8_names_what_it_lacks(mde, tmp_path):
-    words = ("export", WEIGHTS, "--out", tmp_path / "a.onnx", "--precision", "int8")
+def test_int8_names_what_it_lacks(unet_file, mde, tmp_path):
+    words = ("export", unet_file, "--out", tmp_path / "a.onnx", "--precision", "int8")
     assert "--calibration DIR" in mde(*words)
     assert "not a folder" in mde(*words, "--calibration", tmp_path / "video.mp4")
     cv2.imwrite(str(tmp_path / "0.png"), np.zeros((99, 99, 3), np.uint8))

@@ -14,13 +14,10 @@ from mde_core.model.weights import load_network
 from mde_core.runtime import openvino_backend
 from mde_core.runtime.folding import Attention, folded
 from mde_core.runtime.gpu.builder import build_plan
-from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.sparse import interleaved, pattern_for, tiled
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.runtime.tracing import traced
-
-WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
 
 
 @pytest.fixture(autouse=True)
@@ -99,8 +96,8 @@ def test_sparse_attention_survives_tracing_and_tensorrt(vit_file, tmp_path):
 
 
 @pytest.mark.slow
-def test_layers_stay_fp32_where_the_depth_needs_them(monkeypatch):
-    network, card = load_network(WEIGHTS)
+def test_layers_stay_fp32_where_the_depth_needs_them(unet_file, monkeypatch):
+    network, card = load_network(unet_file)
     reference, network = Reference.of(TorchBackend(network, card)), folded(network)
     monkeypatch.setattr(quantise, "FOR_LAYERS", 0.05)
     (report,) = quantise.quantise(network, card, reference.views, [reference], print)
@@ -110,9 +107,11 @@ def test_layers_stay_fp32_where_the_depth_needs_them(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_processor_that_gets_int8_wrong_is_found_out(mde, sequence_folder, tmp_path, monkeypatch):
+def test_a_processor_that_gets_int8_wrong_is_found_out(
+    unet_file, mde, sequence_folder, tmp_path, monkeypatch
+):
     options = ("--precision", "int8", "--calibration", sequence_folder)
-    assert mde("export", WEIGHTS, "--out", tmp_path / "a.onnx", *options) is None
+    assert mde("export", unet_file, "--out", tmp_path / "a.onnx", *options) is None
 
     def saturating(model, compiled=openvino_backend.compiled):
         run = compiled(model)

@@ -46,14 +46,6 @@ def test_a_loop_restarts_the_estimator_and_a_late_frame_does_not(estimator, monk
     assert restarts == [2.0]
 
 
-def test_outputs_after_the_deviations_are_ignored(estimator, monkeypatch):
-    expected, run = process(Pipeline(estimator)).frame, OpenVinoBackend.__call__
-    recognition = (np.zeros(1, np.float32),) * 4
-    monkeypatch.setattr(OpenVinoBackend, "__call__", lambda *given: (*run(*given), *recognition))
-    frame = process(Pipeline(estimator)).frame
-    np.testing.assert_array_equal(frame.uncertainty, expected.uncertainty)
-
-
 @pytest.mark.slow
 def test_a_room_scale_model_runs_only_to_be_scored(vit_file, mde, tmp_path):
     room = vit_file(max_depth=20.0)

@@ -35,7 +35,7 @@ def test_the_bundled_model_builds_without_torch(tmp_path):
     assert "building a TensorRT engine" in result.stderr
     engine = Engine.read(tmp_path / "a.engine")
     assert (engine.card.precision, engine.build.gpu) == ("fp16", None)
-    assert len(engine.plan) > BUNDLED_MODEL.stat().st_size / 2
+    assert len(engine.plan) > BUNDLED_MODEL.with_suffix(".safetensors").stat().st_size / 2
     assert list(cache_folder().glob("*.timings"))
 
 
@@ -58,16 +58,16 @@ def test_a_model_with_a_translator_builds(mde, vit_file, tmp_path):
     assert mde("build-engine", path, "--out", tmp_path / "rg.engine") is None
 
 
-def test_a_parser_error_names_the_node(tmp_path):
-    model = onnx.load(BUNDLED_MODEL)
+def test_a_parser_error_names_the_node(unet_onnx, tmp_path):
+    model = onnx.load(unet_onnx)
     node = next(node for node in model.graph.node if node.op_type == "Exp")
     node.op_type = "Unheard"
     with pytest.raises(MdeError, match=f"parser refused Unheard {node.name}"):
         builder.build_plan(model.SerializeToString(), tmp_path / "timings", print)
 
 
-def test_a_failed_build_gives_the_reason_that_tensorrt_logged(tmp_path):
-    model = onnx.load(BUNDLED_MODEL)
+def test_a_failed_build_gives_the_reason_that_tensorrt_logged(unet_onnx, tmp_path):
+    model = onnx.load(unet_onnx)
     del model.graph.output[:]
     with pytest.raises(MdeError, match="must have at least one output"):
         builder.build_plan(model.SerializeToString(), tmp_path / "timings", print)
@@ -92,10 +92,10 @@ def test_a_cache_that_cannot_be_written_is_named(mde, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_damaged_timing_cache_is_replaced(tmp_path):
+def test_a_damaged_timing_cache_is_replaced(unet_onnx, tmp_path):
     (tmp_path / "timings").write_bytes(b"cut")
     said = []
-    assert builder.build_plan(BUNDLED_MODEL.read_bytes(), tmp_path / "timings", said.append)
+    assert builder.build_plan(unet_onnx.read_bytes(), tmp_path / "timings", said.append)
     assert (tmp_path / "timings").read_bytes() != b"cut"
     assert len(set(said)) > 3
 

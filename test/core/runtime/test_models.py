@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
 from mde_core.model.card import CARD_KEY, FORMAT_VERSION
-from mde_core.runtime.model_files import BUNDLED_MODEL
+from mde_core.runtime.model_files import BUNDLED_MODEL, read_card
 from mde_core.runtime.openvino_backend import compiled
 
 WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
@@ -46,7 +47,7 @@ def test_the_bundled_files_hold_the_same_model(estimator):
 
 @pytest.mark.parametrize("whole", [BUNDLED_MODEL, WEIGHTS])
 def test_a_cut_file_is_refused(tmp_path, whole):
-    (tmp_path / whole.name).write_bytes(whole.read_bytes()[:1_000_000])
+    (tmp_path / whole.name).write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
     with pytest.raises(MdeError, match="cut short"):
         DepthEstimator.load(tmp_path / whole.name)
 
@@ -63,9 +64,9 @@ def test_a_cut_file_is_refused(tmp_path, whole):
         (lambda card: card.replace('"input_size":128', '"input_size":256'), "does not match"),
     ],
 )
-def test_a_model_is_not_run_on_guesses(tmp_path, estimator, edit, cause):
-    model = onnx.load(BUNDLED_MODEL)
-    onnx.helper.set_model_props(model, {CARD_KEY: edit(estimator.card.to_json())})
+def test_a_model_is_not_run_on_guesses(unet_onnx, tmp_path, edit, cause):
+    model = onnx.load(unet_onnx)
+    onnx.helper.set_model_props(model, {CARD_KEY: edit(read_card(unet_onnx).to_json())})
     onnx.save(model, tmp_path / "model.onnx")
     with pytest.raises(MdeError, match=cause):
         DepthEstimator.load(tmp_path / "model.onnx")
@@ -113,3 +114,14 @@ signal.raise_signal(signal.SIGTERM)
 def test_signals_still_arrive_after_models_are_dropped():
     done = subprocess.run([sys.executable, "-c", DROP_MODELS_AND_SIGNAL], capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"heard\n")
+
+
+def test_the_bundled_graph_alone_names_the_file_that_it_needs(tmp_path):
+    shutil.copy(BUNDLED_MODEL, tmp_path)
+    with pytest.raises(MdeError, match="airway.safetensors"):
+        DepthEstimator.load(tmp_path / BUNDLED_MODEL.name)
+
+
+def test_the_weights_are_stored_once_and_fit_their_limit():
+    assert BUNDLED_MODEL.stat().st_size < 1e6
+    assert sum(each.stat().st_size for each in BUNDLED_MODEL.parent.iterdir()) < 32e6

@@ -7,15 +7,12 @@ from mde_core.io.sources.factory import open_sequences
 from mde_core.model.card import CARD_KEY
 from mde_core.model.compact import CompactNet
 from mde_core.model.weights import load_network, save_tensors
-from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.runtime.reference import Reference
 from mde_core.runtime.torch_backend import TorchBackend
 from mde_core.train.data.samples import Samples
 from mde_core.train.methods.deviation import calibrate, deviation_loss
 from mde_core.train.recipe import Model, Recipe
 from mde_core.train.start import starting_network
-
-WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
 
 
 def test_the_loss_is_least_at_the_true_deviations():
@@ -33,7 +30,7 @@ def test_the_loss_is_least_at_the_true_deviations():
 
 
 def test_it_trains_only_its_own_head():
-    network, image = CompactNet(1, True), torch.randint(256, (2, 32, 32, 3))
+    network, image = CompactNet(1, True, size=32), torch.randint(256, (2, 32, 32, 3))
     outputs = network(image, torch.rand(2, 3, 32, 32))
     deviation_loss(outputs, torch.full((2, 32, 32), 0.03), 0.1).backward()
     trained = {
@@ -42,9 +39,11 @@ def test_it_trains_only_its_own_head():
     assert trained == {"deviation_head"}
 
 
-def test_validation_widens_an_overconfident_head_and_never_narrows(sequence_folder, tmp_path):
+def test_validation_widens_an_overconfident_head_and_never_narrows(
+    unet_file, sequence_folder, tmp_path
+):
     samples = Samples(open_sequences(sequence_folder, True), 128, "equidistant", tmp_path)
-    network, _ = load_network(WEIGHTS)
+    network, _ = load_network(unet_file)
     head = network.deviation_head
     for shift, holds in ((-3, head.widening.gt), (9, head.widening.eq)):
         for layer in (head.shape, head.scale):

@@ -8,11 +8,10 @@ from factories import log_of
 from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mde_core import DepthEstimator
+from mde_core import DepthEstimator, FieldOfView
 from mde_core.evaluation.run import score_sources
 from mde_core.io.sources.factory import open_sequences
 from mde_core.model.compact import CompactNet
-from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.train import loop, trainer
 from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run
@@ -108,9 +107,9 @@ def test_a_diverging_run_stops_with_its_cause(recipe_file, mde, tmp_path):
     assert not (tmp_path / "model.safetensors").exists()
 
 
-def test_state_and_recipe_of_format_1_resume(recipe_file, tmp_path):
+def test_state_and_recipe_of_format_1_resume(recipe_file, unet_file, tmp_path):
     """Written here as the first release wrote them: by name, with only the keys it knew."""
-    weights = load_file(BUNDLED_MODEL.with_suffix(".safetensors"))
+    weights = load_file(unet_file)
     first = CompactNet(attention_blocks=0, uncertainty=False)
     state = {name: weights[name] for name in first.state_dict()}
     for name, weight in first.named_parameters():
@@ -135,3 +134,25 @@ def test_state_and_recipe_of_format_1_resume(recipe_file, tmp_path):
 @pytest.mark.parametrize("setting", ["schedule.accumulate=3", "schedule.accumulate=8"])
 def test_a_batch_must_split_evenly(recipe_file, mde, tmp_path, setting):
     assert "does not split" in mde("train", recipe_file, "--out", tmp_path, "--set", setting)
+
+
+def test_pairs_are_not_split(recipe_file, mde, tmp_path):
+    settings = "loss.invariance=1", "schedule.batch_size=7"
+    assert "pairs" in mde("train", recipe_file, "--out", tmp_path, "--set", *settings)
+
+
+def test_a_vit_that_takes_the_rays_serves_any_lens_and_gives_an_uncertainty(
+    recipe_file, vit_file, sequence_folder, mde, tmp_path
+):
+    model = f"{{architecture: vits, input_size: 56, view: equidistant, start_from: {vit_file()}}}"
+    settings = [f"model={model}", "schedule={steps: 2, batch_size: 4, learning_rate: 1e-4}"]
+    trained = trainer.train(read_recipe(recipe_file, settings), tmp_path / "run")
+    assert mde("export", trained, "--out", tmp_path / "vit.onnx") is None
+    estimator = DepthEstimator.load(tmp_path / "vit.onnx")
+    assert estimator.card.scope is None
+    rgb = read_rgb(sequence_folder / "images/000000.jpg")
+    frame = estimator(rgb, FieldOfView(100))
+    assert 0.1 < np.nanmedian(frame.uncertainty / frame.depth) < 2
+    image, rays = frame.view.from_frame(rgb), frame.view.rays
+    narrower = rays * np.float32([0.5, 0.5, 1])[:, None, None]
+    assert np.abs(estimator.backend(image, narrower)[0] / frame.view_depth - 1).mean() > 1e-3
