@@ -127,9 +127,8 @@ def unet_file(tmp_path_factory):
 
     tensors, card = read_model(BUNDLED / "airway.safetensors")
     network = build_network(card := replace(card, name="unet", vit_blocks=0, recognition=False))
-    tensors["summarise.0.weight"] = tensors["summarise.0.weight"][
-        :, : network.summarise[0].in_features
-    ]
+    name, inputs = "summarise.0.weight", network.summarise[0].in_features
+    tensors[name] = tensors[name][:, :inputs]
     network.load_state_dict({name: tensors[name] for name in network.state_dict()})
     save_network(path := tmp_path_factory.mktemp("unet") / "unet.safetensors", network, card)
     return path

@@ -13,6 +13,7 @@ from mde_core.train.data.elsewhere import drawn_scenes, photographs
 from mde_core.train.data.processing import blurred
 
 SHARES = 0.08, 0.05, 0.02  # Of the samples, in the order of `UNUSABLE`.
+BORES = 0.025
 
 
 def with_unusable(batch: Batch, draws: Draws) -> Batch:
@@ -22,17 +23,19 @@ def with_unusable(batch: Batch, draws: Draws) -> Batch:
     own = draws.part(grainy, 16)
     if len(grainy):
         picture[grainy] = _grainy(picture[grainy], valid[grainy], own)
-    makers = _elsewhere, _smeared, _on_wall
-    for number, (share, make) in enumerate(zip(SHARES, makers, strict=True), 1):
+    kept = torch.ones_like(lot, dtype=torch.bool)[:, 0]
+    makers = _bore, _elsewhere, _smeared, _on_wall
+    for number, (share, make) in enumerate(zip((BORES, *SHARES), makers, strict=True)):
         chosen, lot = ((lot >= 0) & (lot < share)).flatten().nonzero()[:, 0], lot - share
         own = draws.part(chosen, 32)
         if len(chosen):
             picture[chosen], unusable[chosen] = make(picture[chosen], valid[chosen], own), number
-    clear, instrument = unusable[:, 0] == 0, batch.instrument
+            kept[chosen] = False
+    instrument = batch.instrument
     return replace(
         batch.with_picture(picture),
-        depth=batch.depth.where(clear, math.nan),
-        instrument=None if instrument is None else instrument.where(clear, -1),
+        depth=batch.depth.where(kept, math.nan),
+        instrument=None if instrument is None else instrument.where(kept, -1),
         unusable=unusable.flatten(),
     )
 
@@ -42,6 +45,19 @@ def _grainy(picture: Tensor, valid: Tensor, draws: Draws) -> Tensor:
     foreign = _foreign(picture, draws).mean(dim=1, keepdim=True)
     grain = foreign - blurred(foreign, valid, draws.uniform(0.01, 0.03))
     return picture * (1 + draws.uniform() * grain.clamp(-0.15, 0.15))
+
+
+def _bore(picture: Tensor, valid: Tensor, draws: Draws) -> Tensor:
+    """A plain tube, as on a test bench. It is clear, though as smooth as a smeared airway."""
+    steps = torch.linspace(-1, 1, picture.shape[-1], device=picture.device)
+    across, down = (steps - draws.normal(0.18, 2)).split(1, dim=1)
+    radius = (across.square() + down.mT.square()).sqrt()
+    lit = (radius * draws.uniform(0.6, 2.2)).tanh() ** draws.uniform(0.7, 1.4)
+    along = torch.where(draws.chance(0.5), 1 / (radius + 0.15), 5 * radius)
+    rings = 1 + draws.sometimes(0.7, 0, 0.15) * (draws.uniform(3, 9) * along).sin()
+    colour = picture.mean(dim=(2, 3), keepdim=True) + 0.01
+    colour = colour * draws.uniform(0.6, 1) / colour.amax(dim=1, keepdim=True)
+    return colour * (lit + (1 - lit) * draws.uniform(0, 0.15)) * rings
 
 
 def _elsewhere(picture: Tensor, valid: Tensor, draws: Draws) -> Tensor:

@@ -118,7 +118,7 @@ def test_signals_still_arrive_after_models_are_dropped():
 
 def test_the_bundled_graph_alone_names_the_file_that_it_needs(tmp_path):
     shutil.copy(BUNDLED_MODEL, tmp_path)
-    with pytest.raises(MdeError, match="airway.safetensors"):
+    with pytest.raises(MdeError, match=r"airway\.safetensors"):
         DepthEstimator.load(tmp_path / BUNDLED_MODEL.name)
 
 
