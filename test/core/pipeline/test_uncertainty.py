@@ -12,6 +12,7 @@ from mde_core.pipeline.outputs.topics import FrameTopics, Style
 from mde_core.runtime.reference import Reference
 from mde_core.sim.dataset import render_dataset
 from mde_core.sim.simulation import Simulation
+from mde_core.utils.files.images import read_rgb
 from mde_core.view.frame import Scale
 
 
@@ -68,8 +69,8 @@ def test_a_model_without_the_head_says_so(vit_file):
 @pytest.mark.parametrize(("of_shape", "of_scale"), [(0.5, 1), (1, 0.5)])
 def test_an_export_with_a_wrong_uncertainty_is_refused(estimator, of_shape, of_scale):
     def overconfident(image, rays):
-        depth, shape, scale = estimator.backend(image, rays)
-        return depth, shape * of_shape, scale * of_scale
+        depth, shape, scale, *rest = estimator.backend(image, rays)
+        return depth, shape * of_shape, scale * of_scale, *rest
 
     with pytest.raises(MdeError, match="off the fp32"):
         Reference.of(estimator.backend).compare(overconfident).require("fp16", "it", "")
@@ -91,3 +92,11 @@ def test_the_bundled_models_holds_on_unseen_airways_and_scopes(mde, tmp_path):
     assert 0.85 < metrics["within_two_deviations"] < 0.998
     assert metrics["surest_rmse_share"] < 0.7
     assert "Truth within two deviations" in (tmp_path / "report.html").read_text()
+
+
+def test_a_guessed_field_of_view_widens_it(estimator, sequence_folder):
+    rgb = read_rgb(sequence_folder / "images/000000.jpg")
+    guessed = estimator(rgb, FieldOfView(110))
+    measured = estimator(rgb, guessed.camera)
+    np.testing.assert_allclose(measured.depth, guessed.depth, rtol=1e-3)
+    assert np.nanmin(guessed.uncertainty / measured.uncertainty) > 1.03
