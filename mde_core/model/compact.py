@@ -113,6 +113,10 @@ class CompactNet(DepthNetwork):
         depth = (log_range.exp() * off_axis_squared(rays).sqrt().cos().clamp(min=0.05))[:, 0]
         deviations = self.deviation_head(maps, summary, self._size) if self.deviation_head else ()
         recognised = self.recognition_head(maps, scene) if self.recognition_head else ()
+        if recognised and deviations and not self.training:
+            # Errors on training views say nothing of pictures that are unlike them.
+            widening = recognised[-1].clamp(min=1)
+            deviations = deviations[0] * widening[:, None, None], deviations[1] * widening
         return depth, *deviations, *recognised
 
     def encoder_parameters(self) -> Iterator[nn.Parameter]:

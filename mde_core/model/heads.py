@@ -10,6 +10,7 @@ from mde_core.model.network import zero_initialised
 from mde_core.view.recognition import UNUSABLE
 
 TYPICAL_SHAPE, TYPICAL_SCALE = 0.08, 0.2
+NOVELTY_FEATURES = 384  # A scene's last ones, which are a backbone's mean patch token.
 
 
 class DeviationHead(nn.Module):
@@ -46,7 +47,7 @@ def _bounded(log: Tensor) -> Tensor:
 class Novelty(nn.Module):
     """The Mahalanobis distance of a scene from those that were learnt from (Lee et al., 2018).
 
-    It is 0 until it is fitted, and is then about 1 at the edge of what is familiar.
+    It is 0 until it is fitted, and then 1 for a typical view of an unseen airway.
     """
 
     mean: Tensor
@@ -63,7 +64,8 @@ class Novelty(nn.Module):
 class RecognitionHead(nn.Module):
     def __init__(self, fine: int, scene: int) -> None:
         super().__init__()
-        self.novelty = Novelty(scene)
+        self._compared = min(scene, NOVELTY_FEATURES)
+        self.novelty = Novelty(self._compared)
         self.local, self.instrument = nn.Conv2d(fine, 16, 3, padding=1), nn.Conv2d(16, 4, 1)
         self.hidden, self.kind = nn.Linear(scene, 64), nn.Linear(64, 1 + len(UNUSABLE))
         nn.init.constant_(self.instrument.get_parameter("bias"), -3)  # Instruments are rare.
@@ -76,4 +78,8 @@ class RecognitionHead(nn.Module):
         logits = functional.pixel_shuffle(self.instrument(self.local(maps).relu()).float(), 2)
         logits = functional.interpolate(logits, scale_factor=2.0, mode="bilinear")[:, 0]
         kinds = self.kind(functional.gelu(self.hidden(scene))).float().softmax(dim=1)
-        return torch.sigmoid(logits), *kinds.unbind(dim=1)[1:], self.novelty(scene)
+        return (
+            torch.sigmoid(logits),
+            *kinds.unbind(dim=1)[1:],
+            self.novelty(scene[:, -self._compared :]),
+        )

@@ -10,7 +10,7 @@ UNUSABLE = {
     "smeared": "the lens is smeared or fogged",
     "on_wall": "the picture shows no relief; is the lens against the wall?",
 }
-FAMILIAR = 1.0  # The unfamiliarity that nearly all of a model's validation views stay under.
+FAMILIAR = 1.3  # The most unfamiliarity. A model's validation views have a median of 1.
 
 
 @dataclass(frozen=True, eq=False)

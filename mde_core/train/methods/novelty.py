@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from mde_core.model.heads import Novelty
 from mde_core.train.data.batch import Batch
 
-SHRINKAGE = 0.2  # A thousand views cannot fix the covariance of a thousand features.
-FAMILIAR_SHARE = 0.99  # Of the validation views.
+SHRINKAGE = 0.2  # A thousand views cannot fix the covariance of hundreds of features.
 
 
 @torch.no_grad()
@@ -25,8 +24,7 @@ def fit_novelty(network: nn.Module, learnt: Iterable[Batch], unseen: Iterable[Ba
     variances, axes = torch.linalg.eigh(standard.T @ standard / len(scenes))
     head.mean.copy_(mean)
     head.whiten.weight.copy_((axes / (variances + SHRINKAGE).sqrt()).T / spread)
-    edge = head(_scenes(network, head, unseen)).quantile(FAMILIAR_SHARE)
-    head.whiten.weight /= edge.clamp(min=1e-3)
+    head.whiten.weight /= head(_scenes(network, head, unseen)).median().clamp(min=1e-3)
 
 
 def _scenes(network: nn.Module, head: Novelty, batches: Iterable[Batch]) -> Tensor:

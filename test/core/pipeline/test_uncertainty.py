@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from factories import bordered_frame, frame_of, make_camera, tilted_plane
 
-from mde_core import DepthEstimator, FieldOfView, MdeError
+from mde_core import DepthEstimator, FieldOfView, Framing, MdeError
 from mde_core.evaluation.metrics import score_uncertainty
 from mde_core.io.messages.topics import UNCERTAINTY
+from mde_core.io.sources.factory import open_input
 from mde_core.pipeline.outputs.topics import FrameTopics, Style
 from mde_core.runtime.reference import Reference
 from mde_core.sim.dataset import render_dataset
@@ -100,3 +101,15 @@ def test_a_guessed_field_of_view_widens_it(estimator, sequence_folder):
     measured = estimator(rgb, guessed.camera)
     np.testing.assert_allclose(measured.depth, guessed.depth, rtol=1e-3)
     assert np.nanmin(guessed.uncertainty / measured.uncertainty) > 1.03
+
+
+def test_a_honeycomb_is_unfamiliar_and_widens_it(estimator, sequence_folder):
+    x, y = np.mgrid[:192, :192] * (2 * np.pi / 6)
+    gain = 0.7 + 0.15 * sum(np.cos(x * np.cos(a) + y * np.sin(a)) for a in np.radians([0, 60, 120]))
+    loose = DepthEstimator(estimator.backend, Framing(screening=False))
+    for item in open_input(sequence_folder):
+        fibres = (item.rgb * gain[..., None]).clip(0, 255).astype(np.uint8)
+        plain, odd = (loose(rgb, item.calibration) for rgb in (item.rgb, fibres))
+        assert plain.recognition.is_familiar
+        assert not odd.recognition.is_familiar
+        assert odd.scale.deviation > plain.scale.deviation

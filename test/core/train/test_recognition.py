@@ -95,9 +95,9 @@ def test_novelty_counts_a_step_by_how_rare_it_was():
     network, mixing = Scenes(), torch.tensor([[1.0, 1.0], [0.1, -0.1]])
     learnt, unseen = (Batch(torch.randn(2000, 2) @ mixing + 5, None, None) for _ in range(2))
     fit_novelty(network, [learnt], [unseen])
-    assert (network.novelty(unseen.image) > 1).float().mean() == pytest.approx(0.01, abs=0.002)
-    usual, rare = network.novelty(torch.tensor([[6.5, 6.5], [6.5, 3.5]]))
-    assert usual < 1 < rare
+    assert network.novelty(unseen.image).median() == pytest.approx(1)
+    usual, rare = network.novelty(torch.tensor([[6.0, 6.0], [6.0, 4.0]]))
+    assert usual < 1 < 2 < rare
 
 
 @pytest.mark.slow
