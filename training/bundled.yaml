@@ -1,41 +1,47 @@
-# Reproduces the bundled model: see docs/model.md. Folders are relative to where you run it.
+# Trains the bundled model: see docs/model.md. Folders are relative to where you run it.
 model:
   name: airway
-  learnt_from: procedural airways, and variations of one CT airway from AeroPath (CC BY 4.0)
   start_from: runs/bundled_start/model.safetensors
+  learnt_from: >-
+    procedural airways, and variations of one CT airway from AeroPath (CC BY 4.0), with frozen
+    blocks of DINOv2-small (Apache-2.0)
 
 train:
-  - folder: data/procedural
-    simulate: {patients: 220, scopes: 8, views: 16, seed: 1}
-  - folder: data/aeropath
-    simulate: {patients: 100, scopes: 8, views: 20, seed: 2, anatomy: data/aeropath_1.nii.gz}
   - folder: data/cluttered
-    simulate: {patients: 56, scopes: 8, views: 20, seed: 11, clutter: true, folds: 0.25}
+    simulate:
+      {patients: 30, views: 16, seed: 21, trachea_mm: 16, scope_mm: 3.4, clutter: true, folds: 0.15}
+  - folder: data/clean
+    simulate: {patients: 8, views: 16, seed: 23, trachea_mm: 16, scope_mm: 3.4}
   - folder: data/aeropath_cluttered
     simulate:
-      {patients: 24, scopes: 8, views: 20, seed: 12, clutter: true, folds: 0.25,
+      {patients: 18, views: 16, seed: 22, trachea_mm: 16, scope_mm: 3.4, clutter: true,
+       folds: 0.15, anatomy: data/aeropath_1.nii.gz}
+  - folder: data/aeropath
+    simulate:
+      {patients: 14, views: 16, seed: 27, trachea_mm: 16, scope_mm: 3.4,
        anatomy: data/aeropath_1.nii.gz}
   - folder: data/narrow
-    simulate:
-      {patients: 10, scopes: 8, views: 20, seed: 13, clutter: true, trachea_mm: 13, scope_mm: 3.5}
+    simulate: {patients: 6, views: 16, seed: 24, trachea_mm: 13, scope_mm: 3, clutter: true}
   - folder: data/wide
-    simulate:
-      {patients: 12, scopes: 8, views: 20, seed: 14, clutter: true, folds: 0.7, trachea_mm: 24}
+    simulate: {patients: 6, views: 16, seed: 25, trachea_mm: 26, clutter: true, folds: 0.85}
+  - folder: data/narrow_lens
+    simulate: {patients: 1, scopes: 1, views: 48, seed: 26, trachea_mm: 16, fov_deg: 34}
 
 validation:
   - folder: data/validation
-    simulate: {patients: 16, scopes: 4, views: 6, seed: 3, size: 256}
+    simulate:
+      {patients: 16, scopes: 4, views: 6, seed: 31, trachea_mm: 16, scope_mm: 3.4, size: 256}
   - folder: data/validation_cluttered
-    simulate: {patients: 12, scopes: 4, views: 6, seed: 15, size: 256, clutter: true, folds: 0.3}
+    simulate:
+      {patients: 16, scopes: 3, views: 6, seed: 32, trachea_mm: 16, scope_mm: 3.4, size: 256,
+       clutter: true, folds: 0.15}
 
 schedule:
-  steps: 6400
-  batch_size: 64
-  learning_rate: 3e-3
-  weight_decay: 0.05
+  steps: 850
+  batch_size: 32
+  learning_rate: 8e-4
+  checkpoint_every: 850
 
-loss:
-  metric: 1.2
-  shape: 1.5
+loss: {metric: 1.2, shape: 1.5, open_lumen: 20}
 
-seed: 1
+seed: 2
