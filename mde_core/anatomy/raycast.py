@@ -1,6 +1,7 @@
 """Finds what each ray meets, with Embree."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import trimesh
@@ -74,3 +75,19 @@ class Raycaster:
         normal *= np.where(away, np.float32(-1), np.float32(1))[:, None]
         distance = np.where(met, found["tfar"], np.float32(np.inf))
         return Hits(rays, distance, normal, found["primID"], blended[:, 3])
+
+    def cast_bundles(self, origins: Array, rays: Array) -> tuple[Array, Array]:
+        """Cast H x N x 3 unit rays (float32) from H origins, faster than `cast` does.
+
+        Return the H x N distances, +Inf for a miss, and the triangles' unit normals, of any sign.
+        """
+        starts = np.repeat((origins - self.centre).astype(np.float32), rays.shape[1], axis=0)
+        found = self._scene.run(starts, rays.reshape(-1, 3), output=1)
+        faces = found["primID"].reshape(rays.shape[:2])
+        distance = np.where(faces >= 0, found["tfar"].reshape(faces.shape), np.float32(np.inf))
+        return distance, self._face_normals.take(faces, axis=0)
+
+    @cached_property
+    def _face_normals(self) -> Array:
+        """The mean of each triangle's vertex normals, which hides the steps between voxels."""
+        return normalized(sum(self._attributes[corner, :3] for corner in self._faces.T))
