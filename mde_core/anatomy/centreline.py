@@ -1,19 +1,27 @@
-"""Routes along the middle of an airway, from the trachea to its branches."""
+"""Finds the tree of centre lines in an airway's wall, by shortest paths that shun the wall.
+
+The method is TEASAR (Sato et al., 2000).
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 import trimesh
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
+from mde_core.anatomy.tree import STEP, AirwayTree
 from mde_core.utils.arrays import Array, arc_lengths, interpolated, length
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
 
 VOXEL = 1.0 * MM
-ROUTE_STEP = 0.5 * MM
-NARROWEST_RADIUS = 1.5 * MM
-MAX_ROUTES = 24
+THINNEST_SCOPE_RADIUS = 1.5 * MM
+# A voxel may lie off the axis, so less than a scope needs. Two still cannot meet across a wall.
+LEAST_CLEARANCE = 1.0 * MM
 LARGEST_AIRWAY = 700 * MM
+SHORTEST_AIRWAY = 5 * MM
+SMOOTHING = 2.5  # In steps.
 
 
 def wall_points(surface: trimesh.Trimesh) -> Array:
@@ -27,46 +35,106 @@ def wall_kdtree(points: Array) -> KDTree:
     return KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False)
 
 
-def find_routes(surface: trimesh.Trimesh) -> list[Array]:
-    """Polylines with points ROUTE_STEP apart, longest first, which all start in the trachea."""
+def find_tree(surface: trimesh.Trimesh) -> AirwayTree:
+    """The centre lines of a wall in metres, with no names. It may be open, and lie any way."""
     if surface.extents.max() > LARGEST_AIRWAY:
         raise InputError(f"the surface is over {LARGEST_AIRWAY / MM:.0f} mm across; is it in mm?")
-    points, radii, graph = _lumen_graph(wall_points(surface))
-    # The trachea's top is the wide place farthest from where most of the tree's length lies.
-    middle = np.average(points, axis=0, weights=radii**-2)
-    root = int(np.argmax(length(points - middle) * np.sqrt(radii)))
+    wall = wall_points(surface)
+    kdtree = wall_kdtree(wall)
+    voxels, clearances, graph = _lumen_graph(wall, kdtree)
+    chains = _chains(voxels, clearances, graph)
+    trunk = _without_tip(next(chains)[::-1], voxels, clearances)[::-1]
+    points = _smoothed(voxels[_without_tip(trunk, voxels, clearances)])
+    if len(points) < SHORTEST_AIRWAY / STEP:
+        raise InputError("the airway is too short to travel along")
+    radii, parents = kdtree.query(points)[0], np.arange(len(points)) - 1
+    for chain in chains:
+        line = voxels[_without_tip(chain, voxels, clearances)]
+        fork, branch = _joined(line, points, radii)
+        if len(branch) > 2 and _stands_out(branch[-1], kdtree, points, radii):
+            parents = np.concatenate([parents, [fork], len(points) + np.arange(len(branch) - 1)])
+            points = np.vstack([points, branch])
+            radii = np.concatenate([radii, kdtree.query(branch)[0]])
+    return AirwayTree(points, radii, parents, np.full(len(points), ""))
+
+
+def _chains(voxels: Array, clearances: Array, graph: sparse.csr_matrix) -> Iterator[Array]:
+    """Paths of voxels, each from an earlier one to the farthest place that none explains."""
+    root = _root(voxels, clearances, graph)
     _, previous = sparse.csgraph.dijkstra(graph, False, root, return_predecessors=True)
-    steps_from_root = sparse.csgraph.dijkstra(graph, False, root, unweighted=True)
-    kdtree = KDTree(points)
-    routes: list[Array] = []
-    while steps_from_root.max() > 0 and len(routes) < MAX_ROUTES:
-        chain = [int(np.argmax(steps_from_root))]
-        while chain[-1] != root:
+    steps = sparse.csgraph.dijkstra(graph, False, root, unweighted=True)
+    kdtree = KDTree(voxels, balanced_tree=False)
+    unexplained, taken = np.ones(len(voxels), bool), np.arange(len(voxels)) == root
+    order = np.argsort(-steps, kind="stable")
+    while len(order := order[unexplained[order]]):
+        chain = [order[0]]
+        while not taken[chain[-1]]:
             chain.append(previous[chain[-1]])
-        fresh = [node for node in chain[::2] if steps_from_root[node] > 0]
-        for passed in kdtree.query_ball_point(points[fresh], 1.5 * radii[fresh] + 4 * MM):
-            steps_from_root[passed] = 0
-        # The far end runs out to the wall.
-        if len(chain) > 8:
-            routes.append(_smoothed(points[chain[:3:-1]]))
-    if not routes:
-        raise InputError("the airway is too short to travel along; give camera poses with --poses")
-    return routes
+        taken[chain] = True
+        # An oval lumen, or a pit in its wall, reaches this far, and is no branch.
+        reach = 1.5 * clearances[chain[::2]] + 3 * MM
+        for passed in kdtree.query_ball_point(voxels[chain[::2]], reach, return_sorted=False):
+            unexplained[passed] = False
+        yield np.array(chain[::-1])
 
 
-def _lumen_graph(wall: Array) -> tuple[Array, Array, sparse.csr_matrix]:
-    """The largest connected lumen: points, their distance to the wall, and the cost of steps."""
-    points = _enclosed_points(wall)
-    radii = wall_kdtree(wall[::4]).query(points, eps=0.02)[0]
-    points, radii = points[radii >= NARROWEST_RADIUS], radii[radii >= NARROWEST_RADIUS]
-    if len(points) < 2:
-        raise InputError("no lumen of at least 3 mm across was found; give poses with --poses")
-    here, there = KDTree(points).query_pairs(1.8 * VOXEL, output_type="ndarray").T
-    cost = length(points[here] - points[there]) * (MM / (radii[here] + radii[there])) ** 4
-    graph = sparse.csr_matrix((cost, (here, there)), shape=(len(points),) * 2)
+def _root(voxels: Array, clearances: Array, graph: sparse.csr_matrix) -> int:
+    """The far end of the wide tube that leads away from where most of the tree's length lies."""
+    away = length(voxels - np.average(voxels, axis=0, weights=clearances**-2))
+    in_trachea = np.argmax(away * clearances)
+    beyond = np.flatnonzero(away >= away[in_trachea])
+    parts = sparse.csgraph.connected_components(graph[beyond][:, beyond], directed=False)[1]
+    beyond = beyond[parts == parts[beyond == in_trachea]]
+    return int(beyond[np.argmax(away[beyond])])
+
+
+def _without_tip(chain: Array, voxels: Array, clearances: Array) -> Array:
+    """A chain without its last part, which leaves the axis for a corner of the blind end."""
+    radii = clearances[chain]
+    to_tip = length(voxels[chain] - voxels[chain[-1]])
+    # The widest ball that nearly holds the tip is the last one on the axis.
+    return chain[: np.argmax(radii * (to_tip <= 1.5 * radii)) + 1]
+
+
+def _joined(line: Array, points: Array, radii: Array) -> tuple[int, Array]:
+    """The point of the tree at which a line leaves it, and the line's smooth course from there."""
+    gaps, nearest = KDTree(points, balanced_tree=False).query(line)
+    # In a flat lumen two paths run side by side long before they part.
+    start = np.flatnonzero(gaps <= np.maximum(0.3 * radii[nearest], gaps.min())).max()
+    fork = int(nearest[start])
+    return fork, _smoothed(np.vstack([points[fork], line[start + 1 :]]))[1:]
+
+
+def _stands_out(tip: Array, wall: KDTree, points: Array, radii: Array) -> bool:
+    """Whether the free ball around a branch's tip is clear of all those around the tree."""
+    return bool((length(points - tip) - radii).min() > wall.query(tip)[0] + VOXEL)
+
+
+def _smoothed(line: Array) -> Array:
+    """Points STEP apart on a smooth line with the same ends."""
+    margin = int(4 * SMOOTHING)
+    padded = np.pad(line, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
+    smooth = ndimage.gaussian_filter1d(padded, SMOOTHING, axis=0)[margin:-margin]
+    travelled = arc_lengths(smooth)
+    return interpolated(np.arange(0, travelled[-1], STEP), travelled, smooth)
+
+
+def _lumen_graph(wall: Array, kdtree: KDTree) -> tuple[Array, Array, sparse.csr_matrix]:
+    """The largest connected lumen: voxels, their distance to the wall, and the cost of steps."""
+    voxels = _enclosed_points(wall)
+    # Far from the wall, a few of its points give the distance as well as all do.
+    radii = wall_kdtree(wall[::4]).query(voxels, eps=0.02)[0]
+    near = radii < 2.5 * MM
+    radii[near] = kdtree.query(voxels[near])[0]
+    if not (radii >= THINNEST_SCOPE_RADIUS).any():
+        raise InputError("no lumen of at least 3 mm across was found")
+    voxels, radii = voxels[radii >= LEAST_CLEARANCE], radii[radii >= LEAST_CLEARANCE]
+    here, there = KDTree(voxels).query_pairs(1.8 * VOXEL, output_type="ndarray").T
+    cost = length(voxels[here] - voxels[there]) * (MM / (radii[here] + radii[there])) ** 4
+    graph = sparse.csr_matrix((cost, (here, there)), shape=(len(voxels),) * 2)
     parts = sparse.csgraph.connected_components(graph, directed=False)[1]
     keep = parts == np.bincount(parts).argmax()
-    return points[keep], radii[keep], graph[keep][:, keep]
+    return voxels[keep], radii[keep], graph[keep][:, keep]
 
 
 def _enclosed_points(wall: Array) -> Array:
@@ -80,10 +148,3 @@ def _enclosed_points(wall: Array) -> Array:
         walled += np.logical_or.accumulate(occupied, axis)
         walled += np.flip(np.logical_or.accumulate(np.flip(occupied, axis), axis), axis)
     return np.argwhere((walled >= 5) & ~occupied) * VOXEL + origin
-
-
-def _smoothed(chain: Array) -> Array:
-    smooth = ndimage.gaussian_filter1d(chain, 2.5, axis=0, mode="nearest")
-    travelled = arc_lengths(smooth)
-    steps = np.arange(0, travelled[-1], ROUTE_STEP)
-    return interpolated(steps, travelled, smooth)

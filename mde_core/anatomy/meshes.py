@@ -9,12 +9,13 @@ from skimage.measure import marching_cubes
 
 from mde_core.anatomy.masks import read_mask
 from mde_core.anatomy.plausibility import check_extent, check_mask, check_wall
+from mde_core.anatomy.vtk import read_vtk
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
 
 SMOOTHING = 0.5 * MM
-MESH_SUFFIXES = (".stl", ".ply", ".obj")
+MESH_SUFFIXES = (".stl", ".ply", ".obj", ".vtk")
 MASK_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 ACCEPTED = b"comment mde_ros wall, in LPS millimetres\n"
 
@@ -55,7 +56,8 @@ def _mask_wall(path: Path, label: int | str | None, any_shape: bool) -> trimesh.
 
 def _mesh_wall(path: Path, any_shape: bool) -> trimesh.Trimesh:
     try:
-        mesh = trimesh.load_mesh(path, skip_materials=True)
+        is_vtk = path.suffix.lower() == ".vtk"
+        mesh = read_vtk(path) if is_vtk else trimesh.load_mesh(path, skip_materials=True)
     except Exception as error:  # trimesh's parsers raise every kind of error.
         raise InputError(f"not a readable mesh: {error}") from error
     if len(mesh.faces) == 0:

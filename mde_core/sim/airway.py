@@ -7,7 +7,8 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from mde_core.anatomy.centreline import find_routes, wall_kdtree, wall_points
+from mde_core.anatomy.centreline import find_tree, wall_kdtree, wall_points
+from mde_core.sim.routes import routes_of
 from mde_core.utils.arrays import Array, length
 
 
@@ -27,7 +28,7 @@ class Airway:
 
     @cached_property
     def routes(self) -> list[Array]:
-        return self.known_routes or find_routes(self.wall)
+        return self.known_routes or routes_of(find_tree(self.wall))
 
     @cached_property
     def surface(self) -> trimesh.Trimesh:

@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
-from mde_core.anatomy.centreline import find_routes
 from mde_core.anatomy.meshes import read_surface
 from mde_core.geometry.camera import FieldOfView
 from mde_core.sim.airway import Airway
@@ -67,7 +66,7 @@ def _anatomy(simulation: Simulation) -> Airway | None:
     if not simulation.anatomy:
         return None
     wall = read_surface(Path(simulation.anatomy).expanduser())
-    return Airway(wall, known_routes=find_routes(wall))
+    return Airway(wall, known_routes=Airway(wall).routes)
 
 
 def _scope(simulation: Simulation) -> Scope | None:

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mde_core.anatomy.centreline import ROUTE_STEP
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
 from mde_core.sim.noise import waves
+from mde_core.sim.routes import ROUTE_STEP
 from mde_core.sim.simulation import SCOPE_RADIUS
 from mde_core.utils.arrays import Array, length, normalized
 from mde_core.utils.errors import InputError

@@ -4,9 +4,9 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from mde_core.anatomy.centreline import ROUTE_STEP
 from mde_core.sim.airway import Airway, Tumour
 from mde_core.sim.noise import waves
+from mde_core.sim.routes import ROUTE_STEP
 from mde_core.sim.simulation import ADULT_TRACHEA
 from mde_core.sim.tree import POSTERIOR, procedural_surface
 from mde_core.utils.arrays import Array, length, normalized

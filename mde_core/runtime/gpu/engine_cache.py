@@ -1,7 +1,6 @@
 """Builds each engine once for its weights, precision, TensorRT release and GPU."""
 
 import hashlib
-import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -15,13 +14,10 @@ from mde_core.runtime.gpu.tensorrt_backend import TensorRtBackend
 from mde_core.runtime.model_files import read_card
 from mde_core.utils.errors import ModelError
 from mde_core.utils.extras import needs_extra
+from mde_core.utils.files.cache import cache_folder, drop_least_used
 from mde_core.utils.progress import Progress
 
 ENGINES_KEPT = 8
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mde_ros"
 
 
 def engine_for(
@@ -49,7 +45,7 @@ def engine_for(
     engine = Engine(card, Build(tensorrt, gpu), reference, plan)
     backend = TensorRtBackend(engine) if gpu else None  # Raises if the check fails.
     engine.save(entry)
-    _drop_least_used()
+    drop_least_used(cache_folder(), ".engine", ENGINES_KEPT)
     return engine, backend
 
 
@@ -66,9 +62,3 @@ def _require_writable(folder: Path) -> None:
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:20]
-
-
-def _drop_least_used() -> None:
-    entries = sorted(cache_folder().glob("[!.]*.engine"), key=lambda path: path.stat().st_mtime)
-    for entry in entries[:-ENGINES_KEPT]:
-        entry.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import SimpleITK
 import trimesh
 
 from mde_core import MdeError
-from mde_core.anatomy.centreline import find_routes
+from mde_core.anatomy.centreline import find_tree
 from mde_core.anatomy.meshes import read_surface
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.utils.arrays import length
@@ -88,9 +88,9 @@ def test_the_route_follows_the_axis_of_an_open_tube():
     tube = trimesh.creation.cylinder(0.007, 0.1, 48)
     tube.update_faces(np.abs(tube.face_normals[:, 2]) < 0.5)
     turn = trimesh.transformations.rotation_matrix(0.6, (1, 2, 0))
-    route = find_routes(tube.apply_transform(turn))[0] @ turn[:3, :3]
+    route = find_tree(tube.apply_transform(turn)).points @ turn[:3, :3]
     assert np.ptp(route[:, 2]) > 0.07
-    assert length(route[30:-30, :2]).max() < 0.001
+    assert length(route[:, :2]).max() < 0.001
 
 
 def test_rays_give_their_distance_face_and_vertex_value():
