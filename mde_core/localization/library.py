@@ -128,5 +128,9 @@ def _precision(rings: int, ray_error: float | None = None) -> Array:
     """The inverse covariance of the difference between a frame and its nearest view."""
     angles = _ANGLES[:rings].reshape(-1, 2)
     smooth = np.exp(-((length(angles[:, None] - angles) / SMOOTH_WIDTH) ** 2))
-    covariance = SCALE_ERROR**2 + SMOOTH_ERROR**2 * smooth + (ray_error or RAY_ERROR) ** 2 * np.eye(len(angles))
+    covariance = (
+        SCALE_ERROR**2
+        + SMOOTH_ERROR**2 * smooth
+        + (ray_error or RAY_ERROR) ** 2 * np.eye(len(angles))
+    )
     return np.linalg.inv(covariance).astype(np.float32)

@@ -89,5 +89,9 @@ class Localizer:
             return None
         start = recent.pose.copy()
         start[:3, 3] += elapsed * recent.velocity
-        fits = register(self._caster, seen, start[None], np.diag(np.repeat([1.5 * MM, 0.1], 3) ** -2), 3)
-        return float(np.exp(fits.log_scales[0])), float(np.sqrt(fits.covariances[0, 6, 6] + PATIENT_DEVIATION**2))
+        fits = register(
+            self._caster, seen, start[None], np.diag(np.repeat([1.5 * MM, 0.1], 3) ** -2), 3
+        )
+        return float(np.exp(fits.log_scales[0])), float(
+            np.sqrt(fits.covariances[0, 6, 6] + PATIENT_DEVIATION**2)
+        )

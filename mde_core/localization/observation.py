@@ -47,7 +47,9 @@ def observe(frame: DepthFrame, count: int = RAYS) -> Observation | None:
         return None
     ranges = np.where(usable, depth / rays[:, 2], 0)
     # The openings tell places apart, and they fill few pixels.
-    density = np.cumsum(np.minimum(ranges, 3 * np.median(ranges[usable])) ** DEPTH_EMPHASIS * usable)
+    density = np.cumsum(
+        np.minimum(ranges, 3 * np.median(ranges[usable])) ** DEPTH_EMPHASIS * usable
+    )
     chosen = np.searchsorted(density, (np.arange(count) + 0.5) * density[-1] / count)
     deviation = np.ones(count, np.float32)
     if frame.shape_deviation is not None:
