@@ -59,21 +59,22 @@ def find_tree(surface: trimesh.Trimesh) -> AirwayTree:
 
 
 def _chains(voxels: Array, clearances: Array, graph: sparse.csr_matrix) -> Iterator[Array]:
-    """Paths of voxels, each from an earlier one to the farthest place that none explains."""
+    """Paths of voxels, each from the root to the farthest place that none explains."""
     root = _root(voxels, clearances, graph)
     _, previous = sparse.csgraph.dijkstra(graph, False, root, return_predecessors=True)
     steps = sparse.csgraph.dijkstra(graph, False, root, unweighted=True)
     kdtree = KDTree(voxels, balanced_tree=False)
-    unexplained, taken = np.ones(len(voxels), bool), np.arange(len(voxels)) == root
+    unexplained, taken = np.ones(len(voxels), bool), np.zeros(len(voxels), bool)
     order = np.argsort(-steps, kind="stable")
     while len(order := order[unexplained[order]]):
         chain = [order[0]]
-        while not taken[chain[-1]]:
+        while chain[-1] != root:
             chain.append(previous[chain[-1]])
+        fresh = [voxel for voxel in chain[::2] if not taken[voxel]]
         taken[chain] = True
         # An oval lumen, or a pit in its wall, reaches this far, and is no branch.
-        reach = 1.5 * clearances[chain[::2]] + 3 * MM
-        for passed in kdtree.query_ball_point(voxels[chain[::2]], reach, return_sorted=False):
+        reach = 1.5 * clearances[fresh] + 3 * MM
+        for passed in kdtree.query_ball_point(voxels[fresh], reach, return_sorted=False):
             unexplained[passed] = False
         yield np.array(chain[::-1])
 

@@ -14,7 +14,7 @@ from mde_core.utils.extras import needs_extra
 
 EXAMPLE = "mde render airway.nii.gz --like data/real --scatter --frames 2500 --out data/renders/a"
 DEFAULT_SIZE, DEFAULT_FOV, DEFAULT_FRAMES = (256, 256), 110.0, 200
-LIKE_SIZE = 518
+LIKE_SIZE, EXAMINATION_FRAMES = 518, 1200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="?",
         metavar="MASK_OR_MESH",
-        help="NIfTI, NRRD, or STL, PLY, OBJ in mm (default: a procedural tree)",
+        help="NIfTI, NRRD, or STL, PLY, OBJ, VTK in mm (default: a procedural tree)",
     )
     add("--out", type=Path, required=True, metavar="DIR", help="the sequence folder to make")
     add("--bag", action="store_true", help="make DIR a ROS 2 bag instead")
@@ -43,12 +43,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--frames",
         type=options.between(1, 1_000_000),
-        help=f"how many views (default: {DEFAULT_FRAMES})",
+        help=f"how many views (default: {DEFAULT_FRAMES}, or {EXAMINATION_FRAMES} for an "
+        "examination)",
     )
     add(
         "--scatter",
         action="store_true",
         help="unrelated views, each with its own look, for training",
+    )
+    add(
+        "--examination",
+        action="store_true",
+        help="a video in and out of several lobes, with its CT, for testing localization",
     )
     add(
         "--poses",
@@ -66,6 +72,7 @@ def run(args: argparse.Namespace) -> None:
     _check_combination(args)
     print("preparing the airway", file=sys.stderr)
     with needs_extra("sim"):
+        from mde_core.sim.examination.recording import render_examination
         from mde_core.sim.job import RenderJob, render_sequence
         from mde_core.sim.scope import Scope
     real = open_input(args.overlay, options.reader_options(args)) if args.overlay else None
@@ -87,13 +94,17 @@ def run(args: argparse.Namespace) -> None:
         any_shape=args.any_shape,
         vary=args.vary,
         poses=read_poses(args.poses, dropouts=True, options=log_options) if args.poses else None,
-        frames=args.frames or DEFAULT_FRAMES,
+        frames=args.frames or (EXAMINATION_FRAMES if args.examination else DEFAULT_FRAMES),
         scatter=args.scatter,
         real=real,
         match=log_options.match,
         seed=args.seed,
         as_bag=args.bag,
     )
+    if args.examination:
+        render_examination(job, args.out)
+        print(f"wrote a simulated examination of {job.frames} frames to {args.out}")
+        return
     written, outside = render_sequence(job, args.out)
     causes = "their poses lie outside the airway, or in a gap of the tracker's"
     note = f" ({outside} have no depth: {causes})" if outside else ""
@@ -103,6 +114,8 @@ def run(args: argparse.Namespace) -> None:
 def _check_combination(args: argparse.Namespace) -> None:
     if args.like and (args.camera or args.fov or args.border):
         raise InputError("--like fixes the lens and the border; drop --camera, --fov and --border")
+    if args.examination and (args.poses or args.scatter or args.bag):
+        raise InputError("--examination is a video of its own; drop --poses, --scatter and --bag")
     if args.poses and (args.frames or args.vary):
         raise InputError("--poses fixes the views and the anatomy; drop --frames and --vary")
     if args.overlay and not (args.anatomy and args.poses and args.camera):

@@ -9,8 +9,8 @@ from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.estimate import Localization
 from mde_core.localization.hypotheses import Hypotheses
 from mde_core.localization.library import ViewLibrary
-from mde_core.localization.observation import Observation, observe
-from mde_core.localization.registration import moved, register
+from mde_core.localization.observation import observe
+from mde_core.localization.registration import register
 from mde_core.utils.arrays import Array, length
 from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame

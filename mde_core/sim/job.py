@@ -45,7 +45,7 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     """Return how many views were written, and how many of those have no depth."""
     require_empty(out)
     rng = np.random.default_rng(job.seed)
-    airway = _airway(job, rng)
+    airway = airway_of(job, rng)
     poses = job.poses or (scatter if job.scatter else fly_through)(airway, job.frames, rng)
     names, guessed = None, np.zeros(len(poses), bool)
     if job.real:
@@ -90,7 +90,7 @@ def render_sequence(job: RenderJob, out: Path) -> tuple[int, int]:
     return len(poses), int(unknown.sum())
 
 
-def _airway(job: RenderJob, rng: np.random.Generator) -> Airway:
+def airway_of(job: RenderJob, rng: np.random.Generator) -> Airway:
     if job.anatomy is None:
         return procedural_airway(rng)
     airway = Airway(read_surface(job.anatomy, job.label, job.any_shape))

@@ -1,9 +1,10 @@
 """Renders one labelled view."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from tqdm import tqdm
@@ -55,8 +56,8 @@ class Renderer:
         cluttered: bool = False,
     ) -> Iterator[LabelledView]:
         """One view for each pose. With no `appearance`, each view draws its own."""
-        for position, rotation in _positions_and_rotations(poses):
-            yield self._view(
+        for position, rotation in placements(poses):
+            yield self.view(
                 scope, position, rotation, appearance or Appearance.random(rng, cluttered), rng
             )
 
@@ -70,24 +71,29 @@ class Renderer:
         """The same views as `views` gives with no clutter, from all cores."""
 
         def jobs() -> Iterator[Callable[[], LabelledView]]:
-            for placement in _positions_and_rotations(poses):
+            for placement in placements(poses):
                 own = appearance or Appearance.random(rng)
-                yield partial(self._view, scope, *placement, own, deepcopy(rng))
+                yield partial(self.view, scope, *placement, own, deepcopy(rng))
                 sensor_noise(scope.content, rng)  # Moves past all that this view will draw.
 
-        threads = max(1, min(cores(), MOST_RAYS // len(scope.rays)))
+        threads = threads_for(scope)
         return in_threads(lambda job: job(), jobs(), threads, threads)
 
-    def _view(
+    def view(
         self,
         scope: Scope,
         position: Array,
         rotation: Array,
         appearance: Appearance,
         rng: np.random.Generator,
+        stretch: Array | None = None,
+        tool: Sequence[Rod] = (),
     ) -> LabelledView:
+        """`stretch` scales the airway along the world's axes, and `position` moves with it."""
         clutter, focal = appearance.clutter, scope.camera.fx
-        hits = self._caster.cast(position, scope.rays @ rotation.T)
+        rays = scope.rays @ rotation.T
+        at_rest = rays if stretch is None else normalized(rays / stretch.astype(np.float32))
+        hits = self._caster.cast(position, at_rest)
         distance = np.minimum(hits.distance, FAR)
         origin = (position - self._caster.centre).astype(np.float32)[:, None]
         world = np.ascontiguousarray(hits.rays.T) * distance + origin
@@ -95,10 +101,12 @@ class Renderer:
         albedo, bumps = surface_detail(hits, on_tumour, world, distance / focal, appearance.tissue)
         if clutter.blood or clutter.mucus:
             albedo, bumps = add_secretions(albedo, bumps, world, clutter, rng)
+        if stretch is not None:
+            hits = _stretched(hits, rays, stretch.astype(np.float32))
         if clutter.opening:
             _cut_open(hits, rng)
         on_instrument = np.zeros(len(distance), bool)
-        for part in _instruments(clutter, hits, rotation, rng):
+        for part in chain(tool, _instruments(clutter, hits, rotation, rng)):
             on_instrument |= _draw_tool(part, hits, rotation, albedo, bumps)
         light = self._shade(hits, position, rotation, albedo, bumps, appearance)
         if clutter.bubbles:
@@ -146,9 +154,19 @@ class Renderer:
         return lit | (lit.mean(axis=1, keepdims=True) < 0.6)
 
 
-def _positions_and_rotations(poses: Trajectory) -> Iterator[tuple[Array, Array]]:
+def threads_for(scope: Scope) -> int:
+    return max(1, min(cores(), MOST_RAYS // len(scope.rays)))
+
+
+def placements(poses: Trajectory) -> Iterator[tuple[Array, Array]]:
+    """Each pose as a position and a rotation matrix."""
     rotations = rotation_of(poses.quaternions).as_matrix().astype(np.float32)
     return zip(poses.positions, rotations, strict=True)
+
+
+def _stretched(hits: Hits, rays: Array, stretch: Array) -> Hits:
+    distance = hits.distance * length(hits.rays * stretch)
+    return replace(hits, rays=rays, distance=distance, normal=normalized(hits.normal / stretch))
 
 
 def _cut_open(hits: Hits, rng: np.random.Generator) -> None:

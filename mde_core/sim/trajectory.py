@@ -32,9 +32,24 @@ def fly_through(airway: Airway, count: int, rng: np.random.Generator) -> Traject
     # A short video skips the top of the trachea, so that it reaches the forks.
     start = max(len(legs[0]) - count, 0)
     centres, targets = np.moveaxis(np.concatenate(legs)[start : start + count], 1, 0)
-    sway = waves(np.arange(count)[:, None] / FRAME_RATE, 4.0, rng, 6)
-    roll = rng.uniform(0, 2 * np.pi) + 0.3 * sway[:, 5]
-    turns = np.column_stack([np.radians(7) * sway[:, 3:5], roll])
+    return swaying(airway, centres, targets, rng)
+
+
+def swaying(
+    airway: Airway,
+    centres: Array,
+    targets: Array,
+    rng: np.random.Generator,
+    roll: float = 0.3,
+    jolt: Array | float = 0.0,
+) -> Trajectory:
+    """A hand-held video near N x 3 `centres`, looking at `targets`, from any roll.
+
+    `roll` is how far it then wanders, and `jolt` is added to pitch and yaw. Both are radians.
+    """
+    sway = waves(np.arange(len(centres))[:, None] / FRAME_RATE, 4.0, rng, 6)
+    rolls = rng.uniform(0, 2 * np.pi) + roll * sway[:, 5]
+    turns = np.column_stack([np.radians(7) * sway[:, 3:5] + jolt, rolls])
     return _camera_poses(airway, centres, targets, np.tanh(0.3 * sway[:, :3]) / np.sqrt(3), turns)
 
 

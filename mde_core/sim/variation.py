@@ -35,7 +35,7 @@ def vary_airway(
         open_share *= 1 - _stenosis(vertices, inward, radius, _site(routes, rng), rng)
     vertices = vertices + inward * (lift + radius * (1 - open_share))[:, None]
     wall = trimesh.Trimesh(vertices, airway.wall.faces, process=False)
-    tumours = [_tumour(vertices, _site(routes, rng), rng) for _ in range(rng.integers(0, 4))]
+    tumours = [grow_tumour(vertices, _site(routes, rng), rng) for _ in range(rng.integers(0, 4))]
     return Airway(wall, cartilage, tumours, routes)
 
 
@@ -113,7 +113,7 @@ def _stenosis(
     return profile * lopsided * rng.uniform(0.2, 0.6)
 
 
-def _tumour(vertices: Array, site: Array, rng: np.random.Generator) -> Tumour:
+def grow_tumour(vertices: Array, site: Array, rng: np.random.Generator) -> Tumour:
     """A lobed mass that grows from the wall beside `site`."""
     distance = length(vertices - site)
     root = vertices[rng.choice(np.flatnonzero(distance < 1.3 * distance.min()))]
