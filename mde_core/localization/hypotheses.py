@@ -29,19 +29,19 @@ class Hypotheses:
     velocities: Array
     covariances: Array  # H x 9 x 9.
     costs: Array  # The negative log probability of each one's whole history.
-    ages: Array  # How many seconds of clear video each has been fitted to.
-    regrets: Array  # By how much each has lately fitted worse than the best pose anywhere.
+    support: Array  # The evidence that each fits better than any other place could by chance.
+    advantages: Array  # By how much each has just now fitted better than all other places.
     log_scales: Array  # This and the following are for the latest frame.
     scale_variances: Array
     noise: Array
     frame_costs: Array
 
     @classmethod
-    def at(cls, poses: Array, costs: Array) -> "Hypotheses":
+    def at(cls, poses: Array) -> "Hypotheses":
         """Start hypotheses at rest."""
         count = len(poses)
         covariances = np.tile(np.diag(FIRST_DEVIATIONS**2), (count, 1, 1))
-        return cls(poses, np.zeros((count, 3)), covariances, costs, *np.zeros((6, count)))
+        return cls(poses, np.zeros((count, 3)), covariances, *np.zeros((7, count)))
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -110,5 +110,5 @@ class Hypotheses:
 
     def merged(self) -> "Hypotheses":
         """Sort them by cost, and keep only the best of those that have met."""
-        ranked = self[np.argsort(self.costs, kind="stable")]
+        ranked = self[np.lexsort((self.frame_costs, self.costs))]
         return ranked[~np.tril(ranked.near(SAME_PLACE, SAME_TURN), -1).any(axis=1)]

@@ -13,8 +13,7 @@ RAYS = 256
 POOL = 2048  # The pixels that the rays are drawn from.
 FEWEST_USABLE = 0.3  # As a share of the pool.
 DEPTH_EMPHASIS = 1.0  # Rays are drawn in proportion to this power of the range.
-SHAPE_DEVIATION = 0.08  # Of log depth, for a model that states none.
-SCALE_DEVIATION = 0.25
+SCALE_DEVIATION = 0.25  # For a model that states none.
 BUMP_WIDTH = 0.6  # In units of the picture's radius.
 BUMPS = 10
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
@@ -39,17 +38,13 @@ class Observation:
 def observe(frame: DepthFrame, count: int = RAYS) -> Observation | None:
     """Sample a frame, or return None if too little of it shows the wall."""
     pixels, rays, bumps = _pool(frame.view)
-    depth = frame.view_depth.ravel()[pixels]
-    usable = (depth > 0) & np.isfinite(depth)
-    if (instrument := getattr(frame, "view_instrument", None)) is not None:
-        usable &= ~instrument.ravel()[pixels]
+    ranges = wall_ranges(frame, pixels)
+    usable = ~np.isnan(ranges)
     if usable.mean() < FEWEST_USABLE:
         return None
-    ranges = np.where(usable, depth / rays[:, 2], 0)
     # The openings tell places apart, and they fill few pixels.
-    density = np.cumsum(
-        np.minimum(ranges, 3 * np.median(ranges[usable])) ** DEPTH_EMPHASIS * usable
-    )
+    emphasis = np.minimum(ranges, 3 * np.median(ranges[usable])) ** DEPTH_EMPHASIS
+    density = np.cumsum(np.where(usable, emphasis, 0), dtype=float)
     chosen = np.searchsorted(density, (np.arange(count) + 0.5) * density[-1] / count)
     deviation = np.ones(count, np.float32)
     if frame.shape_deviation is not None:
@@ -61,6 +56,15 @@ def observe(frame: DepthFrame, count: int = RAYS) -> Observation | None:
     return Observation(
         rays[chosen], log_range, deviation, smooth, frame.scale.deviation or SCALE_DEVIATION
     )
+
+
+def wall_ranges(frame: DepthFrame, pixels: Array) -> Array:
+    """Return the distance along the rays of the view's flat `pixels`, or NaN for no wall."""
+    ranges = frame.view_depth.ravel()[pixels] * frame.view.range_per_depth.ravel()[pixels]
+    usable = (ranges > 0) & np.isfinite(ranges)
+    if (instrument := getattr(frame, "view_instrument", None)) is not None:
+        usable &= ~instrument.ravel()[pixels]
+    return np.where(usable, ranges, np.nan).astype(np.float32)
 
 
 def directions(angles: Array) -> Array:
