@@ -9,13 +9,16 @@ from mde_core.utils.arrays import Array
 from mde_core.view.frame import DepthFrame
 from mde_core.view.model_view import ModelView
 
-RAYS = 256
+RAYS = 200
 POOL = 2048  # The pixels that the rays are drawn from.
 FEWEST_USABLE = 0.3  # As a share of the pool.
-DEPTH_EMPHASIS = 1.0  # Rays are drawn in proportion to this power of the range.
+DEPTH_EMPHASIS = 2.0  # Rays are drawn in proportion to this power of the range.
 SCALE_DEVIATION = 0.25  # For a model that states none.
-BUMP_WIDTH = 0.6  # In units of the picture's radius.
-BUMPS = 10
+BUMP_WIDTH = 0.5  # In units of the picture's radius.
+BUMPS = 16
+DP=1
+CAP=3
+BD=0
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
@@ -43,16 +46,16 @@ def observe(frame: DepthFrame, count: int = RAYS) -> Observation | None:
     if usable.mean() < FEWEST_USABLE:
         return None
     # The openings tell places apart, and they fill few pixels.
-    emphasis = np.minimum(ranges, 3 * np.median(ranges[usable])) ** DEPTH_EMPHASIS
+    emphasis = np.minimum(ranges, CAP * np.median(ranges[usable])) ** DEPTH_EMPHASIS
     density = np.cumsum(np.where(usable, emphasis, 0), dtype=float)
     chosen = np.searchsorted(density, (np.arange(count) + 0.5) * density[-1] / count)
     deviation = np.ones(count, np.float32)
     if frame.shape_deviation is not None:
         deviation = frame.shape_deviation.ravel()[pixels[chosen]]
-        deviation = np.maximum(deviation / np.median(deviation), 0.5)
+        deviation = np.maximum(deviation / np.median(deviation), 0.5) ** DP
     log_range = np.log(ranges[chosen])
     # Models also flatten or exaggerate the relief as a whole.
-    smooth = np.column_stack([log_range - log_range.mean(), bumps[chosen]])
+    smooth = np.column_stack([log_range - log_range.mean(), bumps[chosen]*deviation[:,None]**BD])
     return Observation(
         rays[chosen], log_range, deviation, smooth, frame.scale.deviation or SCALE_DEVIATION
     )

@@ -15,7 +15,7 @@ RINGS = np.radians([5.0, 11.0, 18.0, 26.0, 34.0, 43.0])
 SPOKES = 24
 UNIT = 10 * MM  # Keeps the logarithms near zero.
 # How a frame differs from a view nearby, in log range: in scale, smoothly, and ray by ray.
-SCALE_ERROR, SMOOTH_ERROR, RAY_ERROR = 0.4, 0.2, 0.25
+SCALE_ERROR, SMOOTH_ERROR, RAY_ERROR = 0.3, 0.2, 0.45
 SMOOTH_WIDTH = np.radians(35.0)
 
 AZIMUTHS = np.arange(SPOKES) * 2 * np.pi / SPOKES

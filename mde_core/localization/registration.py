@@ -18,13 +18,13 @@ from mde_core.view.frame import DepthFrame
 INDEPENDENT_RAYS = 40.0
 OUTLIER = 1.5  # The Cauchy weight's width, in units of the noise.
 NEARER_OUTLIER = 1.0  # The same for what lies in front of the CT's wall, such as a tumour.
-SMOOTH_ERROR = 0.06  # The deviation of each smooth error's size, in log range.
-RELIEF_ERROR = 0.06
+SMOOTH_ERROR = 0.15  # The deviation of each smooth error's size, in log range.
+RELIEF_ERROR = 0.04
 LEAST_NOISE = 0.01
-GRAZING = 0.2  # The cosine below which the wall's slope no longer predicts the range.
+GRAZING = 0.15  # The cosine below which the wall's slope no longer predicts the range.
 FARTHEST = 120 * MM  # Models see no farther, and a ray that leaves an open end counts as this.
 LONGEST_SHIFT, LONGEST_TURN = 0.3, 0.25  # Of one step: in median ranges, and in radians.
-SCALE_SLACK = 0.2  # Added to the deviation that the model states, which is for scenes it knows.
+SCALE_SLACK = 0.15  # Added to the deviation that the model states, which is for scenes it knows.
 
 
 @dataclass(frozen=True, eq=False)
