@@ -10,15 +10,16 @@ import trimesh
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
+from mde_core.anatomy.raycast import Raycaster
 from mde_core.anatomy.tree import STEP, AirwayTree
-from mde_core.utils.arrays import Array, arc_lengths, interpolated, length
+from mde_core.utils.arrays import Array, arc_lengths, interpolated, length, normalized
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
 
 VOXEL = 1.0 * MM
 THINNEST_SCOPE_RADIUS = 1.5 * MM
-# A voxel may lie off the axis, so less than a scope needs. Two still cannot meet across a wall.
-LEAST_CLEARANCE = 1.0 * MM
+# Less than a scope needs, since a voxel may lie off the axis and a CT understates a thin bronchus.
+LEAST_CLEARANCE = 0.7 * MM
 LARGEST_AIRWAY = 700 * MM
 SHORTEST_AIRWAY = 5 * MM
 SMOOTHING = 2.5  # In steps.
@@ -35,13 +36,15 @@ def wall_kdtree(points: Array) -> KDTree:
     return KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False)
 
 
-def find_tree(surface: trimesh.Trimesh) -> AirwayTree:
-    """The centre lines of a wall in metres, with no names. It may be open, and lie any way."""
+def find_tree(surface: trimesh.Trimesh, clearance: float = LEAST_CLEARANCE) -> AirwayTree:
+    """The centre lines of a wall in metres, with no names. It may be open, and lie any way.
+
+    The tree ends where no voxel is `clearance` from the wall.
+    """
     if surface.extents.max() > LARGEST_AIRWAY:
         raise InputError(f"the surface is over {LARGEST_AIRWAY / MM:.0f} mm across; is it in mm?")
-    wall = wall_points(surface)
-    kdtree = wall_kdtree(wall)
-    voxels, clearances, graph = _lumen_graph(wall, kdtree)
+    kdtree = wall_kdtree(wall_points(surface))
+    voxels, clearances, graph = _lumen_graph(surface, kdtree, clearance)
     chains = _chains(voxels, clearances, graph)
     trunk = _without_tip(next(chains)[::-1], voxels, clearances)[::-1]
     points = _smoothed(voxels[_without_tip(trunk, voxels, clearances)])
@@ -73,7 +76,7 @@ def _chains(voxels: Array, clearances: Array, graph: sparse.csr_matrix) -> Itera
         fresh = [voxel for voxel in chain[::2] if not taken[voxel]]
         taken[chain] = True
         # An oval lumen, or a pit in its wall, reaches this far, and is no branch.
-        reach = 1.5 * clearances[fresh] + 3 * MM
+        reach = 1.5 * clearances[fresh] + 2 * MM
         for passed in kdtree.query_ball_point(voxels[fresh], reach, return_sorted=False):
             unexplained[passed] = False
         yield np.array(chain[::-1])
@@ -120,19 +123,27 @@ def _smoothed(line: Array) -> Array:
     return interpolated(np.arange(0, travelled[-1], STEP), travelled, smooth)
 
 
-def _lumen_graph(wall: Array, kdtree: KDTree) -> tuple[Array, Array, sparse.csr_matrix]:
+def _lumen_graph(
+    surface: trimesh.Trimesh, wall: KDTree, clearance: float
+) -> tuple[Array, Array, sparse.csr_matrix]:
     """The largest connected lumen: voxels, their distance to the wall, and the cost of steps."""
-    voxels = _enclosed_points(wall)
+    voxels = _enclosed_points(wall.data)
     # Far from the wall, a few of its points give the distance as well as all do.
-    radii = wall_kdtree(wall[::4]).query(voxels, eps=0.02)[0]
-    near = radii < 2.5 * MM
-    radii[near] = kdtree.query(voxels[near])[0]
+    radii = wall_kdtree(wall.data[::4]).query(voxels, eps=0.02)[0]
+    near = (radii >= clearance) & (radii < 2.5 * MM)
+    radii[near] = wall.query(voxels[near])[0]
     if not (radii >= THINNEST_SCOPE_RADIUS).any():
         raise InputError("no lumen of at least 3 mm across was found")
-    voxels, radii = voxels[radii >= LEAST_CLEARANCE], radii[radii >= LEAST_CLEARANCE]
+    voxels, radii = voxels[radii >= clearance], radii[radii >= clearance]
     here, there = KDTree(voxels).query_pairs(1.8 * VOXEL, output_type="ndarray").T
-    cost = length(voxels[here] - voxels[there]) * (MM / (radii[here] + radii[there])) ** 4
-    graph = sparse.csr_matrix((cost, (here, there)), shape=(len(voxels),) * 2)
+    steps, room = length(voxels[here] - voxels[there]), radii[here] + radii[there]
+    free = room > steps + 1.0 * MM
+    if not free.all():  # A wall may lie between these, in a gap among its points.
+        starts, ends = voxels[here[~free]], voxels[there[~free]]
+        hits = Raycaster(surface).cast(starts, normalized(ends - starts).astype(np.float32))
+        free[~free] = hits.distance > steps[~free]
+    cost = (steps * (MM / room) ** 4)[free]
+    graph = sparse.csr_matrix((cost, (here[free], there[free])), shape=(len(voxels),) * 2)
     parts = sparse.csgraph.connected_components(graph, directed=False)[1]
     keep = parts == np.bincount(parts).argmax()
     return voxels[keep], radii[keep], graph[keep][:, keep]

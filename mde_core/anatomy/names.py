@@ -44,6 +44,7 @@ class _Lung:
     main: int  # The first point of its main bronchus.
     upper: _Offshoot
     later: list[_Offshoot]
+    has_base: bool  # Whether the stem goes on downward, as a lower lobe does.
 
 
 def name_airways(tree: AirwayTree) -> tuple[AirwayTree, str]:
@@ -53,6 +54,8 @@ def name_airways(tree: AirwayTree) -> tuple[AirwayTree, str]:
         carina, mains = _carina(tree)
         right, left = _lungs(tree, carina, mains)
         _check_handedness(right, left)
+        if not left.has_base:
+            raise _Unnamed("the left lung has no lower lobe")
     except _Unnamed as reason:
         return replace(tree, names=names), str(reason)
     trachea = tree.path_to(carina)
@@ -61,7 +64,9 @@ def name_airways(tree: AirwayTree) -> tuple[AirwayTree, str]:
     last = _name_upper(tree, names, left, "left", unit)
     names[tree.below(last.onward)] = "left_lower"
     last = _name_upper(tree, names, right, "right", unit)
-    reason = _name_right_base(tree, names, last, right.later, unit)
+    reason = "the right lung has no lower lobe"
+    if right.has_base:
+        reason = _name_right_base(tree, names, last, right.later, unit)
     return replace(tree, names=names), reason
 
 
@@ -90,11 +95,16 @@ def _lungs(tree: AirwayTree, carina: int, mains: list[int]) -> tuple[_Lung, _Lun
     across = normalized(np.cross(down, np.cross(second - first, down)))
 
     def lung(stem: Array, outward: Array, leftward: Array) -> _Lung:
-        offshoots = _offshoots(tree, stem, np.array([outward, np.cross(leftward, down), down]))
+        axes = np.array([outward, np.cross(leftward, down), down])
+        offshoots = _offshoots(tree, stem, axes)
         for index, each in enumerate(offshoots):
-            if each.outward > 0.5 and each.downward < 0.55 and abs(each.backward) < 0.72:
-                return _Lung(stem[1], each, offshoots[index + 1 :])
-            if each.at > 15 * MM and tree.below(each.node).sum() * STEP > 15 * MM:
+            if each.outward > 0.5 and each.downward < 0.45 and abs(each.backward) < 0.72:
+                # Without a lower lobe, the stem is the middle lobe or the lingula.
+                rest = tree.points[stem[stem >= each.onward]]
+                _, backward, downward = axes @ normalized(rest[-1] - rest[len(rest) // 3])
+                has_base = bool(downward > 0.5 and backward > -0.45)
+                return _Lung(stem[1], each, offshoots[index + 1 :], has_base)
+            if each.at > 15 * MM and tree.below(each.node).sum() * STEP > 8 * MM:
                 break  # This is no pit in the wall, so what follows is no main bronchus.
         raise _Unnamed("a main bronchus has no upper lobe, as after a lobectomy or in a phantom")
 
@@ -166,7 +176,6 @@ def _name_right_base(
     tree: AirwayTree, names: Array, upper: _Offshoot, later: list[_Offshoot], unit: float
 ) -> str:
     """Name what follows the right upper lobe, and return why some of it has no name."""
-    # A stem that turns forward is the middle lobe itself, with the lower one missing.
     near = [e for e in later if 0.2 < (e.at - upper.at) / unit < 1 and e.stem_backward > -0.45]
     superior = next((each for each in near if each.backward > 0.5), None)
     # The basal segments that go forward leave later than the superior one, and more steeply.

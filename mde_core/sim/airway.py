@@ -7,7 +7,7 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from mde_core.anatomy.centreline import find_tree, wall_kdtree, wall_points
+from mde_core.anatomy.centreline import wall_kdtree, wall_points
 from mde_core.sim.routes import routes_of
 from mde_core.utils.arrays import Array, length
 
@@ -28,7 +28,7 @@ class Airway:
 
     @cached_property
     def routes(self) -> list[Array]:
-        return self.known_routes or routes_of(find_tree(self.wall))
+        return self.known_routes or routes_of(self.wall)
 
     @cached_property
     def surface(self) -> trimesh.Trimesh:
