@@ -47,13 +47,13 @@ def find_tree(surface: trimesh.Trimesh, clearance: float = LEAST_CLEARANCE) -> A
     voxels, clearances, graph = _lumen_graph(surface, kdtree, clearance)
     chains = _chains(voxels, clearances, graph)
     trunk = _without_tip(next(chains)[::-1], voxels, clearances)[::-1]
-    points = _smoothed(voxels[_without_tip(trunk, voxels, clearances)])
+    points = _smoothed(voxels[_without_tip(trunk, voxels, clearances)], kdtree)
     if len(points) < SHORTEST_AIRWAY / STEP:
         raise InputError("the airway is too short to travel along")
     radii, parents = kdtree.query(points)[0], np.arange(len(points)) - 1
     for chain in chains:
         line = voxels[_without_tip(chain, voxels, clearances)]
-        fork, branch = _joined(line, points, radii)
+        fork, branch = _joined(line, kdtree, points, radii)
         if len(branch) > 2 and _stands_out(branch[-1], kdtree, points, radii):
             parents = np.concatenate([parents, [fork], len(points) + np.arange(len(branch) - 1)])
             points = np.vstack([points, branch])
@@ -100,13 +100,13 @@ def _without_tip(chain: Array, voxels: Array, clearances: Array) -> Array:
     return chain[: np.argmax(radii * (to_tip <= 1.5 * radii)) + 1]
 
 
-def _joined(line: Array, points: Array, radii: Array) -> tuple[int, Array]:
+def _joined(line: Array, wall: KDTree, points: Array, radii: Array) -> tuple[int, Array]:
     """The point of the tree at which a line leaves it, and the line's smooth course from there."""
     gaps, nearest = KDTree(points, balanced_tree=False).query(line)
     # In a flat lumen two paths run side by side long before they part.
     start = np.flatnonzero(gaps <= np.maximum(0.3 * radii[nearest], gaps.min())).max()
     fork = int(nearest[start])
-    return fork, _smoothed(np.vstack([points[fork], line[start + 1 :]]))[1:]
+    return fork, _smoothed(np.vstack([points[fork], line[start + 1 :]]), wall)[1:]
 
 
 def _stands_out(tip: Array, wall: KDTree, points: Array, radii: Array) -> bool:
@@ -114,11 +114,13 @@ def _stands_out(tip: Array, wall: KDTree, points: Array, radii: Array) -> bool:
     return bool((length(points - tip) - radii).min() > wall.query(tip)[0] + VOXEL)
 
 
-def _smoothed(line: Array) -> Array:
-    """Points STEP apart on a smooth line with the same ends."""
+def _smoothed(line: Array, wall: KDTree) -> Array:
+    """Points STEP apart on a smooth line with the same ends, which cuts no corner of the wall."""
     margin = int(4 * SMOOTHING)
     padded = np.pad(line, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
-    smooth = ndimage.gaussian_filter1d(padded, SMOOTHING, axis=0)[margin:-margin]
+    shift = ndimage.gaussian_filter1d(padded, SMOOTHING, axis=0)[margin:-margin] - line
+    allowed = 0.4 * wall.query(line)[0]
+    smooth = line + shift * (allowed / np.maximum(length(shift), allowed))[:, None]
     travelled = arc_lengths(smooth)
     return interpolated(np.arange(0, travelled[-1], STEP), travelled, smooth)
 

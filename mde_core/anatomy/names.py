@@ -92,7 +92,10 @@ def _lungs(tree: AirwayTree, carina: int, mains: list[int]) -> tuple[_Lung, _Lun
     paths = [tree.path_to(int(np.argmax(np.where(tree.below(m), descent, -np.inf)))) for m in mains]
     stems = [path[len(tree.path_to(carina)) - 1 :] for path in paths]
     first, second = (tree.points[stem[: round(35 * MM / STEP)][-1]] for stem in stems)
+    # A trachea may lean far back, so the main bronchi have a say in which way is down.
     across = normalized(np.cross(down, np.cross(second - first, down)))
+    onward = first + second - 2 * trachea[-1]
+    down = normalized(down + normalized(onward - across * (onward @ across)))
 
     def lung(stem: Array, outward: Array, leftward: Array) -> _Lung:
         axes = np.array([outward, np.cross(leftward, down), down])
@@ -176,17 +179,18 @@ def _name_right_base(
     tree: AirwayTree, names: Array, upper: _Offshoot, later: list[_Offshoot], unit: float
 ) -> str:
     """Name what follows the right upper lobe, and return why some of it has no name."""
-    near = [e for e in later if 0.2 < (e.at - upper.at) / unit < 1 and e.stem_backward > -0.45]
+    near = [each for each in later if 0.2 < (each.at - upper.at) / unit < 1]
     superior = next((each for each in near if each.backward > 0.5), None)
+    middle = next((each for each in near if each.backward < -0.5), None)
     # The basal segments that go forward leave later than the superior one, and more steeply.
-    middle = [
-        each
-        for each in near
-        if -each.backward > max(0.5, 0.85 * each.downward)
-        and not (superior and each.at - superior.at > SAME_FORK * unit)
-    ]
-    if not (end := middle[0] if middle else superior):
+    if middle and not (superior and middle.at <= superior.at):
+        is_late = superior and middle.at - superior.at > SAME_FORK * unit
+        if is_late or -middle.backward < 0.9 * middle.downward:
+            middle = None
+    if not (end := middle or superior):
         return "neither the middle lobe nor the right lower lobe's superior segment was found"
+    if end.stem_backward < -0.5:
+        return "the right lung has no lower lobe"
     _name_stretch(tree, names, upper.onward, end.onward, "intermedius")
     names[tree.below(end.onward)] = "right_lower"
     if superior:
