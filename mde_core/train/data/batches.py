@@ -15,6 +15,7 @@ from mde_core.utils.arrays import Array
 from mde_core.utils.workers import in_threads
 
 BATCHES_AHEAD = 4
+MOST_FRAMES = 1024
 RESIDENT_SHARE = 0.4  # Samples that fit in this share of a GPU's free memory are kept there.
 
 Reader = Callable[[Array], Tensor]
@@ -25,8 +26,9 @@ class Streams:
     """Endless shuffled samples from each domain: the synthetic one, then the real one if used."""
 
     domains: list[Samples]
-    augmentations: list[Sequence[Augmentation]]  # For each domain.
+    augmentations: Sequence[Sequence[Augmentation]]  # For each domain.
     seed: int
+    repeats: int = 1  # How often in a row each sample comes, augmented anew each time.
 
     @property
     def fingerprint(self) -> str:
@@ -41,7 +43,8 @@ class Streams:
         batches = []
         for domain, samples in enumerate(self.domains):
             count = len(samples)
-            indices = [_order(self.seed, domain, n // count, count)[n % count] for n in places]
+            drawn = (divmod(place // self.repeats, count) for place in places)
+            indices = [_order(self.seed, domain, epoch, count)[n] for epoch, n in drawn]
             rows = readers[domain](np.array(indices))
             batch = Batch.from_rows(rows, samples.record, places.start)
             draws = Draws(self.seed, domain, places, rows.device)
@@ -49,6 +52,19 @@ class Streams:
                 batch = augment(batch, draws)
             batches.append(batch)
         return batches
+
+
+def spread_over(
+    samples: Samples, device: torch.device, augmentations: Sequence[Augmentation] = ()
+) -> Iterator[Batch]:
+    """Small batches of up to `MOST_FRAMES` samples from all over a set, the same each time."""
+    rows = np.linspace(0, len(samples) - 1, min(len(samples), MOST_FRAMES)).astype(int)
+    for start in range(0, len(rows), 16):
+        batch = Batch.of(samples.records(rows[start : start + 16]), device)
+        draws = Draws(0, 0, range(start, start + len(batch.image)), device)
+        for augment in augmentations:
+            batch = augment(batch, draws)
+        yield batch
 
 
 def _reader(samples: Samples, device: torch.device) -> Reader:
