@@ -3,27 +3,33 @@
 How well a frame fits says little, since that depends on the model and on the view. What counts is
 a hypothesis's advantage: how much better it fits than the best pose anywhere else, in the CT or in
 its mirror image. Those decoys show what chance can do with this frame and this model.
+
+Costs, advantages and support are differences of log likelihood.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from mde_core.localization.hypotheses import Hypotheses
+from mde_core.localization.hypotheses import Hypotheses, near
+from mde_core.localization.prior import HIGHEST_COST
 from mde_core.utils.arrays import Array
-from mde_core.utils.units import MM
 
-# Costs and advantages are negative log likelihoods.
-ELSEWHERE, TURNED = 6 * MM, np.radians(35.0)  # A pose that differs by either is a rival.
 NEW_VIEW = 0.2  # The change of a polar image, in log range, that makes its errors new ones.
 VIEWS_A_SECOND = 1.0  # What a still picture adds to a history's cost.
-HIGHEST_COST = 30.0  # That of a jump to anywhere.
 LARGEST_ADVANTAGE = 15.0  # No one view proves or refutes more.
-ADVANTAGE_MEMORY = 0.15  # In seconds.
-CHANCE = 0.0  # The advantage that speaks neither for a hypothesis nor against it.
+ADVANTAGE_MEMORY, BLIND_MEMORY = 0.15, 0.5  # In seconds.
 MOST_SUPPORT = 25.0
-FIT_CHANCE = -1.0
-MOST_FIT, LEAST_FIT, MISFIT = 100.0, -60.0, -40.0
+CHANCE = 0.0
+
+MARGIN = 8.0  # The leader's least lead over every other place.
+TO_START, TO_GO_ON = 14.0, 5.0  # The support and advantage that tracking needs.
+REFUTED = -7.0  # An advantage that stops tracking at once.
+SURPRISE = 0.5
+
+FIT_CHANCE = -1.0  # An advantage that speaks neither for the CT nor against it.
+MOST_FIT, MISFIT, LEAST_FIT = 100.0, -45.0, -60.0
+MIRROR_MEMORY = 10.0  # In views.
 
 
 class Novelty:
@@ -46,7 +52,7 @@ class Novelty:
 
 def weighed(bank: Hypotheses, prior_costs: Array, views: float, seconds: float) -> Hypotheses:
     """Add the latest frame, which is worth `views` and `seconds`, to each one's history."""
-    rivals = np.where(bank.near(ELSEWHERE, TURNED), np.inf, bank.frame_costs).min(axis=1)
+    rivals = np.where(near(bank.poses, bank.poses), np.inf, bank.frame_costs).min(axis=1)
     advantages = (rivals - bank.frame_costs).clip(-LARGEST_ADVANTAGE, LARGEST_ADVANTAGE)
     costs = bank.frame_costs + prior_costs
     costs = np.minimum(costs - costs.min(), 2 * LARGEST_ADVANTAGE)
@@ -60,6 +66,35 @@ def weighed(bank: Hypotheses, prior_costs: Array, views: float, seconds: float) 
         support=(bank.support + views * (advantages - CHANCE)).clip(0, MOST_SUPPORT),
         advantages=bank.advantages + fresh * (advantages - bank.advantages),
     )
+
+
+def faded(bank: Hypotheses, seconds: float) -> Hypotheses:
+    """Forget evidence over a time in which the scope moved unseen."""
+    kept = np.exp(-seconds / BLIND_MEMORY)
+    return replace(
+        bank,
+        costs=np.where(bank.mirrored, HIGHEST_COST, kept * bank.costs),
+        support=kept * bank.support,
+        advantages=np.exp(-seconds / ADVANTAGE_MEMORY) * bank.advantages,
+    )
+
+
+def doubt(bank: Hypotheses, goes_on: bool, surprise: float) -> str:
+    """Say why the leader of a sorted bank cannot be trusted, or return "" if it can.
+
+    `goes_on` says that it was tracked on the last frame. If not, `surprise` is the prior cost of
+    finding it here, in this CT.
+    """
+    behind = bank.costs + np.maximum(bank.frame_costs - bank.frame_costs[0], 0)
+    if (behind[~bank.resembling(bank.poses[0])] < MARGIN).any():
+        return "several places fit about equally well"
+    if bank.advantages[0] < REFUTED:
+        return "the view no longer fits the CT here"
+    if bank.support[0] + bank.advantages[0] < (
+        TO_GO_ON if goes_on else TO_START + SURPRISE * surprise
+    ):
+        return "no place fits better than chance"
+    return ""
 
 
 class CtFit:
@@ -76,10 +111,9 @@ class CtFit:
 
     def update(self, bank: Hypotheses, views: float) -> None:
         """`bank` is sorted, with its leader first."""
-        self.evidence += views * (bank.advantages[0] - FIT_CHANCE)
+        self.evidence += views * (float(bank.advantages[0]) - FIT_CHANCE)
         self.evidence = min(max(self.evidence, LEAST_FIT), MOST_FIT)
         self.fits = self.evidence > (MISFIT if self.fits else 0)
-        mirrored = bank.mirrored
-        if mirrored.any():
-            advantage = bank.frame_costs[~mirrored].min() - bank.frame_costs[mirrored].min()
-            self._mirror_advantage += 0.1 * views * (advantage - self._mirror_advantage)
+        if (mirrored := bank.mirrored).any():
+            advantage = float(bank.frame_costs[~mirrored].min() - bank.frame_costs[mirrored].min())
+            self._mirror_advantage += (advantage - self._mirror_advantage) * views / MIRROR_MEMORY

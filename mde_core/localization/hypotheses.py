@@ -1,13 +1,13 @@
 """A bank of Kalman filters, one for each place where the scope may be.
 
-A filter's nine coordinates are the pose's six, then the velocity.
+A filter's twelve coordinates are the pose's six, then their rates.
 """
 
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from mde_core.localization.registration import Fits, difference
+from mde_core.localization.registration import Fits, difference, moved
 from mde_core.utils.arrays import Array, length
 from mde_core.utils.units import MM
 
@@ -15,10 +15,12 @@ from mde_core.utils.units import MM
 SHIFT_NOISE = 2.5 * MM
 TURN_NOISE = np.radians(14.0)
 AXIAL_ACCELERATION, SIDEWAYS_ACCELERATION = 35 * MM, 15 * MM
-VELOCITY_MEMORY = 1.0  # In seconds.
+ANGULAR_ACCELERATION = np.radians(60.0)
+MEMORIES = np.repeat([1.0, 0.3], 3)  # How many seconds a shift and a turn tend to go on for.
 # Of a new hypothesis.
-FIRST_DEVIATIONS = np.repeat([4 * MM, 0.4, 15 * MM], 3)
-SAME_PLACE, SAME_TURN = 1.5 * MM, np.radians(12.0)
+FIRST_DEVIATIONS = np.repeat([4 * MM, 0.4, 15 * MM, 0.5], 3)
+MET_SHIFT, MET_TURN = 1.5 * MM, np.radians(12.0)  # Hypotheses this close are merged.
+PLACE_SHIFT, PLACE_TURN = 6 * MM, np.radians(35.0)  # Beyond either, a pose is another place.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +28,8 @@ class Hypotheses:
     """One row for each hypothesis."""
 
     poses: Array  # H x 4 x 4. A rotation with a determinant of -1 stands for a mirrored CT.
-    velocities: Array
-    covariances: Array  # H x 9 x 9.
+    velocities: Array  # H x 6.
+    covariances: Array  # H x 12 x 12.
     costs: Array  # The negative log probability of each one's whole history.
     support: Array  # The evidence that each fits better than any other place could by chance.
     advantages: Array  # By how much each has just now fitted better than all other places.
@@ -41,7 +43,7 @@ class Hypotheses:
         """Start hypotheses at rest."""
         count = len(poses)
         covariances = np.tile(np.diag(FIRST_DEVIATIONS**2), (count, 1, 1))
-        return cls(poses, np.zeros((count, 3)), covariances, *np.zeros((7, count)))
+        return cls(poses, np.zeros((count, 6)), covariances, *np.zeros((7, count)))
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -68,19 +70,22 @@ class Hypotheses:
 
     def predicted(self, seconds: float) -> "Hypotheses":
         """Move them on at their velocities."""
-        kept = np.exp(-seconds / VELOCITY_MEMORY)
-        travel = VELOCITY_MEMORY * (1 - kept)
-        poses = self.poses.copy()
-        poses[:, :3, 3] += travel * self.velocities
-        transition = np.diag(np.repeat([1, 1, kept], 3)) + travel * np.eye(9, k=6)
+        kept = np.exp(-seconds / MEMORIES)
+        travel = MEMORIES * (1 - kept)
+        transition = np.diag(np.r_[np.ones(6), kept]) + np.diag(travel, k=6)
         axial = self.poses[:, :3, 2, None] * self.poses[:, None, :3, 2]
-        push = AXIAL_ACCELERATION**2 * axial + SIDEWAYS_ACCELERATION**2 * (np.eye(3) - axial)
+        push = np.zeros((len(self), 6, 6))
+        push[:, :3, :3] = AXIAL_ACCELERATION**2 * axial + SIDEWAYS_ACCELERATION**2 * (
+            np.eye(3) - axial
+        )
+        push[:, 3:, 3:] = ANGULAR_ACCELERATION**2 * np.eye(3)
         covariances = transition @ self.covariances @ transition.T
-        covariances += seconds * np.diag(np.repeat([SHIFT_NOISE, TURN_NOISE, 0], 3) ** 2)
-        covariances[:, :3, :3] += push * travel**3 / 3
-        covariances[:, :3, 6:] += push * travel**2 / 2
-        covariances[:, 6:, :3] += push * travel**2 / 2
+        covariances[:, :6, :6] += seconds * np.diag(np.repeat([SHIFT_NOISE, TURN_NOISE], 3) ** 2)
+        covariances[:, :6, :6] += push * travel**3 / 3
+        covariances[:, :6, 6:] += push * travel**2 / 2
+        covariances[:, 6:, :6] += push * travel**2 / 2
         covariances[:, 6:, 6:] += push * travel
+        poses = moved(self.poses, travel * self.velocities)
         return replace(
             self, poses=poses, velocities=kept * self.velocities, covariances=covariances
         )
@@ -102,13 +107,22 @@ class Hypotheses:
             frame_costs=fits.costs,
         )
 
-    def near(self, shift: float, turn: float) -> Array:
-        """Return H x H flags for the pairs that lie within a distance and an angle."""
-        rotations = self.poses[:, :3, :3].reshape(-1, 9)
-        close = length(self.positions[:, None] - self.positions) < shift
-        return np.asarray(close & (rotations @ rotations.T > 1 + 2 * np.cos(turn)))
+    def resembling(self, pose: Array) -> Array:
+        """Flag those that count as the same place as a 4 x 4 pose."""
+        return near(self.poses, pose[None])[:, 0]
 
     def merged(self) -> "Hypotheses":
         """Sort them by cost, and keep only the best of those that have met."""
         ranked = self[np.lexsort((self.frame_costs, self.costs))]
-        return ranked[~np.tril(ranked.near(SAME_PLACE, SAME_TURN), -1).any(axis=1)]
+        return ranked[
+            ~np.tril(near(ranked.poses, ranked.poses, MET_SHIFT, MET_TURN), -1).any(axis=1)
+        ]
+
+
+def near(
+    first: Array, second: Array, shift: float = PLACE_SHIFT, turn: float = PLACE_TURN
+) -> Array:
+    """Return M x N flags for the pairs of M and N poses within a distance and an angle."""
+    close = length(first[:, None, :3, 3] - second[:, :3, 3]) < shift
+    traces = first[:, :3, :3].reshape(-1, 9) @ second[:, :3, :3].reshape(-1, 9).T
+    return np.asarray(close & (traces > 1 + 2 * np.cos(turn)))

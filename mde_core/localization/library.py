@@ -12,8 +12,8 @@ from mde_core.utils.units import MM
 
 VIEWS = 16000
 NARROWEST = 1.3 * MM  # The radius of the narrowest airway that a scope enters.
-OFF_CENTRE = 0.25  # The deviation of a view's offset along each axis, in radii.
-TILT = np.radians(16.0)  # And that of its angle to the centre line.
+OFF_CENTRE = 0.18  # The deviation of a view's offset along each axis, in radii.
+TILT = np.radians(14.0)  # And that of its angle to the centre line.
 SHORTLIST = 400
 
 
@@ -63,12 +63,14 @@ def _draw_poses(tree: AirwayTree, random: np.random.Generator) -> tuple[Array, A
     share = np.minimum(tree.radii, 4 * MM) ** 2 * (tree.radii >= min(NARROWEST, tree.radii.max()))
     nodes = np.sort(random.choice(len(share), VIEWS, p=share / share.sum()))
     along = tree.directions[nodes]
-    offsets, tilts, sides = random.normal(size=(3, VIEWS, 3)).clip(-2.2, 2.2)
+    # Most views look down the lumen, and a few face the wall.
+    offsets, tilts, sides = random.standard_t(4, size=(3, VIEWS, 3))
+    offsets = (OFF_CENTRE * offsets).clip(-0.55, 0.55)
     forward = normalized(along + TILT * tilts)
     right = normalized(np.cross(forward, sides))
     poses = np.tile(np.eye(4), (VIEWS, 1, 1))
     poses[:, :3, :3] = np.stack([right, np.cross(forward, right), forward], axis=-1)
-    poses[:, :3, 3] = tree.points[nodes] + OFF_CENTRE * tree.radii[nodes, None] * offsets
+    poses[:, :3, 3] = tree.points[nodes] + tree.radii[nodes, None] * offsets
     return nodes, poses
 
 

@@ -1,33 +1,35 @@
 """Tracks the scope through the CT's airways, and says when it cannot."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from mde_core.anatomy.ct import CtAirway
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.estimate import Localization
-from mde_core.localization import evidence as ev
-from mde_core.localization.evidence import CtFit, Novelty, weighed
+from mde_core.localization.evidence import CtFit, Novelty, doubt, faded, weighed
 from mde_core.localization.hypotheses import Hypotheses
 from mde_core.localization.library import ViewLibrary
-from mde_core.localization.observation import Observation, observe
+from mde_core.localization.observation import RAYS, Observation, observe
 from mde_core.localization.polar import polar_image
-from mde_core.localization.registration import difference, register
-from mde_core.utils.arrays import Array, length
+from mde_core.localization.prior import MotionPrior, wall_costs
+from mde_core.localization.registration import register
+from mde_core.localization.search import Search
+from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame
 
-CONTENDERS, DECOYS, PROPOSED = 6, 6, 10
-COARSE_STEPS, STEPS = 3, 3
-START_COST, BIRTH_COST = 8.0, 4.0
-MARGIN = 8.0
-ENTER, STAY, REFUTED = 14.0, 5.0, -7.0
-PATIENT_DEVIATION = 0.06
-REACH, SPEED, TURN, TURN_RATE = 2.5 * MM, 20 * MM, 0.2, 0.6
-LIBRARY_PRIOR = 0.25
-WIDEST = 4 * MM
-INFLATION, FLOOR = 2.0, np.repeat([0.3 * MM, 0.025], 3)
+# The hypotheses that are kept for their histories, and then for their fit to the latest frame.
+CONTENDERS, DECOYS = 5, 6
+STEPS = 3
+SEARCH_PERIOD = 0.05  # While it tracks, in seconds. Otherwise it searches on every frame.
+FIRST_PERIOD = 1 / 30
+LONGEST_PERIOD = 0.15  # The rest of a longer gap between frames counts as unseen.
+SCALE_MEMORY = 10.0  # In seconds, for the model's usual error of scale on this patient.
+
+# The filter takes each frame's error as new, and the CT as the patient's exact shape.
+INFLATION = 2.0
+DEFORMATION = np.repeat([0.35 * MM, np.radians(1.5)], 3)
+PATIENT_DEVIATION = 0.06  # Of the logarithm of the patient's width over the CT's.
+WIDEST = 4 * MM  # The root mean square error of position that still counts as tracking.
 
 
 class Localizer:
@@ -42,113 +44,35 @@ class Localizer:
     def reset(self) -> None:
         """Forget the frames seen so far."""
         self._bank = Hypotheses.at(np.zeros((0, 4, 4)))
-        self._seconds: float | None = None
-        self._sure: Localization | None = None
-        self._tracking = False
-        self._mirror_next = False
+        self._search = Search(self._caster, self._library)
         self._novelty, self._ct_fit = Novelty(), CtFit()
+        self._latest: Localization | None = None
+        self._tracked: Localization | None = None  # The latest that had a pose.
+        self._searched_at = -np.inf
+        self._usual_log_scale = 0.0
 
     def __call__(self, frame: DepthFrame, seconds: float) -> Localization:
         """Localize a frame whose depth has the model's own scale. `seconds` is on any clock."""
-        elapsed = 1 / 30 if self._seconds is None else max(seconds - self._seconds, 0.0)
-        self._seconds = seconds
-        bank = self._bank.predicted(elapsed)
-        if frame.refusal or (seen := observe(frame)) is None:
-            self._bank = replace(
-                bank,
-                support=bank.support * np.exp(-elapsed / 0.5),
-                advantages=bank.advantages * np.exp(-elapsed / 0.15),
-                costs=np.where(bank.mirrored, bank.costs, bank.costs * np.exp(-elapsed / 0.5)),
+        elapsed = max(seconds - self._latest.seconds, 0.0) if self._latest else FIRST_PERIOD
+        seen = observe(frame, RAYS, np.exp(self._usual_log_scale))
+        watched = 0.0 if seen is None else min(elapsed, LONGEST_PERIOD)
+        self._bank = faded(self._bank.predicted(elapsed), elapsed - watched)
+        if seen is None:
+            note = frame.refusal or "too little of the wall is in view"
+        else:
+            prior = self._prior(seconds)
+            self._update(seen, polar_image(frame), prior, seconds, watched)
+            note = self._doubt(prior, elapsed)
+        if note:
+            state = "lost" if self._tracked else "searching"
+            self._latest = Localization(
+                state, note=note, ct_fits=self._ct_fit.fits, seconds=seconds
             )
-            return self._without_pose(frame.refusal or "too little wall")
-        polar = polar_image(frame)
-        bank += self._born(bank, polar, seen)
-        fits = register(self._caster, seen, bank.poses, bank.information, STEPS)
-        bank = bank.corrected(fits)
-        views = self._novelty(polar)
-        bank = weighed(
-            bank, fits.prior_costs + self._implausible(bank.poses), views, min(elapsed, 0.1)
-        ).merged()
-        decoys = CONTENDERS + np.argsort(bank.frame_costs[CONTENDERS:])[:DECOYS]
-        self._bank = bank = bank[np.r_[: min(CONTENDERS, len(bank)), decoys]]
-        self._ct_fit.update(bank, views)
-        covariance = INFLATION * bank.covariances[0, :6, :6] + np.diag(FLOOR**2)
-        if note := self._doubt(covariance):
-            return self._without_pose(note)
-        self._tracking = True
-        self._sure = Localization(
-            "tracking",
-            bank.poses[0],
-            covariance,
-            str(self._tree.names[self._tree.nearest(bank.positions[:1])[0]]),
-            float(np.exp(bank.log_scales[0])),
-            float(np.sqrt(bank.scale_variances[0] + PATIENT_DEVIATION**2)),
-            seconds=seconds,
-            velocity=bank.velocities[0],
-        )
-        return self._sure
-
-    def _implausible(self, poses):
-        nodes = self._tree.nearest(poses[:, :3, 3])
-        outside = length(poses[:, :3, 3] - self._tree.points[nodes]) / (
-            self._tree.radii[nodes] + 1 * MM
-        )
-        return 20 * np.maximum(outside - 1, 0) ** 2
-
-    def _doubt(self, covariance):
-        bank = self._bank
-        if not self._ct_fit.fits:
-            return "misfit"
-        if (bank.costs[~bank.near(ev.ELSEWHERE, ev.TURNED)[0]] < MARGIN).any():
-            return "rival"
-        if bank.advantages[0] < REFUTED:
-            return "refuted"
-        if bank.support[0] + bank.advantages[0] < (
-            STAY if self._tracking else ENTER + max(-self._ct_fit.evidence, 0) / 2
-        ):
-            return "unsupported"
-        if np.trace(covariance[:3, :3]) > WIDEST**2:
-            return "wide"
-        return ""
-
-    def _without_pose(self, note):
-        self._tracking = False
-        return Localization(
-            "lost" if self._sure else "searching",
-            note=note,
-            ct_fits=self._ct_fit.fits,
-            seconds=self._seconds,
-        )
-
-    def _born(self, bank, polar, seen):
-        mirrored, self._mirror_next = self._mirror_next, not self._mirror_next
-        node_costs = np.where(self._tree.generations == 0, 0.0, START_COST)
-        if self._sure:
-            since = self._seconds - self._sure.seconds
-            away = length(self._tree.points - self._sure.pose[:3, 3]) / (REACH + SPEED * since)
-            node_costs = np.minimum(away**2 / 2, ev.HIGHEST_COST)
-        poses = self._library.propose(
-            polar, node_costs * LIBRARY_PRIOR * (not mirrored), PROPOSED, mirrored
-        )
-        poses = register(
-            self._caster, seen.thinned(2), poses, Hypotheses.at(poses).information, COARSE_STEPS
-        ).poses
-        born = Hypotheses.at(poses)
-        costs = node_costs[self._tree.nearest(born.positions)] + BIRTH_COST
-        if self._sure:
-            costs += (
-                length(difference(poses, self._sure.pose[None])[:, 3:]) / (TURN + TURN_RATE * since)
-            ) ** 2 / 2
-        born = replace(born, costs=costs)
-        if len(bank):
-            kin = (bank[:1] + born).near(ev.ELSEWHERE, ev.TURNED)[0, 1:]
-            born = replace(
-                born,
-                support=kin * bank.support[0],
-                advantages=kin * bank.advantages[0],
-                costs=np.where(kin, np.minimum(costs, 2 * BIRTH_COST), costs),
-            )
-        return born
+        else:
+            self._latest = self._tracked = self._leader(seconds)
+            error = self._bank.log_scales[0] - self._usual_log_scale
+            self._usual_log_scale += error * watched / SCALE_MEMORY
+        return self._latest
 
     def scale_of(
         self, frame: DepthFrame, seconds: float, recent: Localization
@@ -169,4 +93,61 @@ class Localizer:
         )
         return float(np.exp(fits.log_scales[0])), float(
             np.sqrt(fits.covariances[0, 6, 6] + PATIENT_DEVIATION**2)
+        )
+
+    @property
+    def _is_tracking(self) -> bool:
+        return self._tracked is not None and self._tracked is self._latest
+
+    def _prior(self, seconds: float) -> MotionPrior:
+        if self._tracked is None:
+            return MotionPrior(self._tree)
+        return MotionPrior(self._tree, self._tracked.pose, max(seconds - self._tracked.seconds, 0))
+
+    def _update(
+        self, seen: Observation, polar: Array, prior: MotionPrior, seconds: float, watched: float
+    ) -> None:
+        """Add new hypotheses, register and weigh them all, and keep the best."""
+        bank = self._bank
+        if not (self._is_tracking and 0 <= seconds - self._searched_at < SEARCH_PERIOD):
+            bank += self._search(seen, polar, prior, bank[:1])
+            self._searched_at = seconds
+        fits = register(self._caster, seen, bank.poses, bank.information, STEPS)
+        prior_costs = fits.prior_costs + wall_costs(self._tree, fits.poses[:, :3, 3])
+        views = self._novelty(polar)
+        bank = weighed(bank.corrected(fits), prior_costs, views, watched).merged()
+        contenders, rest = bank[:CONTENDERS], bank[CONTENDERS:]
+        self._bank = contenders + rest[np.argsort(rest.frame_costs)[:DECOYS]]
+        self._ct_fit.update(self._bank, views)
+
+    def _doubt(self, prior: MotionPrior, elapsed: float) -> str:
+        """Say why the leader's pose must not be sent, or return "" if it may."""
+        if not self._ct_fit.fits:
+            mirrored = self._ct_fit.is_mirrored
+            return "the CT seems to be mirrored" if mirrored else "the video does not fit this CT"
+        bank = self._bank
+        goes_on = (
+            self._is_tracking and elapsed <= LONGEST_PERIOD and bank.resembling(prior.last_pose)[0]
+        )
+        surprise = prior.costs(bank.poses[:1])[0] + max(-self._ct_fit.evidence, 0)
+        if note := doubt(bank, goes_on, surprise):
+            return note
+        if np.trace(self._covariance()[:3, :3]) > WIDEST**2:
+            return "the view does not fix the position"
+        return ""
+
+    def _covariance(self) -> Array:
+        return np.asarray(INFLATION * self._bank.covariances[0, :6, :6] + np.diag(DEFORMATION**2))
+
+    def _leader(self, seconds: float) -> Localization:
+        bank = self._bank
+        return Localization(
+            "tracking",
+            bank.poses[0].copy(),
+            self._covariance(),
+            str(self._tree.names[self._tree.nearest(bank.positions[:1])[0]]),
+            float(np.exp(bank.log_scales[0])),
+            float(np.sqrt(bank.scale_variances[0] + PATIENT_DEVIATION**2)),
+            seconds=seconds,
+            velocity=bank.velocities[0, :3].copy(),
         )

@@ -16,9 +16,6 @@ DEPTH_EMPHASIS = 2.0  # Rays are drawn in proportion to this power of the range.
 SCALE_DEVIATION = 0.25  # For a model that states none.
 BUMP_WIDTH = 0.5  # In units of the picture's radius.
 BUMPS = 16
-DP=1
-CAP=3
-BD=0
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
@@ -30,43 +27,51 @@ class Observation:
     log_range: Array  # Of the distance along the ray, in metres.
     deviation: Array  # Of `log_range`, relative to that of the frame's median ray.
     smooth_errors: Array  # N x K fields, whose combinations are the model's smooth errors.
-    scale_deviation: float  # Of the logarithm of the model's scale.
+    log_scale: float  # Of the factor that the model's depth is expected to need.
+    scale_deviation: float  # Of that logarithm.
 
     def thinned(self, step: int) -> "Observation":
         """Return every `step`th ray."""
         rows = self.rays, self.log_range, self.deviation, self.smooth_errors
-        return Observation(*(each[::step] for each in rows), self.scale_deviation)
+        return Observation(*(each[::step] for each in rows), self.log_scale, self.scale_deviation)
 
 
-def observe(frame: DepthFrame, count: int = RAYS) -> Observation | None:
+def observe(
+    frame: DepthFrame, count: int = RAYS, expected_scale: float = 1.0
+) -> Observation | None:
     """Sample a frame, or return None if too little of it shows the wall."""
+    if frame.refusal:
+        return None
     pixels, rays, bumps = _pool(frame.view)
     ranges = wall_ranges(frame, pixels)
     usable = ~np.isnan(ranges)
     if usable.mean() < FEWEST_USABLE:
         return None
     # The openings tell places apart, and they fill few pixels.
-    emphasis = np.minimum(ranges, CAP * np.median(ranges[usable])) ** DEPTH_EMPHASIS
+    emphasis = np.minimum(ranges, 2 * np.median(ranges[usable])) ** DEPTH_EMPHASIS
     density = np.cumsum(np.where(usable, emphasis, 0), dtype=float)
     chosen = np.searchsorted(density, (np.arange(count) + 0.5) * density[-1] / count)
     deviation = np.ones(count, np.float32)
     if frame.shape_deviation is not None:
         deviation = frame.shape_deviation.ravel()[pixels[chosen]]
-        deviation = np.maximum(deviation / np.median(deviation), 0.5) ** DP
+        deviation = np.maximum(deviation / np.median(deviation), 0.5)
     log_range = np.log(ranges[chosen])
     # Models also flatten or exaggerate the relief as a whole.
-    smooth = np.column_stack([log_range - log_range.mean(), bumps[chosen]*deviation[:,None]**BD])
+    smooth = np.column_stack([log_range - log_range.mean(), bumps[chosen]])
     return Observation(
-        rays[chosen], log_range, deviation, smooth, frame.scale.deviation or SCALE_DEVIATION
+        rays[chosen],
+        log_range,
+        deviation,
+        smooth,
+        float(np.log(expected_scale)),
+        frame.scale.deviation or SCALE_DEVIATION,
     )
 
 
 def wall_ranges(frame: DepthFrame, pixels: Array) -> Array:
     """Return the distance along the rays of the view's flat `pixels`, or NaN for no wall."""
-    ranges = frame.view_depth.ravel()[pixels] * frame.view.range_per_depth.ravel()[pixels]
+    ranges = frame.view_wall.ravel()[pixels] * frame.view.range_per_depth.ravel()[pixels]
     usable = (ranges > 0) & np.isfinite(ranges)
-    if (instrument := getattr(frame, "view_instrument", None)) is not None:
-        usable &= ~instrument.ravel()[pixels]
     return np.where(usable, ranges, np.nan).astype(np.float32)
 
 

@@ -62,12 +62,12 @@ def register(
     jacobian[:, 6], jacobian[:, 7:] = -1, seen.smooth_errors.T
     state = np.zeros((count, size))
     precision = seen.deviation**-2
-    noise = np.empty(0)
+    noise, log_range = np.empty(0), seen.log_range + np.float32(seen.log_scale)
     for step in range(steps):
         cast = _cast(caster, seen, poses, jacobian)
         if step == 0:
-            state[:, 6] = np.median(cast - seen.log_range, axis=1)
-        residuals = seen.log_range - cast - state[:, 6:].astype(np.float32) @ jacobian[0, 6:]
+            state[:, 6] = np.median(cast - log_range, axis=1)
+        residuals = log_range - cast - state[:, 6:].astype(np.float32) @ jacobian[0, 6:]
         if step == 0:
             noise = np.median(np.abs(residuals) / seen.deviation, axis=1) + LEAST_NOISE
         weights, noise = _weights(residuals, precision, noise)
@@ -89,7 +89,9 @@ def register(
             moves = np.einsum("hi,hij,hj->h", state[:, :6], prior[:, :6, :6], state[:, :6]) / 2
         poses = moved(poses, change[:, :6])
         state += change
-    return Fits(poses, state[:, 6], noise, costs, moves, np.linalg.inv(hessian)[:, :7, :7])
+    return Fits(
+        poses, state[:, 6] + seen.log_scale, noise, costs, moves, np.linalg.inv(hessian)[:, :7, :7]
+    )
 
 
 def register_frame(
