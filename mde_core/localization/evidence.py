@@ -20,12 +20,12 @@ VIEWS_A_SECOND = 1.0  # What a still picture adds to a history's cost.
 LARGEST_ADVANTAGE = 15.0  # No one view proves or refutes more.
 ADVANTAGE_MEMORY, BLIND_MEMORY = 0.15, 0.5  # In seconds.
 MOST_SUPPORT = 25.0
-CHANCE = 0.0
+VIEWS_A_FRAME = 0.5  # At most, for support, since one search can miss a rival.
 
 MARGIN = 8.0  # The leader's least lead over every other place.
 TO_START, TO_GO_ON = 14.0, 5.0  # The support and advantage that tracking needs.
 REFUTED = -7.0  # An advantage that stops tracking at once.
-SURPRISE = 0.5
+LARGEST_SURPRISE = 18.0
 
 FIT_CHANCE = -1.0  # An advantage that speaks neither for the CT nor against it.
 MOST_FIT, MISFIT, LEAST_FIT = 100.0, -45.0, -60.0
@@ -63,7 +63,7 @@ def weighed(bank: Hypotheses, prior_costs: Array, views: float, seconds: float) 
     return replace(
         bank,
         costs=np.where(mirrored, HIGHEST_COST, costs),
-        support=(bank.support + views * (advantages - CHANCE)).clip(0, MOST_SUPPORT),
+        support=(bank.support + min(views, VIEWS_A_FRAME) * advantages).clip(0, MOST_SUPPORT),
         advantages=bank.advantages + fresh * (advantages - bank.advantages),
     )
 
@@ -91,7 +91,7 @@ def doubt(bank: Hypotheses, goes_on: bool, surprise: float) -> str:
     if bank.advantages[0] < REFUTED:
         return "the view no longer fits the CT here"
     if bank.support[0] + bank.advantages[0] < (
-        TO_GO_ON if goes_on else TO_START + SURPRISE * surprise
+        TO_GO_ON if goes_on else TO_START + min(surprise, LARGEST_SURPRISE)
     ):
         return "no place fits better than chance"
     return ""

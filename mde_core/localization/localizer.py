@@ -7,7 +7,7 @@ from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.estimate import Localization
 from mde_core.localization.evidence import CtFit, Novelty, doubt, faded, weighed
 from mde_core.localization.hypotheses import Hypotheses
-from mde_core.localization.library import ViewLibrary
+from mde_core.localization.library import build_library
 from mde_core.localization.observation import RAYS, Observation, observe
 from mde_core.localization.polar import polar_image
 from mde_core.localization.prior import MotionPrior, wall_costs
@@ -38,7 +38,7 @@ class Localizer:
     def __init__(self, ct: CtAirway) -> None:
         self._tree = ct.tree
         self._caster = Raycaster(ct.wall)
-        self._library = ViewLibrary(self._caster, ct.tree)
+        self._library = build_library(self._caster, ct.tree)
         self.reset()
 
     def reset(self) -> None:
@@ -129,7 +129,7 @@ class Localizer:
         goes_on = (
             self._is_tracking and elapsed <= LONGEST_PERIOD and bank.resembling(prior.last_pose)[0]
         )
-        surprise = prior.costs(bank.poses[:1])[0] + max(-self._ct_fit.evidence, 0)
+        surprise = prior.costs(bank.poses[:1])[0] + max(-self._ct_fit.evidence, 0) / 2
         if note := doubt(bank, goes_on, surprise):
             return note
         if np.trace(self._covariance()[:3, :3]) > WIDEST**2:

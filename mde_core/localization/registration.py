@@ -22,6 +22,7 @@ SMOOTH_ERROR = 0.15  # The deviation of each smooth error's size, in log range.
 RELIEF_ERROR = 0.04
 LEAST_NOISE = 0.01
 GRAZING = 0.15  # The cosine below which the wall's slope no longer predicts the range.
+NEAREST = 0.1 * MM
 FARTHEST = 120 * MM  # Models see no farther, and a ray that leaves an open end counts as this.
 LONGEST_SHIFT, LONGEST_TURN = 0.3, 0.25  # Of one step: in median ranges, and in radians.
 SCALE_SLACK = 0.15  # Added to the deviation that the model states, which is for scenes it knows.
@@ -131,7 +132,7 @@ def _cast(caster: Raycaster, seen: Observation, poses: Array, jacobian: Array) -
     ranges, normals = caster.cast_bundles(poses[:, :3, 3], rays)
     cosines = np.einsum("hni,hni->hn", normals, rays)
     slopes = -cosines / (cosines**2 + np.float32(GRAZING**2)) * (ranges < FARTHEST)
-    ranges = ranges.clip(0.1 * MM, FARTHEST)
+    ranges = ranges.clip(NEAREST, FARTHEST)
     x, y, z = rays.transpose(2, 0, 1)
     a, b, c = normals.transpose(2, 0, 1) * slopes
     for row, value in enumerate(

@@ -6,40 +6,38 @@ import numpy as np
 
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.hypotheses import Hypotheses
-from mde_core.localization.library import ViewLibrary
+from mde_core.localization.library import Shelf
 from mde_core.localization.observation import Observation
 from mde_core.localization.prior import MotionPrior
 from mde_core.localization.registration import moved, register
 from mde_core.utils.arrays import Array
-from mde_core.utils.units import MM
 
-PROPOSED, VARIANTS, KEPT = 10, 4, 6
+ANYWHERE, LIKELY, MIRRORED = 5, 6, 9  # How many views of each kind are registered.
+VARIANTS, KEPT = 4, 6
 STEPS = 4
 PRIOR_WEIGHT = 0.25  # The library's costs are flatter than a registration's.
 # How far the variants lie from the leader, as after a cough or a slip.
-VARIANT_DEVIATIONS = np.repeat([1.5 * MM, 0.2], 3)
+VARIANT_SHIFT, VARIANT_TURN = 0.12, 0.2  # In median ranges, and in radians.
 BIRTH_COST = 4.0  # For leaving a smooth path.
 
 
 class Search:
     """It takes turns between the CT and its mirror image, so that each call costs the same."""
 
-    def __init__(self, caster: Raycaster, library: ViewLibrary) -> None:
+    def __init__(self, caster: Raycaster, library: list[Shelf]) -> None:
         self._caster, self._library = caster, library
         self._random = np.random.default_rng(0)
-        self._mirrored = True
+        self._turn = 0
 
     def __call__(
         self, seen: Observation, polar: Array, prior: MotionPrior, leader: Hypotheses
     ) -> Hypotheses:
         """Return roughly registered hypotheses. `leader` holds the best one so far, if any."""
-        self._mirrored = not self._mirrored
-        node_costs = prior.node_costs() * (0 if self._mirrored else PRIOR_WEIGHT)
-        proposed = self._library.propose(
-            polar + seen.log_scale, node_costs, PROPOSED, self._mirrored
-        )
+        proposed = self._proposed(polar + np.float32(seen.log_scale), prior)
         around = np.repeat(leader.poses, VARIANTS, axis=0)
-        around = moved(around, self._random.normal(size=(len(around), 6)) * VARIANT_DEVIATIONS)
+        size = np.exp(np.median(seen.log_range) + seen.log_scale)
+        deviations = np.repeat([VARIANT_SHIFT * size, VARIANT_TURN], 3)
+        around = moved(around, self._random.normal(size=(len(around), 6)) * deviations)
         starts = Hypotheses.at(np.concatenate([proposed, around]))
         fits = register(self._caster, seen.thinned(2), starts.poses, starts.information, STEPS)
         born = replace(Hypotheses.at(fits.poses), costs=fits.costs).merged()[:KEPT]
@@ -55,3 +53,14 @@ class Search:
             support=is_kin * leader.support,
             advantages=is_kin * leader.advantages,
         )
+
+    def _proposed(self, polar: Array, prior: MotionPrior) -> Array:
+        shelf, is_mirrored = divmod(self._turn, 2)
+        self._turn = (self._turn + 1) % (2 * len(self._library))
+        propose = self._library[shelf].propose
+        if not is_mirrored:
+            return propose(polar, ANYWHERE, LIKELY, PRIOR_WEIGHT * prior.node_costs)
+        # A mirrored camera sees in the CT what a true one sees in its mirror image.
+        poses = propose(polar[:, -np.arange(polar.shape[1])], MIRRORED)
+        poses[:, :3, 1] *= -1
+        return poses
