@@ -24,19 +24,20 @@ ROS = [
     "ros-rclpy[fastrtps]==7.1.6",
     "ros-diagnostic-msgs==5.3.6",
     "ros-geometry-msgs==5.3.6",
+    "ros-nav-msgs==5.3.6",
     "ros-sensor-msgs==5.3.6",
+    "ros-visualization-msgs==5.3.6",
     "ros-wheels-bootstrapper==0.1.2",
 ]
-SIM = [
+LOCALIZATION = [
     "embreex>=4.4",
     "scikit-image>=0.19",
     "SimpleITK>=2.2",
-    "threadpoolctl>=3",
     "trimesh>=4.6",
     # Version 5 does not import with Humble's NumPy 1.21.
     "trimesh<5; python_version < '3.11'",
 ]
-LOCALIZATION = [*SIM, "small_gicp>=1.0.1"]
+SIM = [*LOCALIZATION, "threadpoolctl>=3"]
 # What it takes to run TensorRT, beside TensorRT itself.
 ENGINES = ["cuda-bindings>=12.8", "onnx>=1.14"]
 # A Jetson has TensorRT from JetPack.

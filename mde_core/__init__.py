@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mde_core.pipeline.estimator import DepthEstimator as DepthEstimator
     from mde_core.view.content.framing import Framing as Framing
     from mde_core.view.frame import DepthFrame as DepthFrame
+    from mde_core.view.localization import Localization as Localization
 
 __version__ = "0.5.0"
 
@@ -22,6 +23,7 @@ _HOMES = {
     "DepthFrame": "view.frame",
     "FieldOfView": "geometry.camera",
     "Framing": "view.content.framing",
+    "Localization": "view.localization",
     "Tracking": "geometry.pose",
 }
 __all__ = ["MdeError", *_HOMES]

@@ -13,7 +13,7 @@ from mde_ros.__main__ import main
 
 # For the helpers beside this file. Humble's pytest has no setting for it.
 sys.path.insert(0, str(Path(__file__).parent))
-HAS_DEV = all(map(find_spec, ("torch", "transformers", "embreex", "small_gicp", "cuda")))
+HAS_DEV = all(map(find_spec, ("torch", "transformers", "embreex", "cuda")))
 collect_ignore_glob = [] if HAS_DEV else ["core/*"]
 if not all(map(find_spec, ("torch", "cuda"))):
     collect_ignore_glob.append("gpu/*")

@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,12 +16,15 @@ from mde_core.cli import options
 from mde_core.cli.reporting import report_input, report_problems
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.methods import Method, Model, Recorded
+from mde_core.evaluation.results import Results
 from mde_core.evaluation.run import evaluate, short_names
 from mde_core.evaluation.summary import Summary, figure, summarise
 from mde_core.evaluation.thresholds import Threshold, with_defaults
 from mde_core.io.sources.discovery import find_left_out
 from mde_core.io.sources.factory import open_inputs
+from mde_core.io.trajectories.poses import write_poses
 from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.outputs.localization import trajectory_of
 from mde_core.runtime.model_files import BUNDLED_NAME
 from mde_core.utils.errors import InputError, ThresholdError
 from mde_core.utils.files.folders import atomic_path, locked
@@ -29,9 +33,18 @@ from mde_core.utils.files.text import printable
 
 EXAMPLE = "mde evaluate bags/ --model bundled --model scope.onnx --out report"
 FILES = ("metrics.json", "frames.csv", "report.html")
+TRAJECTORY = re.compile(r"trajectory(_[0-9]+_[0-9]+)?\.txt")
 LEFT_OUT_SHOWN = 20
 BRIEF_SCORES = {"d1": ".3f", "absrel": ".3f", "rmse_mm": ".2f", "answered": ".1%"}
 BRIEF_LOCALIZATION = {"position_error_mm": ".2f", "angle_error_deg": ".1f"}
+BRIEF_TRACKING = {
+    "tracked_share": ".1%",
+    "position_error_mm": ".2f",
+    "within_5mm_share": ".1%",
+    "over_10mm_share": ".1%",
+    "airway_right_share": ".1%",
+    "recovery_s": ".2f",
+}
 BRIEF_BEHAVIOUR = {"coverage": ".1%", "flicker": ".2%"}
 
 
@@ -61,8 +74,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--surface",
         type=Path,
         metavar="MESH",
-        help="the CT's airway wall, to score localization on",
+        help="the CT's airway wall, to score the registration of single frames on",
     )
+    options.add_ct(parser, "it gives the depth its scale, and the tracking in it is scored")
     options.add_framing(parser)
     options.add_screening(parser)
     for option, side, example in (("--min", "below", "d1=0.8"), ("--max", "above", "absrel=0.2")):
@@ -89,24 +103,33 @@ def _evaluate(args: argparse.Namespace) -> None:
 
     paths = [args.out / name for name in FILES]
     earlier = [path for path in paths if os.path.lexists(path)]
-    if earlier and read_record(paths[0], "models", "inputs") is None:
+    record = read_record(paths[0], "models", "inputs")
+    if earlier and record is None:
         raise not_ours(earlier[0], "evaluate")
     if earlier and not args.overwrite:
         raise InputError(f"{earlier[0]} exists; add --overwrite or choose another --out")
     reader = replace(options.reader_options(args), recorded=args.recorded or bool(args.depth_topic))
     sources = open_inputs(args.inputs, reader)
     methods = _methods(args, reader.recorded)
+    trajectories = _trajectory_names(methods, len(sources)) if args.ct else []
+    listed = (record or {}).get("trajectories")
+    ours = {str(name) for name in listed} if isinstance(listed, list) else set()
+    for name in trajectories:
+        if name not in ours and os.path.lexists(args.out / name):
+            raise not_ours(args.out / name, "evaluate")
     for source in sources:
         report_input(source)
     left_out = _left_out(args)
 
     with ExitStack() as stack:
-        # The metrics get their name first, since they mark the other two as ours.
+        # The metrics get their name first, since they mark the others as ours.
+        tracks = [stack.enter_context(atomic_path(args.out / name)) for name in trajectories]
         page, table, metrics = (stack.enter_context(atomic_path(path)) for path in paths[::-1])
         with table.open("w", newline="", encoding="utf-8") as file:
             results = evaluate(sources, methods, FrameTable(file), args.surface)
         summary = summarise(results, reader.tolerance)
-        summary["left_out"] = left_out
+        summary["left_out"], summary["trajectories"] = left_out, trajectories
+        _write_trajectories(tracks, results)
         summary["failures"] = [
             failure
             for model in summary["models"]
@@ -115,11 +138,33 @@ def _evaluate(args: argparse.Namespace) -> None:
         ]
         metrics.write_bytes(msgspec.json.format(msgspec.json.encode(summary)))
         page.write_text(render_page(results, summary), encoding="utf-8")
-    for source in sources:
+    for name in filter(TRAJECTORY.fullmatch, ours - {*trajectories}):
+        (args.out / name).unlink(missing_ok=True)
+    for index, source in enumerate(sources):
         report_problems(source)
+        for problem in results.tracking_problems(index):
+            print(printable(f"warning: {source.path}: {problem}"), file=sys.stderr)
     print(*_in_brief(summary), printable(f"The report: {paths[-1]}"), sep="\n")
     if summary["failures"]:
         raise ThresholdError("; ".join(summary["failures"]))
+
+
+def _trajectory_names(methods: list[Method], sources: int) -> list[str]:
+    """One for each model and input. Several are numbered as `metrics.json` lists those."""
+    models = sum(isinstance(method, Model) for method in methods)
+    if not models:
+        raise InputError("--ct needs a model, since recorded depth is scored as it is; add --model")
+    names = [f"trajectory_{m}_{s}.txt" for m in range(models) for s in range(sources)]
+    return names if len(names) > 1 else ["trajectory.txt"]
+
+
+def _write_trajectories(paths: list[Path], results: Results) -> None:
+    """Only tracked frames get a row, since evo takes no NaN."""
+    tracks = (track for method in results.methods for track in method.tracks)
+    for path, track in zip(paths, tracks, strict=True):
+        frames = [frame for frame in track.frames if frame.found.pose is not None]
+        times, found = [each.seconds for each in frames], [each.found for each in frames]
+        write_poses(path, trajectory_of(times, found))
 
 
 def _left_out(args: argparse.Namespace) -> list[str]:
@@ -147,7 +192,7 @@ def _methods(args: argparse.Namespace, recorded: bool) -> list[Method]:
     framing = options.framing(args)
     files = list(dict.fromkeys(args.model or [Path(BUNDLED_NAME)] * (not recorded)))
     methods: list[Method] = [
-        Model(name, DepthEstimator.load(file, args.backend, framing))
+        Model(name, DepthEstimator.load(file, args.backend, framing), args.ct)
         for name, file in zip(short_names(files), files, strict=True)
     ]
     methods += [Recorded(framing)] * recorded
@@ -165,4 +210,7 @@ def _in_brief(summary: Summary) -> list[str]:
         figures = ", ".join(f"{name} {figure(model[name], spec)}" for name, spec in shown.items())
         extent = f"{model['scored_frames']} frames scored, {model['rejected_frames']} rejected"
         lines.append(f"{model['model']}: {figures} ({extent})")
+        if scores := model["tracking"]:
+            shown_here = (f"{name} {figure(scores[name], f)}" for name, f in BRIEF_TRACKING.items())
+            lines.append(f"{model['model']} in the CT: {', '.join(shown_here)}")
     return lines + [str(each) for each in summary["comparison"]]

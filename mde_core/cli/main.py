@@ -18,6 +18,7 @@ COMMANDS = {
     "doctor": "mde_core.cli.doctor.command",
     "calibrate": "mde_core.cli.calibrate",
     "predict": "mde_core.cli.predict",
+    "localize": "mde_core.cli.localize",
     "extract": "mde_core.cli.extract",
     "render": "mde_core.cli.render",
     "translate": "mde_core.cli.translate",

@@ -104,6 +104,16 @@ def _depth_unit(text: str) -> DepthUnit:
         raise argparse.ArgumentTypeError(str(error)) from error
 
 
+def add_ct(parser: argparse.ArgumentParser, purpose: str, required: bool = False) -> None:
+    parser.add_argument(
+        "--ct",
+        type=Path,
+        required=required,
+        metavar="FILE",
+        help=f"the patient's airway, as a mask or a mesh; {purpose}",
+    )
+
+
 def add_poses(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("scale from motion").add_argument
     add(

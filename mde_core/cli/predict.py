@@ -12,11 +12,12 @@ from tqdm import tqdm
 
 from mde_core.cli import options
 from mde_core.cli.predict_folder import PredictFolder
-from mde_core.cli.reporting import report_input, report_problems
+from mde_core.cli.reporting import report_ct, report_input, report_problems
 from mde_core.cli.savers import ArraySaver, BagSaver, PreviewSaver, Saver, ScaleSaver
-from mde_core.io.messages.topics import TYPES
+from mde_core.io.messages.topics import CT_POSE, TYPES
 from mde_core.io.sources.factory import open_input
-from mde_core.io.sources.source import FrameSource, InputFrame, LeftOut
+from mde_core.io.sources.source import FrameSource, InputFrame, LeftOut, file_for
+from mde_core.pipeline.ct_scaler import MISFIT
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
@@ -26,6 +27,7 @@ from mde_core.utils.files.results import Place
 from mde_core.view.calibration_check import MISMATCH
 
 EXAMPLE = "mde predict video.mp4 --camera camera.yaml --out results --preview"
+TOPICS = [*TYPES, CT_POSE]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_calibration(parser)
     options.add_model(parser)
+    options.add_ct(parser, "it gives the depth its scale")
     options.add_framing(parser)
     options.add_screening(parser)
     add("--preview", action="store_true", help="also save frame and depth side by side")
@@ -48,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--topics",
         type=_topic_list,
         metavar="A,B",
-        help=f"what --bag holds (default: all of {', '.join(TYPES)})",
+        help=f"what --bag holds (default: all of {', '.join(TOPICS)})",
     )
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
     options.add_poses(parser)
@@ -65,16 +68,18 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolder) -> None:
-    estimator = DepthEstimator.load(args.model, args.backend, options.framing(args))
+    ct = file_for(source, args.ct) if args.ct else None
+    estimator = DepthEstimator.load(args.model, args.backend, options.framing(args), ct=ct)
     playback = Playback(estimator, source)
     print(estimator.describe(), file=sys.stderr)
+    report_ct(estimator.ct_scaler)
 
     savers: list[Saver] = []
     unsaved: list[tuple[InputFrame | LeftOut, FrameResult]] = []
     outcomes = playback.counts
-    scales: Counter[str] = Counter()  # By what kept the poses from setting it.
+    scales: Counter[str] = Counter()  # By what kept the CT or the poses from setting it.
     reasons: dict[str, str | None] = {}
-    mismatch = None
+    mismatch, ct_fits = None, True
     with ExitStack() as stack:
         for item in tqdm(source.with_unreadable(), total=source.count or None, unit="frame"):
             if isinstance(item, LeftOut):
@@ -93,16 +98,20 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
             unsaved.clear()
             if result.frame and not result.rejection:
                 scales[result.frame.scale.note] += 1
+            if result.frame and result.frame.localization:
+                ct_fits = result.frame.localization.ct_fits
             if (result.rejection or "").startswith(MISMATCH):
                 mismatch = reasons["refused"] = mismatch or result.rejection
         playback.finish()
         if mismatch and not outcomes["answered"]:
             raise CalibrationError(mismatch)
     report_problems(source)
-    if args.tracked:
+    if not ct_fits:
+        print(f"warning: {MISFIT}", file=sys.stderr)
+    if args.tracked or args.ct:
         scaled = scales.pop("", 0)
         rest = "".join(f"; for most others, {note}" for note, _ in scales.most_common(1))
-        print(f"poses set the scale of {scaled} frames{rest}")
+        print(f"{'the CT' if args.ct else 'poses'} set the scale of {scaled} frames{rest}")
     if dropped := outcomes["dropped"]:
         print(f"warning: {dropped} frames have no depth ({reasons['dropped']})", file=sys.stderr)
     note = (
@@ -117,14 +126,14 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
 
 def _topic_list(text: str) -> list[str]:
     names = [name.strip("/").removeprefix("endoscope/") for name in text.replace(",", " ").split()]
-    if not names or not set(names) <= set(TYPES):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(TYPES)}")
+    if not names or not set(names) <= set(TOPICS):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(TOPICS)}")
     return names
 
 
 def _savers(place: Place, args: argparse.Namespace, source: FrameSource) -> Iterator[Saver]:
-    yield BagSaver(place, args.topics or list(TYPES)) if args.bag else ArraySaver(place)
+    yield BagSaver(place, args.topics or TOPICS, bool(args.ct)) if args.bag else ArraySaver(place)
     if args.preview:
         yield PreviewSaver(place, source.frame_rate)
-    if args.tracked:
+    if args.tracked or args.ct:
         yield ScaleSaver(place)

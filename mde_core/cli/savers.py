@@ -9,11 +9,12 @@ import numpy as np
 
 from mde_core.io.bag.files import METADATA
 from mde_core.io.messages.fields import Header
-from mde_core.io.messages.topics import INSTRUMENT_MASK, NAMESPACE, STATUS
+from mde_core.io.messages.topics import CT_POSE, CT_STATUS, INSTRUMENT_MASK, NAMESPACE, STATUS
 from mde_core.io.sources.discovery import BAG_FILE, PREVIEW_VIDEO
 from mde_core.io.sources.source import InputFrame, LeftOut
 from mde_core.io.video.container import DEFAULT_FRAME_RATE, VideoWriter
 from mde_core.pipeline.outputs import topics
+from mde_core.pipeline.outputs.localization import localization_of, pose_message, status_message
 from mde_core.pipeline.outputs.preview import side_by_side
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.utils.arrays import Array
@@ -22,6 +23,7 @@ from mde_core.utils.files.images import write_image
 from mde_core.utils.files.results import Place
 from mde_core.utils.files.text import spreadsheet_text
 from mde_core.view.grid import Grid
+from mde_core.view.localization import Localization
 
 SCALES_FILE = "predicted_scales.csv"
 
@@ -103,12 +105,14 @@ class ScaleSaver:
 class BagSaver:
     """The node's topics, under the input's stamps."""
 
-    def __init__(self, place: Place, wanted: list[str]) -> None:
+    def __init__(self, place: Place, wanted: list[str], has_ct: bool) -> None:
         from mde_core.io.bag.writer import BagWriter
 
         place(METADATA)  # The writer puts it beside the bag's file.
         self._bag, self._wanted = BagWriter(place(BAG_FILE)), wanted
         self._topics = topics.FrameTopics()
+        self._has_ct = has_ct
+        self._found: Localization | None = None
 
     def save(self, item: InputFrame | LeftOut, result: FrameResult) -> None:
         if (header := _header(item)) is None:
@@ -117,6 +121,11 @@ class BagSaver:
         messages = {name: make() for name, make in makers.items() if name in self._wanted}
         # Always there, since it also marks the depth beside it as a model's, and not as truth.
         messages[STATUS] = topics.status(result)
+        if self._has_ct:
+            self._found = found = localization_of(result, self._found)
+            messages[CT_STATUS] = status_message(found, result.frame is not None)
+            if found.pose is not None and CT_POSE in self._wanted:
+                messages[CT_POSE] = pose_message(found, header)
         self._bag.write(header, {f"{NAMESPACE}/{name}": each for name, each in messages.items()})
 
     def close(self) -> None:

@@ -30,12 +30,15 @@ LEADING = (
 class FrameTable:
     def __init__(self, file: TextIO) -> None:
         self._writer = csv.writer(file)
-        self._writer.writerow([*LEADING, *(name.replace(".", "_") for name in COLUMNS)])
+        self._writer.writerow(
+            [*LEADING, *(name.replace(".", "_") for name in COLUMNS), "state", "airway"]
+        )
 
     def add(
         self, model: str, sequence: str, item: InputFrame, prediction: Prediction, row: list[float]
     ) -> None:
         position = item.pose.position if item.pose else (math.nan,) * 3
+        found = prediction.localization
         self._writer.writerow(
             [
                 *map(spreadsheet_text, (model, sequence, item.name)),
@@ -49,5 +52,6 @@ class FrameTable:
                     "" if math.isnan(value) else f"{value:.7g}"
                     for value in (prediction.scale.factor, *position, *row)
                 ),
+                *((found.state, found.airway) if found else ("", "")),
             ]
         )

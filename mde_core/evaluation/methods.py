@@ -1,13 +1,16 @@
 """The methods that an evaluation compares: models, and depth that was recorded in a bag."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from mde_core.io.sources.labels import on_grid
-from mde_core.io.sources.source import FrameSource, InputFrame
+from mde_core.io.sources.source import FrameSource, InputFrame, file_for
+from mde_core.pipeline.ct_scaler import CtScaler, read_ct
 from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.outputs.localization import localization_of
 from mde_core.pipeline.pipeline import Outcome
 from mde_core.pipeline.playback import Playback
 from mde_core.utils.arrays import Array
@@ -15,6 +18,7 @@ from mde_core.utils.errors import InputError
 from mde_core.view.content.framing import Framing
 from mde_core.view.finder import picture_finder
 from mde_core.view.frame import DepthFrame, Scale
+from mde_core.view.localization import Localization
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Prediction:
     rejection: str | None = None
     frame: DepthFrame | None = None  # A model's whole result.
     uncertainty: Array | None = None  # Only where there is a truth to compare it with.
+    localization: Localization | None = None  # From a model that has a CT.
 
     @property
     def scale(self) -> Scale:
@@ -52,20 +57,31 @@ class Method(Protocol):
 class Model:
     """A model, run by the pipeline that the node runs."""
 
-    def __init__(self, name: str, estimator: DepthEstimator) -> None:
-        self.name, self._estimator = name, estimator
+    def __init__(self, name: str, estimator: DepthEstimator, ct: Path | None = None) -> None:
+        """`ct` is a file, or the name of one in each source's folder."""
+        self.name, self.estimator = name, estimator
+        self._ct = ct
+        self._ct_in_use: Path | None = None
+        self._found: Localization | None = None
         self.description = estimator.describe()
 
     def start(self, source: FrameSource) -> None:
         if source.is_bag and "image" not in source.topics:
             raise InputError(f"{source.path} has no image topic, so only --recorded can be scored")
-        self._playback = Playback(self._estimator, source, zero_shot=True)
+        if self._ct and (ct := file_for(source, self._ct)) != self._ct_in_use:
+            self.estimator.ct_scaler, self._ct_in_use = CtScaler(read_ct(ct)), ct
+        self._found = None
+        self._playback = Playback(self.estimator, source, zero_shot=True)
 
     def predict(self, item: InputFrame) -> Prediction:
         result = self._playback(item)
+        if self.estimator.ct_scaler:
+            self._found = localization_of(result, self._found)
         if (frame := result.frame) is None:
             nothing = np.full(item.rgb.shape[:2], np.nan, np.float32)
-            return Prediction(result.outcome, nothing, rejection=result.rejection)
+            return Prediction(
+                result.outcome, nothing, rejection=result.rejection, localization=self._found
+            )
         return Prediction(
             result.outcome,
             frame.depth,
@@ -74,6 +90,7 @@ class Model:
             result.rejection,
             frame,
             frame.uncertainty if item.truth else None,
+            self._found,
         )
 
     def finish(self) -> None:

@@ -8,9 +8,10 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from mde_core.evaluation.gallery import Gallery
-from mde_core.evaluation.localization import LocalizationErrors
 from mde_core.evaluation.methods import Prediction
 from mde_core.evaluation.metrics import BAND_EDGES_MM, FrameScores, Scores, UncertaintyScores
+from mde_core.evaluation.surface import LocalizationErrors
+from mde_core.evaluation.tracking import Track, TrackedFrame
 from mde_core.io.sources.source import FrameSource
 from mde_core.utils.arrays import Array
 
@@ -30,6 +31,8 @@ COLUMNS = (
     *LOCALIZATION,
     *(f"{region}.{name}" for region in REGIONS for name in SCORES),
     *UNCERTAINTY,
+    "tracking_error_mm",
+    "tracking_error_deg",
 )
 
 
@@ -40,6 +43,7 @@ def row_of(
     latency_ms: float,
     localization: LocalizationErrors,
     uncertainty: UncertaintyScores,
+    tracked: TrackedFrame | None,
 ) -> list[float]:
     regions = scores.regions if scores else {}
     return [
@@ -51,6 +55,7 @@ def row_of(
         *localization,
         *(value for region in REGIONS for value in regions.get(region, Scores())),
         *uncertainty,
+        *((tracked.error_mm, tracked.error_deg) if tracked else (np.nan, np.nan)),
     ]
 
 
@@ -60,7 +65,8 @@ class MethodResults:
     def __init__(self, name: str, description: str) -> None:
         self.name, self.description = name, description
         self.rejections: Counter[str] = Counter()
-        self.pose_scaled = 0
+        self.scale_sources: Counter[str] = Counter()
+        self.tracks: list[Track] = []  # With a CT, a model has one for each sequence.
         self.by_error, self.by_flicker = Gallery(), Gallery()
         self._rows = array("f")
         self._band_sums = np.zeros((len(BAND_EDGES_MM) - 1, len(SCORES)))
@@ -68,7 +74,7 @@ class MethodResults:
 
     def add(self, prediction: Prediction, scores: FrameScores | None, row: list[float]) -> None:
         self._rows.extend(row)
-        self.pose_scaled += prediction.scale.source == "pose"
+        self.scale_sources[prediction.scale.source] += 1
         if prediction.rejection:
             self.rejections[prediction.rejection] += 1
         if scores:
@@ -106,6 +112,10 @@ class Results:
         """Return the rows of each sequence's frames."""
         ends = accumulate((each.frames for each in self.sequences), initial=0)
         return [slice(*pair) for pair in pairwise(ends)]
+
+    def tracking_problems(self, sequence: int) -> list[str]:
+        tracks = (method.tracks[sequence] for method in self.methods if method.tracks)
+        return list(dict.fromkeys(problem for track in tracks for problem in track.problems()))
 
     def sequence_numbers(self) -> Array:
         return np.repeat(np.arange(len(self.sequences)), [each.frames for each in self.sequences])

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from mde_core.evaluation.frame_table import FrameTable
-from mde_core.evaluation.localization import LocalizationScorer
 from mde_core.evaluation.methods import Method, Model, Prediction
 from mde_core.evaluation.metrics import Scores, mean_scores
 from mde_core.evaluation.results import MethodResults, Results, Sequence
 from mde_core.evaluation.scorer import Scorer, score_predictions
+from mde_core.evaluation.surface import SurfaceScorer
+from mde_core.evaluation.tracking import TrackScorer
 from mde_core.io.sources.source import FrameSource, InputFrame
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.utils.files.text import printable
@@ -36,16 +37,20 @@ def evaluate(
     """Score the methods on the sources, and write each frame's scores to `table`."""
     # A fault in the last input's set-up should not wait for hours. This also warms the models up.
     for source in sources:
+        _start(source, methods)
         first, predictions = next(_predictions(source, methods))
         score_predictions(source, first, predictions)
         if surface:
-            LocalizationScorer(source, surface)(first, predictions)
+            SurfaceScorer(source, surface)(first, predictions)
+        _track_scorers(source, methods)
     results = Results([MethodResults(each.name, each.description) for each in methods])
     total = sum(source.count for source in sources)
     with tqdm(total=total or None, unit="frame", smoothing=0.05) as bar:
         for name, source in zip(short_names([each.path for each in sources]), sources, strict=True):
-            localization = LocalizationScorer(source, surface) if surface else None
-            scorer = Scorer(Sequence(name, source), results, table, localization)
+            localization = SurfaceScorer(source, surface) if surface else None
+            _start(source, methods)
+            track_scorers = _track_scorers(source, methods)
+            scorer = Scorer(Sequence(name, source), results, table, localization, track_scorers)
             _run(source, methods, scorer, bar.update)
     return results
 
@@ -56,6 +61,7 @@ def score_sources(estimator: DepthEstimator, sources: Collection[FrameSource]) -
     total = sum(source.count for source in sources)
     with tqdm(desc="score", total=total, leave=False, unit="frame", delay=2) as bar:
         for source in sources:
+            model.start(source)
             for item, predictions in _predictions(source, [model]):
                 if scores := score_predictions(source, item, predictions)[0]:
                     frames.append({"overall": scores.overall, **scores.regions})
@@ -73,11 +79,19 @@ def short_names(paths: list[Path]) -> list[str]:
     return [printable(str(path.relative_to(common))) for path in whole]
 
 
+def _start(source: FrameSource, methods: list[Method]) -> None:
+    for method in methods:
+        method.start(source)
+
+
+def _track_scorers(source: FrameSource, methods: list[Method]) -> list[TrackScorer | None]:
+    scalers = (each.estimator.ct_scaler if isinstance(each, Model) else None for each in methods)
+    return [TrackScorer(source, scaler.ct.tree) if scaler else None for scaler in scalers]
+
+
 def _predictions(
     source: FrameSource, methods: list[Method]
 ) -> Iterator[tuple[InputFrame, list[Prediction]]]:
-    for method in methods:
-        method.start(source)
     for item in source:
         yield item, [method.predict(item) for method in methods]
     for method in methods:

@@ -6,7 +6,6 @@ import numpy as np
 
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.gallery import Snapshot
-from mde_core.evaluation.localization import LocalizationErrors, LocalizationScorer
 from mde_core.evaluation.methods import Prediction
 from mde_core.evaluation.metrics import (
     FlickerMeter,
@@ -19,6 +18,8 @@ from mde_core.evaluation.metrics import (
     score_uncertainty,
 )
 from mde_core.evaluation.results import Results, Sequence, row_of
+from mde_core.evaluation.surface import LocalizationErrors, SurfaceScorer
+from mde_core.evaluation.tracking import TrackScorer
 from mde_core.io.depth_unit import DepthStatistics
 from mde_core.io.sources.labels import on_grid
 from mde_core.io.sources.source import FrameSource, InputFrame, Truth
@@ -35,8 +36,13 @@ class Scorer:
         sequence: Sequence,
         results: Results,
         table: FrameTable,
-        localization: LocalizationScorer | None,
+        localization: SurfaceScorer | None,
+        track_scorers: list[TrackScorer | None],
     ) -> None:
+        """`track_scorers` holds one for each method that has a CT."""
+        self._track_scorers = track_scorers
+        for method, scorer in zip(results.methods, track_scorers, strict=True):
+            method.tracks += [scorer.track] if scorer else []
         results.sequences.append(sequence)
         self._sequence, self._results, self._table = sequence, results, table
         self._flicker_meters = [FlickerMeter() for _ in results.methods]
@@ -51,16 +57,20 @@ class Scorer:
         if self._localization:
             all_errors = self._localization(item, predictions)
         snapshot = cache(partial(_snapshot, len(results.names), item, predictions))
-        for method, meter, prediction, scores, errors in zip(
-            results.methods, self._flicker_meters, predictions, all_scores, all_errors, strict=True
+        for index, (method, prediction) in enumerate(
+            zip(results.methods, predictions, strict=True)
         ):
+            meter, scores = self._flicker_meters[index], all_scores[index]
+            track_scorer, found = self._track_scorers[index], prediction.localization
+            tracked = track_scorer.add(item, found) if track_scorer and found else None
             if item.restarts:
                 meter(None)
             depth = prediction.depth
             flicker = meter(depth)
             covered = np.nan if depth is None else coverage(depth, prediction.picture)
             uncertainty = _uncertainty_scores(item.truth, prediction)
-            row = row_of(scores, covered, flicker, prediction.latency_ms, errors, uncertainty)
+            latency, errors = prediction.latency_ms, all_errors[index]
+            row = row_of(scores, covered, flicker, latency, errors, uncertainty, tracked)
             method.add(prediction, scores, row)
             self._table.add(method.name, sequence.name, item, prediction, row)
             if scores:

@@ -15,9 +15,9 @@ from mde_core.evaluation.results import (
     UNCERTAINTY,
     MethodResults,
     Results,
-    Sequence,
 )
 from mde_core.evaluation.statistics import interval, mean, percentile
+from mde_core.evaluation.tracking import score_tracks
 from mde_core.utils.arrays import Array
 from mde_core.utils.files.text import printable
 
@@ -34,14 +34,14 @@ def summarise(results: Results, tolerance: float) -> Summary:
         "format_version": FORMAT_VERSION,
         **models[0],
         "tolerance_ms": tolerance * 1e3,
-        "inputs": [_input(sequence) for sequence in results.sequences],
+        "inputs": [_input(results, index) for index in range(len(results.sequences))],
         "models": models,
         "comparison": compare(results),
     }
 
 
 def figure(value: float, spec: str) -> str:
-    return "n/a" if np.isnan(value) else format(value, spec)
+    return "n/a" if np.isnan(value) else "never" if value == np.inf else format(value, spec)
 
 
 def _model(method: MethodResults, results: Results) -> Summary:
@@ -67,14 +67,20 @@ def _model(method: MethodResults, results: Results) -> Summary:
         "rejected_frames": rejections.total(),
         "rejected_share": rejections.total() / (len(numbers) + unreadable),
         "rejections": dict(rejections.most_common()),
-        "pose_scaled_share": method.pose_scaled / len(numbers),
+        "pose_scaled_share": method.scale_sources["pose"] / len(numbers),
+        "ct_scaled_share": method.scale_sources["ct"] / len(numbers),
+        "tracking": score_tracks(method.tracks) if method.tracks else None,
         "latency_ms": percentile(method.column("latency_ms"), 50),
         "latency_p95_ms": percentile(method.column("latency_ms"), 95),
         **{name: percentile(method.column(name), 50) for name in LOCALIZATION},
         "position_error_p95_mm": percentile(method.column("position_error_mm"), 95),
         "sequences": [
-            {"name": sequence.name, **_part(method, span, numbers)}
-            for sequence, span in zip(results.sequences, results.spans(), strict=True)
+            {
+                "name": results.sequences[index].name,
+                **_part(method, span, numbers),
+                "tracking": score_tracks([method.tracks[index]]) if method.tracks else None,
+            }
+            for index, span in enumerate(results.spans())
         ],
         "worst_stretches": _worst_stretches(method, results),
     }
@@ -132,7 +138,8 @@ def _worst_stretches(method: MethodResults, results: Results) -> list[Summary]:
     ]
 
 
-def _input(sequence: Sequence) -> Summary:
+def _input(results: Results, index: int) -> Summary:
+    sequence = results.sequences[index]
     source = sequence.source
     return {
         "name": sequence.name,
@@ -146,5 +153,7 @@ def _input(sequence: Sequence) -> Summary:
         "unpaired_frames": sequence.frames - sequence.paired,
         "unpaired_truth": source.truth_count - sequence.paired,
         "topics": source.topics,
-        "warnings": [printable(problem) for problem in source.problems()],
+        "warnings": [
+            printable(each) for each in source.problems() + results.tracking_problems(index)
+        ],
     }

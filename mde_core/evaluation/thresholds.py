@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from mde_core.evaluation import tracking
 from mde_core.evaluation.results import REGIONS, SCORES, UNCERTAINTY
 
 FIGURES = (
@@ -12,12 +13,14 @@ FIGURES = (
     "false_surface_share",
     "rejected_share",
     "pose_scaled_share",
+    "ct_scaled_share",
     "position_error_mm",
     "position_error_p95_mm",
     "angle_error_deg",
     "latency_ms",
     "latency_p95_ms",
     *UNCERTAINTY,
+    *(f"tracking.{name}" for name in tracking.FIGURES),
 )
 MOST_REJECTED, LEAST_ANSWERED = 0.05, 0.8
 NAMES = {*SCORES, *FIGURES, *(f"{region}.{score}" for region in REGIONS for score in SCORES)}

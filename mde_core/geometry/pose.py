@@ -33,6 +33,14 @@ class StampedPose:
     parent_frame: str = WORLD_FRAME
     child_frame: str = ""  # Empty if it is not named, as in a PoseStamped message.
 
+    @classmethod
+    def from_matrix(cls, seconds: float, matrix: Array, parent_frame: str) -> "StampedPose":
+        """Take a 4 x 4 transform from the child frame to the parent frame."""
+        from scipy.spatial.transform import Rotation
+
+        quaternion = Rotation.from_matrix(matrix[:3, :3]).as_quat()
+        return cls(seconds, tuple(matrix[:3, 3].tolist()), tuple(quaternion.tolist()), parent_frame)
+
     @property
     def frames(self) -> tuple[str, str]:
         return self.parent_frame, self.child_frame

@@ -1,6 +1,8 @@
-"""Estimates a frame's depth: preprocessing, the network, and the scale from poses."""
+"""Estimates a frame's depth: preprocessing, the network, and the scale from a CT or poses."""
 
 import math
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from threading import RLock
 
@@ -10,6 +12,7 @@ from mde_core.geometry.camera import Calibration, FieldOfView
 from mde_core.geometry.optics import border_difference, lens_difference
 from mde_core.geometry.pose import Tracking
 from mde_core.odometry.scaler import MotionScaler
+from mde_core.pipeline.ct_scaler import CtScaler, read_ct
 from mde_core.pipeline.inference import Inference
 from mde_core.runtime.backend import Backend
 from mde_core.runtime.choice import describe, load_backend
@@ -27,7 +30,7 @@ GUESSED_FOV = 0.12  # How far off a field of view may be that was not calibrated
 
 
 class DepthEstimator:
-    """Metric depth for one stream of frames. Without poses, only the border carries over.
+    """Metric depth for one stream of frames. Without a CT or poses, only the border carries over.
 
     Calls from several threads take turns.
     """
@@ -40,6 +43,7 @@ class DepthEstimator:
         self._preprocess = Preprocessor(card.input_size, framing, card.view, lens)
         self._threshold = framing.screening_threshold
         self._lock = RLock()
+        self.ct_scaler: CtScaler | None = None
         self.reset()
 
     @classmethod
@@ -49,9 +53,18 @@ class DepthEstimator:
         backend: str = "auto",
         framing: Framing | None = None,
         progress: Progress | None = None,
+        ct: str | Path | None = None,
     ) -> "DepthEstimator":
-        """Load a model file, or the bundled model. `progress` reports an engine's build."""
-        return cls(load_backend(path, backend, progress), framing)
+        """Load a model file, or the bundled model. `progress` reports an engine's build.
+
+        `ct` is the patient's airway, as a mask or a mesh. With it, each frame has a `localization`,
+        and its depth has the CT's scale while the scope is tracked.
+        """
+        # First, so that a wrong file does not wait for an engine's build.
+        airway = None if ct is None else read_ct(ct)
+        estimator = cls(load_backend(path, backend, progress), framing)
+        estimator.ct_scaler = CtScaler(airway) if airway else None
+        return estimator
 
     def describe(self) -> str:
         return f"{self.card.describe()}. Backend: {describe(self.backend)}"
@@ -67,11 +80,20 @@ class DepthEstimator:
         with self._lock:
             self._preprocess.restart()
             self._scaled = MotionScaler()
+            if self.ct_scaler:
+                self.ct_scaler.restart()
 
     def __call__(
-        self, rgb: Array, camera: Calibration | None = None, tracking: Tracking | None = None
+        self,
+        rgb: Array,
+        camera: Calibration | None = None,
+        tracking: Tracking | None = None,
+        seconds: float | None = None,
     ) -> DepthFrame:
-        """Estimate the depth of an H x W x 3 uint8 RGB frame. `tracking` gives it its pose."""
+        """Estimate the depth of an H x W x 3 uint8 RGB frame. `tracking` gives it its pose.
+
+        With a CT, give the frame's time in `seconds` or in `tracking`, unless frames come at 30 Hz.
+        """
         _check_frame(rgb)
         if not isinstance(camera, Calibration | None):
             raise InputError(f"give Camera.from_yaml(path) or FieldOfView(degrees), not {camera!r}")
@@ -79,9 +101,19 @@ class DepthEstimator:
             raise InputError(
                 f"give the pose as Tracking(seconds, pose), not as {type(tracking).__name__}"
             )
+        if seconds is None:
+            seconds = tracking.seconds if tracking else None
+        elif not (isinstance(seconds, Real) and math.isfinite(seconds)):
+            raise InputError(f"a frame's time must be a number of seconds, not {seconds!r}")
         with self._lock:
-            frame = self._estimate(rgb, camera)
-            return frame if tracking is None or frame.refusal else self._scaled(frame, tracking)
+            own = self._estimate(rgb, camera)
+            frame = own if tracking is None or own.refusal else self._scaled(own, tracking)
+            if self.ct_scaler:
+                frame = self.ct_scaler(frame if frame.refusal else own, frame, seconds)
+        if frame.scale.source == "ct" and isinstance(camera, FieldOfView):
+            # The fit to the CT rests on the same angles as the model does.
+            frame = replace(frame, scale=_widened(frame.scale))
+        return frame
 
     def _estimate(self, rgb: Array, camera: Calibration | None) -> DepthFrame:
         card, run = self.card, Inference(self.backend, self._threshold)
@@ -137,8 +169,11 @@ def _for_a_guessed_lens(view: ModelView, shape: Array, scale: Scale) -> tuple[Ar
     The model judges range by the angle that an airway spans, and z is that range times a cosine.
     """
     angle = np.hypot(view.rays[0], view.rays[1]).clip(max=1.4)
-    deviation = math.hypot(scale.deviation or 0, GUESSED_FOV)
-    return np.hypot(shape, GUESSED_FOV * angle * np.tan(angle)), Scale(deviation=deviation)
+    return np.hypot(shape, GUESSED_FOV * angle * np.tan(angle)), _widened(scale)
+
+
+def _widened(scale: Scale) -> Scale:
+    return replace(scale, deviation=math.hypot(scale.deviation or 0, GUESSED_FOV))
 
 
 def _check_frame(rgb: Array) -> None:

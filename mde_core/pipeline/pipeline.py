@@ -24,6 +24,7 @@ class FrameInput(NamedTuple):
     rgb: Array
     calibration: Calibration | None = None
     tracking: Tracking | None = None
+    seconds: float | None = None
 
 
 @dataclass(frozen=True)

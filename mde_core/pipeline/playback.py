@@ -19,7 +19,13 @@ class Playback:
     ) -> None:
         estimator.reset()
         self._pipeline, self._source = Pipeline(estimator, zero_shot), source
-        if not source.calibrated and estimator.card.needs_calibration:
+        card = estimator.card
+        if not source.calibrated and estimator.ct_scaler and not card.scope:
+            raise CalibrationError(
+                f"{source.path} has no calibration, and localization needs the camera: give "
+                "--camera YAML, or --fov DEG"
+            )
+        if not source.calibrated and card.needs_calibration:
             raise CalibrationError(
                 f"{source.path} has no calibration, and the model needs the camera: give "
                 "--camera YAML, or --fov DEG"
@@ -32,7 +38,7 @@ class Playback:
             self._pipeline.restart()
         result = self._pipeline.process(
             item.header.stamp / NANOSECONDS if item.header else None,
-            lambda: FrameInput(item.rgb, item.calibration, item.tracking),
+            lambda: FrameInput(item.rgb, item.calibration, item.tracking, item.time),
             lambda frame: frame.depth,  # The latency includes the full-size depth, as it does live.
         )
         self.counts[result.outcome] += 1

@@ -9,6 +9,7 @@ import numpy as np
 from mde_core.geometry.camera import Camera
 from mde_core.geometry.warp import DepthWarp
 from mde_core.utils.arrays import Array
+from mde_core.view.localization import Localization
 from mde_core.view.model_view import ModelView
 from mde_core.view.recognition import Recognition
 
@@ -20,8 +21,8 @@ class Scale:
     """Where the metric scale of a frame's depth comes from."""
 
     factor: float = 1.0  # What the model's own depth was multiplied by.
-    source: str = "model"
-    note: str = ""  # Why poses that were given do not set it, or no longer do.
+    source: str = "model"  # Or "pose", or "ct".
+    note: str = ""  # Why a CT or poses that were given do not set it, or no longer do.
     deviation: float | None = None  # Of the logarithm of the depth's scale, if that is known.
 
 
@@ -38,6 +39,7 @@ class DepthFrame:
     shape_deviation: Array | None = None  # Of log depth on the view's grid, were its scale right.
     recognition: Recognition | None = None  # If the model has that head, and saw the frame.
     finds_instruments: bool = False
+    localization: Localization | None = None  # If the estimator has a CT.
 
     @property
     def max_depth(self) -> float:

@@ -18,11 +18,12 @@ BASE = (
     *("mcap", "rosbags", "apsw", "zstandard", "scipy"),
 )
 VERSIONS = "import numpy, cv2; print('NumPy', numpy.__version__, 'and OpenCV', cv2.__version__)"
+ANATOMY = ("embreex", "SimpleITK", "skimage", "trimesh")
 # extra: what it is for, and modules that show it
 EXTRAS = {
-    "sim": ("render", ("embreex", "SimpleITK", "skimage", "trimesh")),
+    "sim": ("render", ANATOMY),
     "train": ("train, translate, import, export", ("torch", "accelerate", "onnxruntime")),
-    "localization": ("evaluate --surface", ("small_gicp",)),
+    "localization": ("localize, --ct or --surface", ANATOMY),
 }
 
 

@@ -55,7 +55,7 @@ def over_time(results: Results, column: str, title: str) -> Chart:
     y_ticks, lines, dots = _lines(
         across(binned(times)), [binned(method.column(column)) for method in results.methods], False
     )
-    x_ticks = [(float(across(at)), f"{at:g}") for at in _ticks(span, 10) if at <= span]
+    x_ticks = [(float(across(at)), f"{at:g}") for at in ticks(span, 10) if at <= span]
     unit = "Seconds" if is_timed else "Frames"
     x_title = f"{unit}, averaged over {size} frames at a time" if size > 1 else unit
     return Chart(
@@ -73,10 +73,10 @@ def over_bands(labels: list[str], series: list[list[float]], title: str) -> Char
 def _lines(
     across: Array, series: list[Array], mark_all: bool
 ) -> tuple[list[Tick], list[str], list[str]]:
-    ticks = _ticks(max(float(np.nan_to_num(series).max()), 1e-6), 5)
+    levels = ticks(max(float(np.nan_to_num(series).max()), 1e-6), 5)
 
     def down(values: Array) -> Array:
-        return HEIGHT - BOTTOM - values / ticks[-1] * (HEIGHT - TOP - BOTTOM)
+        return HEIGHT - BOTTOM - values / levels[-1] * (HEIGHT - TOP - BOTTOM)
 
     lines, dots = [], []
     for values in series:
@@ -85,10 +85,10 @@ def _lines(
         lines.append("".join(f"{'L' if known[i] else 'M'}{at}" for i, at in points.items()))
         marked = (at for i, at in points.items() if mark_all or not (known[i] or known[i + 2]))
         dots.append("".join(f"M{at}h0" for at in marked))
-    return [(float(down(tick)), f"{tick:g}") for tick in ticks], lines, dots
+    return [(float(down(tick)), f"{tick:g}") for tick in levels], lines, dots
 
 
-def _ticks(largest: float, most: int) -> Array:
+def ticks(largest: float, most: int) -> Array:
     """Round values from 0 to at least `largest`."""
     power = 10 ** np.floor(np.log10(largest / most))
     step = next(power * each for each in (1, 2, 5, 10, 20) if largest / (power * each) <= most)

@@ -60,7 +60,7 @@ def _panels(snapshot: Snapshot, results: Results) -> list[tuple[str, str]]:
             absrel = method.column("absrel")[snapshot.row]
             caption = "no answer" if np.isnan(absrel) else f"AbsRel {absrel:.3f}"
             panels.append((f"Error: {caption}", _error_picture(depth, truth)))
-    return [(caption, _address(picture)) for caption, picture in panels]
+    return [(caption, address(picture)) for caption, picture in panels]
 
 
 def _depth_picture(depth: Array) -> Array:
@@ -78,5 +78,5 @@ def _error_picture(depth: Array, truth: Array) -> Array:
     return picture
 
 
-def _address(rgb: Array) -> str:
+def address(rgb: Array) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(encode_image(rgb, '.jpg', 92)).decode()}"

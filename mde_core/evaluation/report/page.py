@@ -26,7 +26,8 @@ HEADINGS = {
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
 
 
-def render_page(results: Results, summary: Summary) -> str:
+def template(name: str) -> jinja2.Template:
+    """Load a page's template, which escapes all text."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -35,16 +36,24 @@ def render_page(results: Results, summary: Summary) -> str:
         lstrip_blocks=True,
     )
     environment.filters["figure"] = figure
+    return environment.get_template(name)
+
+
+def render_page(results: Results, summary: Summary) -> str:
     models = summary["models"]
     has_truth = any(model["scored_frames"] for model in models)
     over_time = {"absrel": "AbsRel"} if has_truth else {"flicker": "Flicker"}
     has_localization = not all(math.isnan(model["position_error_mm"]) for model in models)
     over_time |= {"position_error_mm": "Position error, mm"} if has_localization else {}
+    tracked = [model for model in models if model["tracking"]]
+    if not all(math.isnan(model["tracking"]["position_error_mm"]) for model in tracked):
+        over_time["tracking_error_mm"] = "Position error while tracking, mm"
     bands = [f"{band['from_mm']} to {band['to_mm']}" for band in summary["by_distance"]]
-    return environment.get_template("page.html").render(
+    return template("page.html").render(
         summary=summary,
         models=models,
         has_truth=has_truth,
+        tracked=tracked,
         has_localization=has_localization,
         has_uncertainty=not all(math.isnan(model["within_two_deviations"]) for model in models),
         headings=HEADINGS,

@@ -16,6 +16,7 @@ COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"
 POSE = "geometry_msgs/msg/PoseStamped"
+POSE_WITH_COVARIANCE = "geometry_msgs/msg/PoseWithCovarianceStamped"
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 OK, WARN, ERROR = range(3)
 DEFAULT_FRAME_ID = "endoscope_optical_frame"
@@ -116,6 +117,13 @@ def pose(of: StampedPose, header: Header) -> Fields:
     return Fields(
         POSE, {"header": header_fields(header) | {"frame_id": of.parent_frame}, "pose": place}
     )
+
+
+def pose_with_covariance(of: StampedPose, covariance: Array, header: Header) -> Fields:
+    """Return a PoseWithCovarianceStamped, from a 6 x 6 covariance in ROS's order."""
+    values = pose(of, header).values
+    place = {"pose": values["pose"], "covariance": covariance.astype(float).ravel()}
+    return Fields(POSE_WITH_COVARIANCE, values | {"pose": place})
 
 
 def diagnostics(name: str, level: int, text: str, values: dict[str, object]) -> Fields:

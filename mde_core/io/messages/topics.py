@@ -22,6 +22,9 @@ TYPES = {
     "depth/preview": fields.IMAGE,
     STATUS: fields.DIAGNOSTICS,
 }
+CT_FRAME = "ct"  # LPS, in metres.
+CT_POSE, CT_STATUS = "localization/pose", "localization/status"
+CT_PATH, CT_AIRWAY, CT_VIEW = "localization/path", "localization/airway", "localization/view"
 GEOMETRY = ("points", "rect/image", "rect/depth", "rect/camera_info")  # These need a calibration.
 RECTIFIED = re.compile(r"image_?rect|(?<![a-z])(?<!no[nt]_)(rect|rectified|undistorted)(?![a-z])")
 

@@ -48,6 +48,7 @@ def find_left_out(paths: list[Path]) -> list[Path]:
     holders = {parent for each in found for parent in path_of(each).resolve().parents}
     holders |= {path_of(each).resolve() for each in found}
     companions = {METADATA, UNIT_FILE, *sequence.CAMERA_NAMES, sequence.POSES, sequence.SURFACE}
+    companions |= {sequence.CT, sequence.ROOM_POSES, sequence.AIRWAYS}
 
     def below(folder: Path, seen: set[Path]) -> Iterator[Path]:
         is_input, inner = folder.resolve() in used, sequence.subfolders(folder, seen)

@@ -19,6 +19,7 @@ INSTRUMENT = "instrument"
 PARTS = (IMAGES, DEPTH, BOUNDARY, MASK, OVERLAY, INSTRUMENT)
 CAMERA, POSES, SURFACE = "camera.yaml", "poses.txt", "surface.ply"
 VIDEO = "video.mp4"
+CT, ROOM_POSES, AIRWAYS = "ct.nii.gz", "room_poses.txt", "airways.csv"  # In an examination.
 CAMERA_NAMES = (CAMERA, "camera.yml")
 DEPTH_UNIT = 0.01 * MM
 ARRAY_SUFFIXES = (".npy", ".npz")  # The paper's labels, in millimetres.

@@ -19,10 +19,12 @@ from mde_core.io.messages.fields import Header
 from mde_core.io.trajectories.feeds import PoseLog
 from mde_core.io.trajectories.matching import Timeline
 from mde_core.io.trajectories.options import PoseLogOptions
+from mde_core.io.video.container import DEFAULT_FRAME_RATE
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.bit_depth import BitDepth
 from mde_core.utils.program import stop_if_asked
+from mde_core.utils.units import NANOSECONDS
 
 DEFAULT_TOLERANCE = 0.010
 FRAMES_AHEAD = 3
@@ -94,6 +96,15 @@ class InputFrame:
     number: int = 0  # Its place in the input, which frames that are left out count towards.
     conversion: int | None = None  # Only from a loader: what `rgb` still needs to be RGB.
 
+    @property
+    def time(self) -> float:
+        """The best time known, in seconds: its stamp, its own, its pose's, or that at 30 Hz."""
+        if self.header:
+            return self.header.stamp / NANOSECONDS
+        if self.seconds is not None:
+            return self.seconds
+        return self.tracking.seconds if self.tracking else self.number / DEFAULT_FRAME_RATE
+
 
 @dataclass(frozen=True)
 class LeftOut:
@@ -108,6 +119,12 @@ class LeftOut:
 
 # It decodes one frame, in any thread. The source then reduces 16-bit pixels to 8 bits.
 Loader = Callable[[], InputFrame | LeftOut]
+
+
+def file_for(source: "FrameSource", path: Path) -> Path:
+    """Return the file that a path names: itself, or else one in the input's own folder."""
+    own = source.path / path
+    return own if own.is_file() and not path.is_file() else path
 
 
 def frame_name(number: int) -> str:

@@ -1,0 +1,104 @@
+"""Localizes a stream's frames in the patient's CT, and gives their depth the CT's scale."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mde_core.geometry.clock import Clock
+from mde_core.io.video.container import DEFAULT_FRAME_RATE
+from mde_core.utils.extras import needs_extra
+from mde_core.view.frame import DepthFrame, Scale
+from mde_core.view.localization import Localization
+
+if TYPE_CHECKING:
+    from mde_core.anatomy.ct import CtAirway
+
+NO_CT_SCALE = "the CT gives no scale"
+MISFIT = "the CT does not fit the video; is it this patient's, and is neither of them mirrored?"
+LONGEST_STEP = 5.0  # Seconds. A wild stamp must not carry the hypotheses out of the patient.
+SEARCHING = Localization("searching", note="no frame has been localized yet")
+UNCALIBRATED = Localization("searching", note="localization needs the camera's calibration")
+
+
+def read_ct(path: str | Path) -> "CtAirway":
+    """Prepare the airway in a mask or a mesh file, or refuse the file with the reason."""
+    with needs_extra("localization"):
+        from mde_core.anatomy.ct import load_ct
+    return load_ct(path)
+
+
+class CtScaler:
+    """Rescales each frame's depth while the scope is tracked. It starts afresh when time does.
+
+    With `is_deferred`, a frame's scale is fitted from the last pose found, and the slower work of
+    localizing that frame is left in `deferred` for one other thread to call.
+    """
+
+    def __init__(self, ct: "CtAirway") -> None:
+        from mde_core.localization.localizer import Localizer
+
+        self.ct, self._localizer = ct, Localizer(ct)
+        self.is_deferred = False
+        self.deferred: Callable[[], Localization] | None = None
+        self.epoch = 0  # How many times it has started afresh.
+        self._recent = (self.epoch, SEARCHING)  # One value, since the other thread replaces it.
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the frames seen so far."""
+        self._clock, self._elapsed = Clock(), 0.0
+        self.epoch += 1
+
+    def __call__(self, own: DepthFrame, otherwise: DepthFrame, seconds: float | None) -> DepthFrame:
+        """Return `own`, which has the model's scale, at the CT's, or else the frame `otherwise`.
+
+        A frame with no time follows the last one at the usual video rate.
+        """
+        elapsed = self._advance(seconds)
+        localize = partial(self._localize, own, self.epoch, elapsed, self._clock.newest)
+        found, scale = None, None
+        if self.is_deferred:
+            self.deferred, (epoch, recent) = localize, self._recent
+            recent = recent if epoch == self.epoch else SEARCHING
+            scale = self._localizer.scale_of(own, elapsed, recent) if own.camera else None
+            why = recent.note or "the frame does not fit a recent pose"
+        else:
+            found = localize()
+            if found.scale is not None and found.scale_deviation is not None:
+                scale = found.scale, found.scale_deviation
+            why = found.note
+        if scale is None:
+            note = "; ".join(filter(None, [f"{NO_CT_SCALE}: {why}", otherwise.scale.note]))
+            return replace(otherwise, scale=replace(otherwise.scale, note=note), localization=found)
+        factor, deviation = scale
+        return replace(
+            own,
+            view_depth=own.view_depth * np.float32(factor),
+            scale=Scale(factor, "ct", deviation=deviation),
+            localization=found,
+        )
+
+    def _advance(self, seconds: float | None) -> float:
+        """Return the frame's time on a clock that starts at 0 and never goes back."""
+        last = self._clock.newest
+        if seconds is None:
+            seconds = 0.0 if math.isinf(last) else last + 1 / DEFAULT_FRAME_RATE
+        if self._clock.restarts(seconds):
+            self._elapsed, self.epoch = 0.0, self.epoch + 1
+        elif not math.isinf(last):
+            self._elapsed += min(max(self._clock.newest - last, 0), LONGEST_STEP)
+        return self._elapsed
+
+    def _localize(
+        self, frame: DepthFrame, epoch: int, elapsed: float, seconds: float
+    ) -> Localization:
+        if epoch != self._recent[0]:
+            self._localizer.reset()
+        found = self._localizer(frame, elapsed) if frame.camera else UNCALIBRATED
+        self._recent = epoch, found
+        return replace(found, seconds=seconds)

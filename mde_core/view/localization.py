@@ -1,0 +1,27 @@
+"""What localization says of one frame. Importing this loads none of its heavy dependencies."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mde_core.utils.arrays import Array
+
+# It is `searching` until it has tracked for the first time, and `lost` whenever it stops.
+State = Literal["searching", "tracking", "lost"]
+
+
+@dataclass(frozen=True, eq=False)
+class Localization:
+    """Where the scope is. Whatever may be None is None unless the state is `tracking`."""
+
+    state: State
+    pose: Array | None = None  # 4 x 4, from the optical frame to the CT's LPS frame, in metres.
+    # 6 x 6, as in ROS: x, y and z, then the rotations about the CT's fixed axes.
+    covariance: Array | None = None
+    airway: str = ""  # Empty unless tracking, and in a tree without names.
+    scale: float | None = None  # The factor that takes this frame's model depth to the CT's scale.
+    # Of the scale's logarithm. It allows for a patient who is narrower or wider than the CT.
+    scale_deviation: float | None = None
+    note: str = ""  # Why it is not tracking.
+    ct_fits: bool = True  # False once much clear video has failed to fit this CT.
+    seconds: float = 0.0  # The frame's time.
+    velocity: Array | None = None  # In the CT's frame, in metres a second.
