@@ -18,13 +18,13 @@ from mde_core.view.frame import DepthFrame
 INDEPENDENT_RAYS = 40.0
 OUTLIER = 1.5  # The Cauchy weight's width, in units of the noise.
 NEARER_OUTLIER = 1.0  # The same for what lies in front of the CT's wall, such as a tumour.
-SMOOTH_ERROR = 0.06  # The deviation of each smooth error's size, in log range.
-RELIEF_ERROR = 0.06
+SMOOTH_ERROR = 0.15  # The deviation of each smooth error's size, in log range.
+RELIEF_ERROR = 0.04
 LEAST_NOISE = 0.01
-GRAZING = 0.2  # The cosine below which the wall's slope no longer predicts the range.
+GRAZING = 0.15  # The cosine below which the wall's slope no longer predicts the range.
 FARTHEST = 120 * MM  # Models see no farther, and a ray that leaves an open end counts as this.
 LONGEST_SHIFT, LONGEST_TURN = 0.3, 0.25  # Of one step: in median ranges, and in radians.
-SCALE_SLACK = 0.2  # Added to the deviation that the model states, which is for scenes it knows.
+SCALE_SLACK = 0.15  # Added to the deviation that the model states, which is for scenes it knows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +62,12 @@ def register(
     jacobian[:, 6], jacobian[:, 7:] = -1, seen.smooth_errors.T
     state = np.zeros((count, size))
     precision = seen.deviation**-2
-    noise = np.empty(0)
+    noise, log_range = np.empty(0), seen.log_range + np.float32(seen.log_scale)
     for step in range(steps):
         cast = _cast(caster, seen, poses, jacobian)
         if step == 0:
-            state[:, 6] = np.median(cast - seen.log_range, axis=1)
-        residuals = seen.log_range - cast - state[:, 6:].astype(np.float32) @ jacobian[0, 6:]
+            state[:, 6] = np.median(cast - log_range, axis=1)
+        residuals = log_range - cast - state[:, 6:].astype(np.float32) @ jacobian[0, 6:]
         if step == 0:
             noise = np.median(np.abs(residuals) / seen.deviation, axis=1) + LEAST_NOISE
         weights, noise = _weights(residuals, precision, noise)
@@ -89,7 +89,9 @@ def register(
             moves = np.einsum("hi,hij,hj->h", state[:, :6], prior[:, :6, :6], state[:, :6]) / 2
         poses = moved(poses, change[:, :6])
         state += change
-    return Fits(poses, state[:, 6], noise, costs, moves, np.linalg.inv(hessian)[:, :7, :7])
+    return Fits(
+        poses, state[:, 6] + seen.log_scale, noise, costs, moves, np.linalg.inv(hessian)[:, :7, :7]
+    )
 
 
 def register_frame(
