@@ -1,4 +1,4 @@
-# make demo [INPUT=video.mp4] [FOV=100 | CAMERA=camera.yaml] [CROP=x,y,width,height]
+# make demo [INPUT=video.mp4] [FOV=100 | CAMERA=camera.yaml] [CROP=x,y,width,height] [CT=airway.nii.gz]
 # make test
 # make test-quick
 # make test-installs      needs python3.10 and python3.12
@@ -25,14 +25,15 @@ export DEMO_INPUT := $(value INPUT)
 export DEMO_CAMERA := $(value CAMERA)
 export DEMO_FOV := $(value FOV)
 export DEMO_CROP := $(value CROP)
-unexport INPUT CAMERA FOV CROP
+export DEMO_CT := $(value CT)
+unexport INPUT CAMERA FOV CROP CT
 
 .PHONY: demo test test-quick test-installs format
 .PRECIOUS: .venv/for-$(ROS) .venv/has-%
 
 demo: .venv/has-sim
 	@$(BIN)/python -m mde_ros.demo $${DEMO_FOV:+--fov "$$DEMO_FOV"} $${DEMO_CROP:+--crop "$$DEMO_CROP"} \
-		$${DEMO_CAMERA:+--camera "$$DEMO_CAMERA"} $${DEMO_INPUT:+-- "$$DEMO_INPUT"}
+		$${DEMO_CAMERA:+--camera "$$DEMO_CAMERA"} $${DEMO_CT:+--ct "$$DEMO_CT"} $${DEMO_INPUT:+-- "$$DEMO_INPUT"}
 
 test: .venv/has-dev
 	$(BIN)/ruff check .

@@ -8,8 +8,10 @@
     crop: auto
     mask_file: ""
     screening: true
+    screening_threshold: 0.5
     check_calibration: true
     image_transport: auto
+    ct: ""
     scale_source: model
     hand_eye: ""
     video_delay_ms: 0.0

@@ -1,6 +1,7 @@
 """Starts the depth node, and RViz if asked. List the arguments with `--show-args`."""
 
 import inspect
+import json
 import os
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from launch.actions import (
     OpaqueFunction,
     ResetLaunchConfigurations,
 )
-from launch.logging import get_logger
+from launch.logging import get_logger, launch_config
 from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -22,6 +23,7 @@ from launch_ros.utilities import make_namespace_absolute, prefix_namespace
 from mde_ros.parameter_files import SHARED_FILES, misspelt, sections_in_file
 
 CONFIG = Path(get_package_share_directory("mde_ros")) / "config"
+OPTICAL_FRAME = "endoscope_optical_frame"
 
 # name: (default, description)
 ARGUMENTS = {
@@ -31,7 +33,7 @@ ARGUMENTS = {
     "pose_topic": ("pose", "The camera's PoseStamped, for scale_source:=pose"),
     "params_file": ("", "A parameter file, or a preset: depth.yaml, slam.yaml"),
     "rviz": ("false", "Also start RViz"),
-    "rviz_frame": ("", "RViz's fixed frame (default: frame_id, or endoscope_optical_frame)"),
+    "rviz_frame": ("", f"The camera's frame, for RViz (default: frame_id, or {OPTICAL_FRAME})"),
 }
 # Arguments that override the parameter file when they are given. name: (type, description)
 PARAMETERS = {
@@ -46,7 +48,8 @@ PARAMETERS = {
     "check_calibration": (bool, "false takes a calibration that does not seem to fit the picture"),
     "image_transport": (str, "auto, raw or compressed"),
     "frame_id": (str, "Replaces the images' frame id"),
-    "scale_source": (str, "Where the metric scale comes from: model or pose"),
+    "ct": (str, "The patient's airway, as a mask or a mesh. It turns localization on"),
+    "scale_source": (str, "Where the metric scale comes from: model, pose or ct"),
     "hand_eye": (str, "The optical frame in the pose topic's own: x y z qx qy qz qw"),
     "video_delay_ms": (float, "How much later than the poses the frames are stamped"),
     "invalid_as_zero": (bool, "Publish 0 for NaN and +Inf"),
@@ -115,6 +118,18 @@ def _params_file(name: str, node: str) -> str:
     raise RuntimeError(f"params_file {name}: no such file")
 
 
+def _rviz_arguments(frame: str, has_ct: bool) -> list[str]:
+    if not has_ct:
+        return ["-d", str(CONFIG / "depth.rviz"), "-f", frame]
+    path = CONFIG / "localization.rviz"
+    if frame != OPTICAL_FRAME:
+        # RViz has no argument for the frame that its view follows.
+        text = path.read_text().replace(OPTICAL_FRAME, json.dumps(frame))
+        path = Path(launch_config.log_dir) / path.name
+        path.write_text(text)
+    return ["-d", str(path)]
+
+
 def _nodes(context: LaunchContext) -> list[Node]:
     given, launch = _arguments(context), context.launch_configurations
     namespace = prefix_namespace(launch.get("ros_namespace"), given["namespace"] or "/")
@@ -142,12 +157,14 @@ def _nodes(context: LaunchContext) -> list[Node]:
     )
     if not _typed("rviz", given["rviz"], bool):
         return [depth]
-    frame = given["rviz_frame"] or given["frame_id"] or "endoscope_optical_frame"
+    in_files = [each.values for file in files for each in sections_in_file(Path(file), node)]
+    ct = given["ct"] or next((each["ct"] for each in in_files[::-1] if "ct" in each), "")
+    frame = given["rviz_frame"] or given["frame_id"] or OPTICAL_FRAME
     rviz = Node(
         package="rviz2",
         executable="rviz2",
         namespace=given["namespace"] or "/",
-        arguments=["-d", str(CONFIG / "depth.rviz"), "-f", frame],
+        arguments=_rviz_arguments(frame, bool(ct)),
         parameters=[{"use_sim_time": overrides.get("use_sim_time", False)}],
     )
     return [depth, rviz]

@@ -15,6 +15,7 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from mde_core.io.messages import fields
+from mde_core.pipeline.ct_scaler import NO_CT_SCALE
 from mde_core.pipeline.pipeline import FrameResult, Outcome
 from mde_ros.messages import to_message
 
@@ -124,7 +125,8 @@ class Diagnostics:
         if period.counts["skipped"] > period.counts["received"] / 2:
             warnings.append("frames skipped: they come over twice as fast as the model answers")
         if note := reasons.get("answered"):
-            warnings.append(f"the scale does not follow the poses: {note}")
+            is_of_ct = note.startswith(NO_CT_SCALE)
+            warnings.append(note if is_of_ct else f"the scale does not follow the poses: {note}")
         problems = "; ".join(errors + warnings)
         level = fields.ERROR if errors else fields.WARN if warnings else fields.OK
         header = Header(stamp=self._node.get_clock().now().to_msg())

@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
+from geometry_msgs.msg import (
+    Point,
+    Pose,
+    PoseStamped,
+    PoseWithCovariance,
+    PoseWithCovarianceStamped,
+    Quaternion,
+)
 from sensor_msgs.msg import (
     CameraInfo,
     CompressedImage,
@@ -28,6 +35,7 @@ CLASSES = {
     fields.CAMERA_INFO: CameraInfo,
     fields.CLOUD: PointCloud2,
     fields.POSE: PoseStamped,
+    fields.POSE_WITH_COVARIANCE: PoseWithCovarianceStamped,
     fields.DIAGNOSTICS: DiagnosticArray,
 }
 # The class of each nested message, by the name of its field.
@@ -36,7 +44,7 @@ NESTED: dict[str, Callable[..., Any]] = {
     "stamp": Time,
     "roi": RegionOfInterest,
     "fields": PointField,
-    "pose": Pose,
+    "pose": lambda **values: (PoseWithCovariance if "covariance" in values else Pose)(**values),
     "position": Point,
     "orientation": Quaternion,
     "status": DiagnosticStatus,
@@ -49,8 +57,14 @@ def to_message(header: Header, content: Fields) -> Any:
     return _build(CLASSES[content.type], {"header": header} | content.values)
 
 
+def stamp_in(header: Header) -> fields.Header:
+    """Return a header as `mde_core` takes it."""
+    stamp = int(header.stamp.sec * NANOSECONDS + header.stamp.nanosec)
+    return fields.Header(stamp, stamp, header.frame_id)
+
+
 def stamp_of(message: Any) -> int:
-    return int(message.header.stamp.sec * NANOSECONDS + message.header.stamp.nanosec)
+    return stamp_in(message.header).stamp
 
 
 def seconds_of(message: Any) -> float:

@@ -15,12 +15,15 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from mde_core.geometry.camera import Calibration
 from mde_core.geometry.pose_buffer import PoseBuffer
 from mde_core.io.messages.topics import GEOMETRY, NAMESPACE
+from mde_core.pipeline.ct_scaler import UNNAMED
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import Pipeline
 from mde_core.utils.errors import MdeError
 from mde_core.utils.progress import Throttled
 from mde_ros.diagnostics import Diagnostics, FrameCounter, NodeStatus
 from mde_ros.inputs import Inputs, takes_rectified
+from mde_ros.localization_outputs import LocalizationOutputs
+from mde_ros.localization_worker import LocalizationWorker
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Parameters
 from mde_ros.process import executor_for, ros_process
@@ -32,6 +35,7 @@ class _Configured:
     pipeline: Pipeline
     calibration: Calibration | None  # None leaves it to camera_info.
     outputs: Outputs
+    localization_outputs: LocalizationOutputs | None  # With a CT.
 
 
 class DepthNode(LifecycleNode):
@@ -45,6 +49,7 @@ class DepthNode(LifecycleNode):
         self._configured: _Configured | None = None
         self._inputs: Inputs | None = None
         self._worker: Worker | None = None
+        self._localization: LocalizationWorker | None = None
         self._while_active = ExitStack()
         self._failure = ""
         self.is_stuck = False  # The worker could not be stopped, so the process must end.
@@ -69,12 +74,16 @@ class DepthNode(LifecycleNode):
         try:
             calibration = self._parameter_set.settings.calibration(takes_rectified(self))
             pipeline = Pipeline(self._load())
+            scaler = pipeline.estimator.ct_scaler
+            in_ct = LocalizationOutputs(self, scaler.ct) if scaler else None
         except Exception as error:  # rclpy would swallow it without a word.
             self._failure = str(error)
             return TransitionCallbackReturn.FAILURE
         self._failure = ""
-        self._configured = _Configured(pipeline, calibration, Outputs(self))
+        self._configured = _Configured(pipeline, calibration, Outputs(self), in_ct)
         self.get_logger().info(pipeline.estimator.describe())
+        if scaler and (reason := scaler.ct.unnamed_because):
+            self.get_logger().warning(f"{UNNAMED}: {reason}")
         self.get_logger().info(f"calibration: {self._calibration_source()}")
         self.get_logger().info("research software, not a medical device")
         return super().on_configure(state)
@@ -86,12 +95,18 @@ class DepthNode(LifecycleNode):
         configured.pipeline.restart()
         settings = parameters.settings
         pose_buffer = PoseBuffer(settings.extrinsics()) if settings.scale_source == "pose" else None
+        scaler, in_ct = configured.pipeline.estimator.ct_scaler, configured.localization_outputs
+        if scaler and in_ct:
+            in_ct.publish_airway()
+            localization = LocalizationWorker(scaler, in_ct)
+            self._localization = self._while_active.enter_context(closing(localization))
         worker = Worker(
             configured.pipeline,
             configured.outputs,
             self._counter,
             lambda: parameters.settings,
             pose_buffer,
+            self._localization,
         )
         self._worker = self._while_active.enter_context(closing(worker))
         transport, card = settings.image_transport, configured.pipeline.estimator.card
@@ -135,22 +150,24 @@ class DepthNode(LifecycleNode):
         self._loading = "loading the model"
         try:
             with self._diagnostics.reporting_from_thread():
-                model, backend = settings.model, settings.backend
-                return DepthEstimator.load(model, backend, settings.framing(), progress)
+                model, backend, ct = settings.model, settings.backend, settings.ct_file()
+                return DepthEstimator.load(model, backend, settings.framing(), progress, ct)
         finally:
             self._loading = ""
 
     def _stop(self) -> None:
         self._while_active.close()
-        if self._worker and self._worker.is_running:
+        if any(each and each.is_running for each in (self._worker, self._localization)):
             self.is_stuck = True
             self._stop_asked.set()
-        self._inputs = self._worker = None
+        self._inputs = self._worker = self._localization = None
 
     def _release(self) -> None:
         self._stop()
         if self._configured is not None:
             self._configured.outputs.close()
+            if self._configured.localization_outputs:
+                self._configured.localization_outputs.close()
         self._configured = None
 
     def _calibration_source(self) -> str:
@@ -179,16 +196,20 @@ class DepthNode(LifecycleNode):
             "backend": estimator.backend.name,
             "precision": estimator.card.precision,
             "device": estimator.backend.device,
-            "scale_source": self._parameter_set.settings.scale_source,
+            "scale_source": self._parameter_set.settings.scale_in_force(),
             "calibration": self._calibration_source(),
         }
         if self._inputs is None or self._worker is None:
             return NodeStatus(state, values=values)
-        outputs = self._configured.outputs
-        summary = "active" if outputs.wanted() else "idle: no subscriber"
+        outputs, localization = self._configured.outputs, self._localization
+        summary = "active" if localization or outputs.wanted() else "idle: no subscriber"
         missing = self._inputs.missing(outputs.wanted(GEOMETRY))
         warnings = missing + outputs.problems() + self._worker.slow()
-        return NodeStatus(summary, warnings, self._worker.stuck(), values)
+        errors = self._worker.stuck()
+        if localization:
+            warnings, errors = warnings + localization.warnings(), errors + localization.errors()
+            values |= localization.values()
+        return NodeStatus(summary, warnings, errors, values)
 
 
 def run(stop: threading.Event) -> None:

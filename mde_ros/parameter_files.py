@@ -24,6 +24,7 @@ DISTINCTIVE_NAMES = {
     "camera_file",
     "fov_deg",
     "crop",
+    "ct",
     "screening",
     "scale_source",
     "hand_eye",

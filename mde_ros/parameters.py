@@ -50,7 +50,12 @@ class Settings:
         "auto takes compressed images only when there are no raw ones.",
         ("auto", "raw", "compressed"),
     )
-    scale_source: str = _setting("model", "Where the metric scale comes from.", ("model", "pose"))
+    ct: str = _setting("", "The patient's airway, as a mask or a mesh. It turns localization on.")
+    scale_source: str = _setting(
+        "model",
+        "Where the metric scale comes from. A ct selects ct, and pose with a ct uses both.",
+        ("model", "pose", "ct"),
+    )
     hand_eye: str = _setting("", "The optical frame in the pose topic's own: x y z qx qy qz qw.")
     video_delay_ms: float = _setting(0.0, "How much later than the poses the frames are stamped.")
     autostart: bool = _setting(True, "Configure and activate at start-up.")
@@ -81,6 +86,14 @@ class Settings:
 
     def extrinsics(self) -> HandEye:
         return HandEye.parse(self.hand_eye, self.video_delay_ms)
+
+    def ct_file(self) -> Path | None:
+        if self.scale_source == "ct" and not self.ct:
+            raise InputError("scale_source ct needs the parameter ct: the patient's airway")
+        return Path(self.ct).expanduser() if self.ct else None
+
+    def scale_in_force(self) -> str:
+        return "ct" if self.ct and self.scale_source == "model" else self.scale_source
 
     def calibration(self, rectified: bool = False) -> Calibration | None:
         if self.camera_file:

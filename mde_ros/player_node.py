@@ -16,12 +16,15 @@ from std_msgs.msg import Header
 
 from mde_core.cli import options
 from mde_core.cli.reporting import report_problems
+from mde_core.evaluation.true_poses import TruePoses
 from mde_core.geometry.camera import Camera
+from mde_core.geometry.pose import WORLD_FRAME, StampedPose
 from mde_core.io.messages import fields
-from mde_core.io.messages.topics import TRUTH
+from mde_core.io.messages.topics import TRUE_POSE, TRUTH
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import InputFrame
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
+from mde_core.utils.errors import InputError
 from mde_core.utils.units import NANOSECONDS
 from mde_core.view.content.framing import Framing
 from mde_core.view.finder import ViewFinder
@@ -60,6 +63,13 @@ class Player(Node):
         }
         if "pose" in self._source.topics:
             self._outputs["pose"] = self.create_publisher(PoseStamped, "pose", 5)
+        self._true_poses = None
+        try:
+            if not self._source.is_bag and (poses := TruePoses(self._source)).exist:
+                self._true_poses = poses
+                self._outputs[TRUE_POSE] = self.create_publisher(PoseStamped, TRUE_POSE, 5)
+        except InputError as error:  # The frames are of use without them.
+            self.get_logger().warning(f"no {TRUE_POSE}: {error}")
 
     def play(self, stop: threading.Event) -> None:
         period = 1 / (self._args.rate or self._source.frame_rate or DEFAULT_FRAME_RATE)
@@ -98,6 +108,9 @@ class Player(Node):
             contents["camera_info"] = fields.camera_info(camera)
         if frame.pose:
             contents["pose"] = fields.pose(frame.pose, original)
+        if self._true_poses and (matrix := self._true_poses(frame).pose) is not None:
+            true_pose = StampedPose.from_matrix(frame.time, matrix, WORLD_FRAME)
+            contents[TRUE_POSE] = fields.pose(true_pose, original)
         encode = fields.jpeg if self._args.compressed else fields.image
         contents[self._image_topic] = encode(frame.rgb)
         if frame.truth:

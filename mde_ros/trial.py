@@ -15,10 +15,12 @@ from typing import TypeVar
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, KeyValue
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
 from mde_core.io.dds.localhost import PEER_VARIABLES, RANGE
+from mde_core.io.messages.topics import CT_POSE, CT_STATUS
 from mde_core.utils.errors import MdeError
 from mde_ros.messages import stamp_of
 from mde_ros.process import executor_for, ros_process
@@ -26,6 +28,21 @@ from mde_ros.process import executor_for, ros_process
 START_TIMEOUT = 30.0
 # Time for the last frames to come through.
 DRAIN = 0.5
+
+
+@dataclass(frozen=True)
+class TrackingResult:
+    pose_hz: float
+    tracking: float  # The share of the camera's frames whose status says so.
+    ct_scaled: float  # The share of the answered frames.
+    pose_ms: float  # The median, from the camera's stamp to this process.
+
+    def __str__(self) -> str:
+        return (
+            f"  poses         {self.pose_hz:.1f} Hz, {self.pose_ms:.1f} ms median end to end\n"
+            f"  tracking      {self.tracking:.1%} of frames; {self.ct_scaled:.1%} of the depth has "
+            "the CT's scale"
+        )
 
 
 @dataclass(frozen=True)
@@ -38,6 +55,7 @@ class TrialResult:
     node_cpu_ms: float  # For each frame, on all of the node's threads.
     first_depth_s: float
     peak_memory_mb: float
+    tracking: TrackingResult | None  # With a CT.
 
     def __str__(self) -> str:
         spread = "{:.1f} ms median, {:.1f} ms at the 95th percentile".format
@@ -49,17 +67,20 @@ class TrialResult:
             f"  node's CPU    {self.node_cpu_ms:.1f} ms a frame, with DDS\n"
             f"  first depth   {self.first_depth_s:.2f} s after the node's start\n"
             f"  node's memory {self.peak_memory_mb:.0f} MB at its peak"
-        )
+        ) + (f"\n{self.tracking}" if self.tracking else "")
 
 
 class Listener(Node):
-    """Notes when each frame was sent and when its depth arrived."""
+    """Notes when each frame was sent, and when its depth and its pose arrived."""
 
     def __init__(self, namespace: str) -> None:
         super().__init__("listener", namespace=namespace)
         self.sent: list[int] = []
         self.arrived: dict[int, int] = {}
         self.node_ms: dict[int, float] = {}
+        self.ct_scaled: set[int] = set()
+        self.states: dict[int, str] = {}
+        self.pose_arrived: dict[int, int] = {}
         self.last_problem = "no frame reached the node"
         self.last_configuring = -math.inf
         # The player sends one of these for each frame, and they cost nothing to hear.
@@ -69,6 +90,14 @@ class Listener(Node):
         self.create_subscription(Image, "depth", self.on_depth, 5)
         self.create_subscription(DiagnosticArray, "depth/status", self._on_status, 100)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+        self.create_subscription(PoseWithCovarianceStamped, CT_POSE, self.on_pose, 100)
+        self.create_subscription(DiagnosticArray, CT_STATUS, self._on_state, 100)
+
+    def on_pose(self, message: PoseWithCovarianceStamped) -> None:
+        self.pose_arrived[stamp_of(message)] = time.time_ns()
+
+    def _on_state(self, message: DiagnosticArray) -> None:
+        self.states[stamp_of(message)] = _values(message)["state"]
 
     def on_depth(self, message: Image) -> None:
         self.arrived[stamp_of(message)] = time.time_ns()
@@ -80,11 +109,17 @@ class Listener(Node):
                 self.last_configuring = time.monotonic()
 
     def _on_status(self, message: DiagnosticArray) -> None:
-        values = {pair.key: pair.value for pair in message.status[0].values}
+        values = _values(message)
         if values["outcome"] == "answered":
             self.node_ms[stamp_of(message)] = float(values["latency_ms"])
+            if values["scale_source"] == "ct":
+                self.ct_scaled.add(stamp_of(message))
         else:
             self.last_problem = message.status[0].message
+
+
+def _values(message: DiagnosticArray) -> dict[str, str]:
+    return {pair.key: pair.value for pair in message.status[0].values}
 
 
 AnyListener = TypeVar("AnyListener", bound=Listener)
@@ -147,6 +182,13 @@ def _result(
         return float(np.median(values)), float(np.percentile(values, 95))
 
     seconds = len(window) / 1e9
+    delays = [(at - stamp) / 1e6 for stamp, at in listener.pose_arrived.items() if stamp in window]
+    tracking = TrackingResult(
+        pose_hz=len(delays) / seconds,
+        tracking=sum(listener.states.get(stamp) == "tracking" for stamp in sent) / len(sent),
+        ct_scaled=len(listener.ct_scaled.intersection(answered)) / len(answered),
+        pose_ms=float(np.median(delays)) if delays else math.nan,
+    )
     return TrialResult(
         input_hz=len(sent) / seconds,
         output_hz=len(answered) / seconds,
@@ -156,6 +198,7 @@ def _result(
         node_cpu_ms=1e3 * cpu / len(answered),
         first_depth_s=(min(listener.arrived.values()) - launched) / 1e9,
         peak_memory_mb=memory,
+        tracking=tracking if listener.states else None,
     )
 
 

@@ -1,7 +1,5 @@
 """The worker thread. The newest frame wins, so the executor never blocks and no queue grows."""
 
-import math
-import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -17,7 +15,9 @@ from mde_core.pipeline.pipeline import FrameInput, FrameResult, Pipeline
 from mde_core.utils.files.bit_depth import BitDepth
 from mde_core.view.frame import DepthFrame
 from mde_ros.diagnostics import FrameCounter
+from mde_ros.localization_worker import LocalizationWorker
 from mde_ros.messages import seconds_of
+from mde_ros.newest import NewestJobThread
 from mde_ros.outputs import Outputs
 from mde_ros.parameters import Settings
 
@@ -46,59 +46,41 @@ class Worker:
         counter: FrameCounter,
         settings: Callable[[], Settings],
         pose_buffer: PoseBuffer | None,
+        localization: LocalizationWorker | None = None,
     ) -> None:
-        self._pose_buffer = pose_buffer
+        self._pose_buffer, self._localization = pose_buffer, localization
         self._pipeline, self._outputs, self._counter = pipeline, outputs, counter
         self._settings = settings
-        self._changed = threading.Condition()
-        self._waiting: Job | None = None
-        self._started, self._timeout = math.inf, FIRST_TIMEOUT
-        self._closed = False
+        self._timeout = FIRST_TIMEOUT
         self._bit_depth = BitDepth()
-        self._thread = threading.Thread(target=self._work, name="depth", daemon=True)
-        self._thread.start()
+        self._thread = NewestJobThread[Job]("depth", self._work)
 
     def submit(self, message: Frame, calibration: Callable[[], Calibration | None]) -> None:
         self._counter.add_received()
-        if not self._outputs.wanted():
+        if not (self._localization or self._outputs.wanted()):
             return
-        with self._changed:
-            overtaken, self._waiting = self._waiting, Job(message, calibration, time.monotonic())
-            self._changed.notify()
-        if overtaken:
+        if overtaken := self._thread.submit(Job(message, calibration, time.monotonic())):
             self._report(overtaken.message, SKIPPED)
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify()
-        self._thread.join(self._timeout + STOP_GRACE)
+        self._thread.close(self._timeout + STOP_GRACE)
 
     @property
     def is_running(self) -> bool:
-        return self._thread.is_alive()
+        return self._thread.is_running
 
     def slow(self) -> list[str]:
         is_first = self._timeout == FIRST_TIMEOUT
-        is_late = MIN_TIMEOUT < time.monotonic() - self._started < self._timeout
+        is_late = MIN_TIMEOUT < self._thread.busy_for < self._timeout
         return ["waiting for the model's first answer"] * (is_first and is_late)
 
     def stuck(self) -> list[str]:
-        if self.is_running and time.monotonic() - self._started < self._timeout:
+        if self.is_running and self._thread.busy_for < self._timeout:
             return []
         return ["the model has stopped answering; restart the node if this lasts"]
 
-    def _work(self) -> None:
-        while (job := self._next_job()) is not None:
-            self._started = time.monotonic()
-            self._report(job.message, self._process(job))
-            self._started = math.inf
-
-    def _next_job(self) -> Job | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed)
-            job, self._waiting = self._waiting, None
-            return None if self._closed else job
+    def _work(self, job: Job) -> None:
+        self._report(job.message, self._process(job))
 
     def _process(self, job: Job) -> FrameResult:
         stamp = seconds_of(job.message)
@@ -106,7 +88,7 @@ class Worker:
         def read() -> FrameInput:
             rgb = decode_image(job.message, self._bit_depth)
             tracking = self._pose_buffer.at(stamp, POSE_WAIT) if self._pose_buffer else None
-            return FrameInput(rgb, job.calibration(), tracking)
+            return FrameInput(rgb, job.calibration(), tracking, stamp)
 
         def publish(frame: DepthFrame) -> None:
             self._outputs.publish(self._header(job.message), frame, self._settings().style())
@@ -119,6 +101,8 @@ class Worker:
     def _report(self, message: Frame, result: FrameResult) -> None:
         self._counter.add(result)
         self._outputs.publish_status(self._header(message), topics.status(result))
+        if self._localization:
+            self._localization.submit(self._header(message), result)
 
     def _header(self, message: Frame) -> Header:
         frame_id = self._settings().frame_id or message.header.frame_id

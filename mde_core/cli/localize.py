@@ -19,7 +19,7 @@ from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import LOST, FrameSource, InputFrame, LeftOut, file_for, frame_name
 from mde_core.io.trajectories.poses import write_poses
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
-from mde_core.pipeline.ct_scaler import MISFIT
+from mde_core.pipeline.ct_scaler import MISFIT, UNNAMED
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.outputs.localization import (
     localization_of,
@@ -150,7 +150,7 @@ def _every_frame(source: FrameSource) -> Iterator[InputFrame | LeftOut]:
 
 def _other_warnings(source: FrameSource, examination: Examination) -> list[str]:
     unnamed = examination.ct.unnamed_because
-    warnings = [f"not every airway of the CT has a name: {unnamed}"] * bool(unnamed)
+    warnings = [f"{UNNAMED}: {unnamed}"] * bool(unnamed)
     return [printable(each) for each in warnings + source.problems()]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mde_core.io.sources.source import FrameSource
-from mde_core.pipeline.ct_scaler import CtScaler
+from mde_core.pipeline.ct_scaler import UNNAMED, CtScaler
 from mde_core.utils.extras import needs_extra
 from mde_core.utils.files.text import printable
 
@@ -22,7 +22,7 @@ def report_problems(source: FrameSource) -> None:
 
 def report_ct(scaler: CtScaler | None) -> None:
     if scaler and (reason := scaler.ct.unnamed_because):
-        print(f"warning: not every airway of the CT has a name: {reason}", file=sys.stderr)
+        print(f"warning: {UNNAMED}: {reason}", file=sys.stderr)
 
 
 @contextmanager

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 NO_CT_SCALE = "the CT gives no scale"
 MISFIT = "the CT does not fit the video; is it this patient's, and is neither of them mirrored?"
+UNNAMED = "not every airway of the CT has a name"
 LONGEST_STEP = 5.0  # Seconds. A wild stamp must not carry the hypotheses out of the patient.
+NO_EPOCH = 0
 SEARCHING = Localization("searching", note="no frame has been localized yet")
 UNCALIBRATED = Localization("searching", note="localization needs the camera's calibration")
 
@@ -45,7 +47,7 @@ class CtScaler:
         self.ct, self._localizer = ct, Localizer(ct)
         self.is_deferred = False
         self.deferred: Callable[[], Localization] | None = None
-        self.epoch = 0  # How many times it has started afresh.
+        self.epoch = NO_EPOCH  # It counts each time that the stream starts afresh.
         self._recent = (self.epoch, SEARCHING)  # One value, since the other thread replaces it.
         self.restart()
 
@@ -99,6 +101,10 @@ class CtScaler:
     ) -> Localization:
         if epoch != self._recent[0]:
             self._localizer.reset()
-        found = self._localizer(frame, elapsed) if frame.camera else UNCALIBRATED
+        try:
+            found = self._localizer(frame, elapsed) if frame.camera else UNCALIBRATED
+        except Exception:
+            self._recent = NO_EPOCH, SEARCHING  # Its state may be half updated.
+            raise
         self._recent = epoch, found
         return replace(found, seconds=seconds)

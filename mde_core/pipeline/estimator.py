@@ -60,6 +60,8 @@ class DepthEstimator:
         `ct` is the patient's airway, as a mask or a mesh. With it, each frame has a `localization`,
         and its depth has the CT's scale while the scope is tracked.
         """
+        if ct is not None and progress:
+            progress("preparing the CT and the model")
         # First, so that a wrong file does not wait for an engine's build.
         airway = None if ct is None else read_ct(ct)
         estimator = cls(load_backend(path, backend, progress), framing)

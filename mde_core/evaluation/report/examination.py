@@ -15,6 +15,7 @@ from mde_core.evaluation.report.tree_map import tree_maps
 from mde_core.evaluation.statistics import percentile
 from mde_core.geometry.clock import LEAP
 from mde_core.io.trajectories.options import ASSUMED_RATE
+from mde_core.pipeline.outputs.airway import LOBE_COLOURS, colour_of
 from mde_core.pipeline.outputs.ct_view import CtView
 from mde_core.pipeline.outputs.localization import position_deviation, trajectory_of
 from mde_core.utils.arrays import Array
@@ -27,14 +28,9 @@ if TYPE_CHECKING:
     from mde_core.anatomy.ct import CtAirway
 
 PICTURES = 12
-LOBES = ("right_upper", "right_middle", "right_lower", "left_upper", "left_lower")
 # A stay that is shorter, in seconds, or shallower may be the pose's error at a fork.
 SHORTEST_VISIT, SHALLOWEST_VISIT = 0.5, 3 * MM
 STATE_COLOURS = {"tracking": "#009e73", "searching": "#aab1b8", "lost": "#d55e00"}
-AIRWAY_COLOURS = {
-    **dict.fromkeys(("trachea", "right_main", "intermedius", "left_main", ""), "#b9c0c7"),
-    **dict(zip(LOBES, ("#56b4e9", "#e69f00", "#cc79a7", "#8e8ce0", "#a5bd3c"), strict=True)),
-}
 LEFT, WIDTH = 110, 940  # Of the time line's bars.
 
 
@@ -81,7 +77,7 @@ class Examination:
         tree, durations, visits = self.ct.tree, self.durations, []
         positions = trajectory_of(self.times, self.track).positions
         airways = np.array([found.airway for found in self.track])
-        for lobe in LOBES:
+        for lobe in LOBE_COLOURS:
             if not (in_tree := tree.names == lobe).any():
                 visits.append(Visit(lobe, "not named in the CT"))
             elif not (inside := airways == lobe).any():
@@ -125,7 +121,7 @@ def render_examination(examination: Examination, about: dict[str, str], warnings
             for row, picture in examination.pictures.items()
         ],
     }
-    colours = {"state_colours": STATE_COLOURS, "airway_colours": AIRWAY_COLOURS}
+    colours = {"state_colours": STATE_COLOURS, "colour_of": colour_of}
     return template("examination.html").render(values | colours, left=LEFT, width=WIDTH)
 
 

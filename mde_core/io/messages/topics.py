@@ -22,6 +22,7 @@ TYPES = {
     "depth/preview": fields.IMAGE,
     STATUS: fields.DIAGNOSTICS,
 }
+TRUE_POSE = "truth/pose"
 CT_FRAME = "ct"  # LPS, in metres.
 CT_POSE, CT_STATUS = "localization/pose", "localization/status"
 CT_PATH, CT_AIRWAY, CT_VIEW = "localization/path", "localization/airway", "localization/view"
