@@ -1,9 +1,11 @@
 """Reads the lumen from a CT segmentation: NIfTI, NRRD, or 3D Slicer's layered NRRD."""
 
+import mmap
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -14,6 +16,8 @@ from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
 
 MAX_VOXELS = 2**31
+# Each slab of a compressed file is unpacked from the file's start. The smallest is in voxels.
+MOST_SLABS, SMALLEST_SLAB = 6, 2**24
 BLOCK = 4  # Voxels on a side, in the coarse search for stray ones.
 STRAY = 0.01  # A piece with less than this share of the largest one's voxels is dropped.
 _NIFTI_UNITS = {1: 1e3, 3: 1e-3}  # Its codes for metres and micrometres, in millimetres.
@@ -39,7 +43,8 @@ def read_mask(path: Path, label: int | str | None = None) -> Mask:
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
     reader = SimpleITK.ImageFileReader()
     # Left to itself, ITK knows these formats only by lower-case suffixes.
-    reader.SetImageIO("NiftiImageIO" if ".nii" in path.name.lower()[-7:] else "NrrdImageIO")
+    is_nifti = ".nii" in path.name.lower()[-7:]
+    reader.SetImageIO("NiftiImageIO" if is_nifti else "NrrdImageIO")
     try:
         reader.SetFileName(str(path).encode().decode())
         reader.ReadImageInformation()
@@ -47,17 +52,20 @@ def read_mask(path: Path, label: int | str | None = None) -> Mask:
         voxels = np.prod(size, dtype=float) * reader.GetNumberOfComponents()
         if len(size) not in (3, 4) or voxels > MAX_VOXELS:
             raise InputError(f"need a 3-D volume of up to {MAX_VOXELS:,} voxels: {size}")
-        image = reader.Execute()
+        if is_nifti and len(size) == 3 and reader.GetNumberOfComponents() == 1:
+            array = _read_in_slabs(reader)
+        else:
+            image = reader.Execute()
+            array = SimpleITK.GetArrayViewFromImage(image)  # It must not outlive the image.
     except UnicodeError as error:
         raise InputError("ITK cannot open a path that is not UTF-8; rename it") from error
     except RuntimeError as error:
         reason = str(error).strip().splitlines()[-1]
         raise InputError(f"not a readable NIfTI or NRRD volume: {reason}") from error
     metadata = {key: reader.GetMetaData(key).strip() for key in reader.GetMetaDataKeys()}
-    axes = (np.reshape(image.GetDirection(), (len(size), -1)) * image.GetSpacing())[:3, :3]
-    axes, origin = _sform(metadata) or (axes, np.array(image.GetOrigin()[:3]))
-    # The array is indexed z, y, x. It is a view, which must not outlive the image.
-    array = SimpleITK.GetArrayViewFromImage(image)
+    axes = (np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing())[:3, :3]
+    axes, origin = _sform(metadata) or (axes, np.array(reader.GetOrigin()[:3]))
+    # The array is indexed z, y, x.
     layers = [array] if array.ndim == 3 else list(np.moveaxis(array, 0 if size[3:] else -1, 0))
     segments = choose_segments(layers, metadata, label)
     layer, values = layers[segments[0].layer], [segment.value for segment in segments]
@@ -71,6 +79,24 @@ def read_mask(path: Path, label: int | str | None = None) -> Mask:
         fills_corners=bool(np.isin(corners, values).mean() > 0.5),
         is_placed=bool(origin.any()) or not np.allclose(np.abs(axes), np.eye(3)),
     )
+
+
+def _read_in_slabs(reader: Any) -> Array:
+    """A volume that takes memory only where it is not zero. Read whole, ITK holds it twice."""
+    import SimpleITK
+
+    width, height, depth = reader.GetSize()
+    thickness = max(-(-depth // MOST_SLABS), SMALLEST_SLAB // (width * height))
+    for start in range(0, depth, thickness):
+        reader.SetExtractIndex((0, 0, start))
+        reader.SetExtractSize((width, height, min(thickness, depth - start)))
+        image = reader.Execute()
+        slab = SimpleITK.GetArrayViewFromImage(image)
+        if not start:
+            pages = mmap.mmap(-1, depth * slab[0].nbytes, mmap.MAP_PRIVATE)
+            volume = np.frombuffer(pages, slab.dtype).reshape(depth, height, width)
+        np.copyto(volume[start : start + thickness], slab, where=slab != 0)
+    return volume
 
 
 def _sform(metadata: Mapping[str, str]) -> tuple[Array, Array] | None:

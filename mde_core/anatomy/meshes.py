@@ -91,6 +91,8 @@ def mask_surface(lumen: Array, index_to_world: Array, origin: Array) -> trimesh.
     # Smoothing removes most of the voxels' staircase, which would show as false ridges.
     sigma = np.maximum(SMOOTHING / spacing, 0.6)
     margin = int(3 * sigma.max()) + 2
-    field = ndimage.gaussian_filter(np.pad(lumen, margin).astype(np.float32), sigma) - 0.5
+    field = np.pad(lumen, margin).astype(np.float32)
+    ndimage.gaussian_filter(field, sigma, output=field)
+    field -= 0.5
     surface = isosurface(field, index_to_world, origin - index_to_world.sum(axis=1) * margin)
     return trimesh.smoothing.filter_taubin(surface, iterations=10)

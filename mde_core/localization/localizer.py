@@ -6,15 +6,15 @@ import numpy as np
 
 from mde_core.anatomy.ct import CtAirway
 from mde_core.anatomy.raycast import Raycaster
-from mde_core.localization.estimate import Localization
 from mde_core.localization import evidence as ev
+from mde_core.localization.estimate import Localization
 from mde_core.localization.evidence import CtFit, Novelty, weighed
 from mde_core.localization.hypotheses import Hypotheses
 from mde_core.localization.library import ViewLibrary
-from mde_core.localization.observation import Observation, observe
+from mde_core.localization.observation import observe
 from mde_core.localization.polar import polar_image
 from mde_core.localization.registration import difference, register
-from mde_core.utils.arrays import Array, length
+from mde_core.utils.arrays import length
 from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame
 

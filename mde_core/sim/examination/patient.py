@@ -16,7 +16,7 @@ from mde_core.sim.variation import grow_tumour
 from mde_core.utils.arrays import Array, length, normalized
 from mde_core.utils.units import MM
 
-NARROWING, BEND = (0.02, 0.06), (2 * MM, 3 * MM)
+NARROWING, BEND = (0.03, 0.06), (2 * MM, 3 * MM)
 BEND_WAVELENGTH = 200 * MM
 
 

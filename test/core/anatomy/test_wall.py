@@ -77,7 +77,9 @@ def test_a_mesh_in_metres_is_refused(tmp_path):
         read_surface(tmp_path / "a.stl")
 
 
-@pytest.mark.parametrize("name", ["a.stl", "a.ply", "a.obj", "a.nii.gz", "a.nrrd", "a.vtk"])
+@pytest.mark.parametrize(
+    "name", ["a.stl", "a.ply", "a.obj", "a.nii.gz", "a.nrrd", "a.vtk", "a.vtp"]
+)
 def test_junk_is_refused_by_name(tmp_path, name, rng):
     (tmp_path / name).write_bytes(rng.bytes(500))
     with pytest.raises(MdeError, match=name):
