@@ -56,8 +56,8 @@ def name_airways(tree: AirwayTree) -> tuple[AirwayTree, str]:
         _check_handedness(right, left)
         if not left.has_base:
             raise _Unnamed("the left lung has no lower lobe")
-    except _Unnamed as reason:
-        return replace(tree, names=names), str(reason)
+    except _Unnamed as error:
+        return replace(tree, names=names), str(error)
     trachea = tree.path_to(carina)
     names[trachea[tree.distances[carina] - tree.distances[trachea] <= LONGEST_TRACHEA]] = "trachea"
     unit = left.upper.at
