@@ -7,6 +7,7 @@ import SimpleITK
 import trimesh
 
 from mde_core import MdeError
+from mde_core.anatomy import masks
 from mde_core.anatomy.meshes import read_surface, write_surface
 from mde_core.anatomy.segments import choose_segments
 
@@ -129,3 +130,9 @@ def test_stray_voxels_change_nothing_and_cost_no_memory(tmp_path):
     found, peak = read(voxels)
     np.testing.assert_array_equal(found, clean)
     assert peak < 1.2 * needed
+
+
+def test_a_nifti_read_in_several_slabs_gives_the_same_wall(tmp_path, wall, monkeypatch):
+    monkeypatch.setattr(masks, "SMALLEST_SLAB", 1)
+    found = read_surface(write(tmp_path / "a.nii.gz", FORK.astype(np.int16)))
+    np.testing.assert_array_equal(found.vertices, wall.vertices)
