@@ -1,4 +1,4 @@
-"""Shows live depth and localization: the player, the node and a subscriber, each in its own process."""
+"""Shows live depth and localization, with the player, the node and a subscriber as processes."""
 
 import argparse
 import sys

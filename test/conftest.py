@@ -88,6 +88,20 @@ def flight_folder(tmp_path_factory, _renderer):
 
 
 @pytest.fixture(scope="session")
+def _examination(tmp_path_factory, _renderer):
+    from examinations import write_examination
+
+    return write_examination(tmp_path_factory.mktemp("patient") / "examination")
+
+
+@pytest.fixture
+def examination(_examination, _own_cache, monkeypatch):
+    """A short examination's folder. The tests that use it share the prepared CT."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(_examination.parent / "cache"))
+    return _examination
+
+
+@pytest.fixture(scope="session")
 def vit_file(tmp_path_factory):
     """Makes a ViT-S with random weights, at 56 px. Keywords are fields of its card."""
     torch = pytest.importorskip("torch")

@@ -98,8 +98,9 @@ class SurfaceScorer:
             if depth is None:
                 return np.nan, np.nan
             if not (frame and frame.camera):
-                is_empty = picture is None or np.isnan(depth).all()
-                frame = None if is_empty else self._as_frame(item.rgb, depth, camera, picture)
+                frame = None
+                if picture is not None and not np.isnan(depth).all():
+                    frame = self._as_frame(item.rgb, depth, camera, picture)
             return self._surface.errors(frame, pose, item.number)
 
         # With no picture, every method has dropped the frame, and the camera may not fit it.

@@ -35,7 +35,8 @@ class CtView:
         left = cv2.resize(shown, size, interpolation=cv2.INTER_AREA)
         right = np.zeros_like(left)
         if found.pose is not None:
-            right = cv2.resize(self._rendered(frame.view, found.pose), size)
+            rendered = cv2.resize(self._rendered(frame.view, found.pose), size)
+            right = cv2.copyTo(rendered, _outline(frame.view, size))
         caption = np.zeros((CAPTION_HEIGHT, 2 * size[0], 3), np.uint8)
         text = f"{found.state}  {found.airway.replace('_', ' ')}"
         font, colour = cv2.FONT_HERSHEY_SIMPLEX, STATE_COLOURS[found.state]
@@ -62,13 +63,18 @@ def _fitted(width: int, height: int, side: int) -> tuple[int, int]:
     return max(round(width * side / longest), 1), max(round(height * side / longest), 1)
 
 
+def _outline(view: ModelView, size: tuple[int, int]) -> Array:
+    x, y, width, height = view.box
+    outline = view.outline[y : y + height, x : x + width].view(np.uint8)
+    return np.asarray(cv2.resize(outline, size, interpolation=cv2.INTER_NEAREST_EXACT))
+
+
 @lru_cache(maxsize=1)
 def _rays(view: ModelView) -> tuple[Array, Array]:
     """The mask of the picture on a small grid over its box, and the N x 3 rays inside it."""
-    x, y, width, height = view.box
-    size = _fitted(width, height, CAST_SIDE)
+    size = _fitted(*view.box[2:], CAST_SIDE)
     rays = view.source.cropped(*view.box).resized(*size).rays()
-    outline = view.outline[y : y + height, x : x + width].view(np.uint8)
-    inside = cv2.resize(outline, size, interpolation=cv2.INTER_NEAREST).view(bool)
+    # With a margin, so that the enlarged picture reaches the border.
+    inside = cv2.dilate(_outline(view, size), np.ones((3, 3), np.uint8)).view(bool)
     inside &= np.isfinite(rays).all(axis=-1)
     return inside, rays[inside]
