@@ -1,0 +1,125 @@
+import sys
+from itertools import islice
+
+import numpy as np
+import pytest
+import trimesh
+from examinations import CT
+
+from mde_core import DepthEstimator, FieldOfView, Localization, MdeError
+from mde_core.io.sources.factory import open_input
+from mde_core.io.sources.source import ReaderOptions
+from mde_core.localization import localizer
+from mde_core.pipeline.ct_scaler import CtScaler
+
+
+class Scripted:
+    """A localizer that tracks, at twice the model's scale, from `start` seconds on."""
+
+    start = 0.05
+
+    def __init__(self, ct):
+        self.times = []
+
+    def reset(self):
+        self.times.append("reset")
+
+    def __call__(self, frame, seconds):
+        assert frame.scale.factor == 1
+        self.times.append(round(seconds, 3))
+        if frame.refusal or seconds < self.start:
+            return Localization("searching", note="not yet", seconds=seconds)
+        return Localization("tracking", np.eye(4), np.eye(6), "", 2.0, 0.05, seconds=seconds)
+
+    def scale_of(self, frame, seconds, recent):
+        return None if recent.pose is None else (3.0, 0.05)
+
+
+@pytest.fixture
+def scripted(estimator, monkeypatch):
+    made = Scripted(None)
+    monkeypatch.setattr(localizer, "Localizer", lambda ct: made)
+    monkeypatch.setattr(estimator, "ct_scaler", CtScaler(None))
+    return made
+
+
+@pytest.fixture
+def item(sequence_folder):
+    return open_input(sequence_folder).read(0)
+
+
+def test_the_ct_gives_a_scale_while_tracking_and_never_a_shape(estimator, scripted, item):
+    own, tracked = (estimator(item.rgb, item.calibration, seconds=at) for at in (7.0, 7.1))
+    assert (own.scale.source, own.scale.factor, own.localization.state) == ("model", 1, "searching")
+    assert own.scale.note == "the CT gives no scale: not yet"
+    assert (tracked.scale.source, tracked.scale.note, tracked.localization.seconds) == (
+        "ct",
+        "",
+        7.1,
+    )
+    np.testing.assert_allclose(tracked.depth, 2 * own.depth, rtol=1e-5)
+    share = np.hypot(own.shape_deviation, 0.05)
+    np.testing.assert_allclose(tracked.view_uncertainty, tracked.view_depth * share, rtol=1e-5)
+
+    scripted.start = 9
+    lost = estimator(item.rgb, item.calibration, seconds=7.2)
+    np.testing.assert_array_equal(lost.depth, own.depth)
+    np.testing.assert_array_equal(lost.uncertainty, own.uncertainty)
+
+
+def test_a_guessed_lens_keeps_the_scale_uncertain(estimator, scripted, item):
+    scripted.start = 0
+    assert estimator(item.rgb, FieldOfView(110)).scale.deviation == pytest.approx(0.13)
+
+
+@pytest.mark.parametrize(
+    ("stamps", "times"),
+    [
+        ([None] * 3, ["reset", 0, 0.033, 0.067]),
+        ([50, 50.1, 3, 3.1], ["reset", 0, 0.1, "reset", 0, 0.1]),
+        ([50, 50.2, 50.1, 50.3], ["reset", 0, 0.2, 0.2, 0.3]),
+        ([50, 50.1, 1e9, 50.2, 50.3], ["reset", 0, 0.1, 5.1, 5.1, 5.2]),
+    ],
+    ids=["no times", "a loop", "swapped", "a wild stamp"],
+)
+def test_the_localizer_restarts_with_the_clock(estimator, scripted, item, stamps, times):
+    for stamp in stamps:
+        estimator(item.rgb, item.calibration, seconds=stamp)
+    assert scripted.times == times
+    with pytest.raises(MdeError, match="number of seconds"):
+        estimator(item.rgb, item.calibration, seconds=np.nan)
+
+
+def test_deferred_depth_uses_the_last_pose_but_none_from_before_a_restart(
+    estimator, scripted, item
+):
+    scripted.start, estimator.ct_scaler.is_deferred = 0, True
+    assert estimator(item.rgb, item.calibration, seconds=5.0).scale.source == "model"
+    assert scripted.times == []
+    assert estimator.ct_scaler.deferred().state == "tracking"
+    assert estimator(item.rgb, item.calibration, seconds=5.1).scale.factor == 3
+    late = estimator.ct_scaler.deferred
+    estimator.restart()
+    late()
+    assert estimator(item.rgb, item.calibration, seconds=5.2).scale.source == "model"
+
+
+@pytest.mark.slow
+def test_poses_give_the_scale_until_the_ct_does(estimator, scripted, flight_folder):
+    scripted.start = 0.8
+    items = islice(open_input(flight_folder, ReaderOptions(poses="poses.txt")), 26)
+    scales = [estimator(item.rgb, item.calibration, item.tracking).scale for item in items]
+    assert (scales[22].source, scales[22].note[:21]) == ("pose", "the CT gives no scale")
+    assert (scales[25].source, scales[25].factor) == ("ct", 2)
+
+
+def test_a_ct_that_cannot_be_used_is_refused_with_the_reason(tmp_path, monkeypatch):
+    with pytest.raises(MdeError, match=f"{CT}: no such file"):
+        DepthEstimator.load(ct=tmp_path / CT)
+    trimesh.creation.cylinder(0.008, 0.1).export(tmp_path / "metres.stl")
+    with pytest.raises(MdeError, match="millimetres"):
+        DepthEstimator.load(ct=tmp_path / "metres.stl")
+    monkeypatch.delitem(sys.modules, "mde_core.anatomy.ct")
+    monkeypatch.setitem(sys.modules, "trimesh", None)
+    with pytest.raises(MdeError, match=r"trimesh is not installed.*\[localization\]"):
+        DepthEstimator.load(ct=tmp_path / "metres.stl")
