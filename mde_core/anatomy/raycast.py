@@ -90,4 +90,4 @@ class Raycaster:
     @cached_property
     def _face_normals(self) -> Array:
         """The mean of each triangle's vertex normals, which hides the steps between voxels."""
-        return normalized(sum(self._attributes[corner, :3] for corner in self._faces.T))
+        return normalized(self._attributes[:, :3][self._faces].sum(axis=1))

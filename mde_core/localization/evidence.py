@@ -19,16 +19,19 @@ NEW_VIEW = 0.2  # The change of a polar image, in log range, that makes its erro
 VIEWS_A_SECOND = 1.0  # What a still picture adds to a history's cost.
 LARGEST_ADVANTAGE = 15.0  # No one view proves or refutes more.
 ADVANTAGE_MEMORY, BLIND_MEMORY = 0.15, 0.5  # In seconds.
-MOST_SUPPORT = 25.0
+MOST_SUPPORT = 25.0  # Support is the sum of advantages over views.
 VIEWS_A_FRAME = 0.5  # At most, for support, since one search can miss a rival.
 
 MARGIN = 8.0  # The leader's least lead over every other place.
 TO_START, TO_GO_ON = 14.0, 5.0  # The support and advantage that tracking needs.
 REFUTED = -7.0  # An advantage that stops tracking at once.
-LARGEST_SURPRISE = 18.0
+LARGEST_SURPRISE = 18.0  # What is added to TO_START for a place that the scope can hardly reach.
 
-FIT_CHANCE = -1.0  # An advantage that speaks neither for the CT nor against it.
-MOST_FIT, MISFIT, LEAST_FIT = 100.0, -45.0, -60.0
+# Airways are alike, so even in another patient's CT the leader is often a little ahead.
+FIT_CHANCE = 4.0  # The advantage that speaks neither for the CT nor against it.
+WORST_VIEW = -5.0  # A view of a tool or of bare wall must not count for much against the CT.
+# The evidence's bounds, and the levels at which tracking stops and the CT is said not to fit.
+MOST_FIT, DOUBTFUL, MISFIT, LEAST_FIT = 400.0, -30.0, -80.0, -100.0
 MIRROR_MEMORY = 10.0  # In views.
 
 
@@ -52,8 +55,7 @@ class Novelty:
 
 def weighed(bank: Hypotheses, prior_costs: Array, views: float, seconds: float) -> Hypotheses:
     """Add the latest frame, which is worth `views` and `seconds`, to each one's history."""
-    rivals = np.where(near(bank.poses, bank.poses), np.inf, bank.frame_costs).min(axis=1)
-    advantages = (rivals - bank.frame_costs).clip(-LARGEST_ADVANTAGE, LARGEST_ADVANTAGE)
+    advantages = _advantages(bank)
     costs = bank.frame_costs + prior_costs
     costs = np.minimum(costs - costs.min(), 2 * LARGEST_ADVANTAGE)
     costs = bank.costs + (views + VIEWS_A_SECOND * seconds) * costs
@@ -66,6 +68,12 @@ def weighed(bank: Hypotheses, prior_costs: Array, views: float, seconds: float) 
         support=(bank.support + min(views, VIEWS_A_FRAME) * advantages).clip(0, MOST_SUPPORT),
         advantages=bank.advantages + fresh * (advantages - bank.advantages),
     )
+
+
+def _advantages(bank: Hypotheses) -> Array:
+    """Return each one's advantage on the latest frame alone."""
+    rivals = np.where(near(bank.poses, bank.poses), np.inf, bank.frame_costs).min(axis=1)
+    return np.asarray((rivals - bank.frame_costs).clip(-LARGEST_ADVANTAGE, LARGEST_ADVANTAGE))
 
 
 def faded(bank: Hypotheses, seconds: float) -> Hypotheses:
@@ -83,7 +91,7 @@ def doubt(bank: Hypotheses, goes_on: bool, surprise: float) -> str:
     """Say why the leader of a sorted bank cannot be trusted, or return "" if it can.
 
     `goes_on` says that it was tracked on the last frame. If not, `surprise` is the prior cost of
-    finding it here, in this CT.
+    finding it here.
     """
     behind = bank.costs + np.maximum(bank.frame_costs - bank.frame_costs[0], 0)
     if (behind[~bank.resembling(bank.poses[0])] < MARGIN).any():
@@ -101,19 +109,24 @@ class CtFit:
     """The running evidence that the video shows the CT's airway, and not another or its mirror."""
 
     def __init__(self) -> None:
-        self.evidence = 0.0
         self.fits = True
+        self._evidence = 0.0
         self._mirror_advantage = 0.0
 
-    @property
-    def is_mirrored(self) -> bool:
-        return self._mirror_advantage > LARGEST_ADVANTAGE / 2
+    def doubt(self) -> str:
+        """Say why no pose in this CT can be trusted, or return "" if one can."""
+        if self.fits:
+            return "" if self._evidence > DOUBTFUL else "the video has not matched the CT lately"
+        if self._mirror_advantage > LARGEST_ADVANTAGE / 2:
+            return "the CT or the video seems to be mirrored"
+        return "the video does not fit this CT"
 
     def update(self, bank: Hypotheses, views: float) -> None:
-        """`bank` is sorted, with its leader first."""
-        self.evidence += views * (float(bank.advantages[0]) - FIT_CHANCE)
-        self.evidence = min(max(self.evidence, LEAST_FIT), MOST_FIT)
-        self.fits = self.evidence > (MISFIT if self.fits else 0)
+        """Add a frame that is worth `views`. `bank` is sorted, with its leader first."""
+        advantage = max(float(_advantages(bank)[0]), WORST_VIEW)
+        self._evidence += views * (advantage - FIT_CHANCE)
+        self._evidence = min(max(self._evidence, LEAST_FIT), MOST_FIT)
+        self.fits = self._evidence > (MISFIT if self.fits else 0)
         if (mirrored := bank.mirrored).any():
             advantage = float(bank.frame_costs[~mirrored].min() - bank.frame_costs[mirrored].min())
             self._mirror_advantage += (advantage - self._mirror_advantage) * views / MIRROR_MEMORY

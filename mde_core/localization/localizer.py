@@ -4,7 +4,6 @@ import numpy as np
 
 from mde_core.anatomy.ct import CtAirway
 from mde_core.anatomy.raycast import Raycaster
-from mde_core.localization.estimate import Localization
 from mde_core.localization.evidence import CtFit, Novelty, doubt, faded, weighed
 from mde_core.localization.hypotheses import Hypotheses
 from mde_core.localization.library import build_library
@@ -12,10 +11,12 @@ from mde_core.localization.observation import RAYS, Observation, observe
 from mde_core.localization.polar import polar_image
 from mde_core.localization.prior import MotionPrior, wall_costs
 from mde_core.localization.registration import register
+from mde_core.localization.scale import newer_scale, scale_deviation
 from mde_core.localization.search import Search
 from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame
+from mde_core.view.localization import Localization, State
 
 # The hypotheses that are kept for their histories, and then for their fit to the latest frame.
 CONTENDERS, DECOYS = 5, 6
@@ -28,7 +29,6 @@ SCALE_MEMORY = 10.0  # In seconds, for the model's usual error of scale on this 
 # The filter takes each frame's error as new, and the CT as the patient's exact shape.
 INFLATION = 2.0
 DEFORMATION = np.repeat([0.35 * MM, np.radians(1.5)], 3)
-PATIENT_DEVIATION = 0.06  # Of the logarithm of the patient's width over the CT's.
 WIDEST = 4 * MM  # The root mean square error of position that still counts as tracking.
 
 
@@ -64,7 +64,7 @@ class Localizer:
             self._update(seen, polar_image(frame), prior, seconds, watched)
             note = self._doubt(prior, elapsed)
         if note:
-            state = "lost" if self._tracked else "searching"
+            state: State = "lost" if self._tracked else "searching"
             self._latest = Localization(
                 state, note=note, ct_fits=self._ct_fit.fits, seconds=seconds
             )
@@ -79,21 +79,10 @@ class Localizer:
     ) -> tuple[float, float] | None:
         """Return a newer frame's scale factor and the deviation of its logarithm, or None.
 
-        It changes nothing, so another thread may call it while a frame is being localized.
+        It is None unless `recent` is tracking, is at most a quarter of a second old, and leads to a
+        pose that fits the frame. It changes nothing, so another thread may call it at any time.
         """
-        elapsed = seconds - recent.seconds
-        if recent.pose is None or not 0 <= elapsed <= 0.25 or frame.refusal:
-            return None
-        if (seen := observe(frame, 128)) is None:
-            return None
-        start = recent.pose.copy()
-        start[:3, 3] += elapsed * recent.velocity
-        fits = register(
-            self._caster, seen, start[None], np.diag(np.repeat([1.5 * MM, 0.1], 3) ** -2), 3
-        )
-        return float(np.exp(fits.log_scales[0])), float(
-            np.sqrt(fits.covariances[0, 6, 6] + PATIENT_DEVIATION**2)
-        )
+        return newer_scale(self._caster, frame, seconds, recent)
 
     @property
     def _is_tracking(self) -> bool:
@@ -122,15 +111,12 @@ class Localizer:
 
     def _doubt(self, prior: MotionPrior, elapsed: float) -> str:
         """Say why the leader's pose must not be sent, or return "" if it may."""
-        if not self._ct_fit.fits:
-            mirrored = self._ct_fit.is_mirrored
-            return "the CT seems to be mirrored" if mirrored else "the video does not fit this CT"
-        bank = self._bank
-        goes_on = (
-            self._is_tracking and elapsed <= LONGEST_PERIOD and bank.resembling(prior.last_pose)[0]
-        )
-        surprise = prior.costs(bank.poses[:1])[0] + max(-self._ct_fit.evidence, 0) / 2
-        if note := doubt(bank, goes_on, surprise):
+        if note := self._ct_fit.doubt():
+            return note
+        bank, last = self._bank, prior.last_pose
+        is_unbroken = self._is_tracking and elapsed <= LONGEST_PERIOD
+        goes_on = is_unbroken and last is not None and bank.resembling(last)[0]
+        if note := doubt(bank, goes_on, prior.costs(bank.poses[:1])[0]):
             return note
         if np.trace(self._covariance()[:3, :3]) > WIDEST**2:
             return "the view does not fix the position"
@@ -147,7 +133,8 @@ class Localizer:
             self._covariance(),
             str(self._tree.names[self._tree.nearest(bank.positions[:1])[0]]),
             float(np.exp(bank.log_scales[0])),
-            float(np.sqrt(bank.scale_variances[0] + PATIENT_DEVIATION**2)),
+            scale_deviation(bank.scale_variances[0], bank.noise[0]),
             seconds=seconds,
             velocity=bank.velocities[0, :3].copy(),
+            residual=float(bank.noise[0]),
         )

@@ -1,6 +1,6 @@
 """Reduces a frame's depth to the few hundred rays that are compared with the CT."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -32,8 +32,13 @@ class Observation:
 
     def thinned(self, step: int) -> "Observation":
         """Return every `step`th ray."""
-        rows = self.rays, self.log_range, self.deviation, self.smooth_errors
-        return Observation(*(each[::step] for each in rows), self.log_scale, self.scale_deviation)
+        return replace(
+            self,
+            rays=self.rays[::step],
+            log_range=self.log_range[::step],
+            deviation=self.deviation[::step],
+            smooth_errors=self.smooth_errors[::step],
+        )
 
 
 def observe(
@@ -81,7 +86,7 @@ def directions(angles: Array) -> Array:
     return np.concatenate([angles * np.sinc(off_axis / np.pi), np.cos(off_axis)], axis=-1)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=2)
 def _pool(view: ModelView) -> tuple[Array, Array, Array]:
     """Pixels spread evenly over the picture, with their rays and the bumps' values there."""
     angles = view.rays[:2].reshape(2, -1).T

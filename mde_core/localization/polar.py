@@ -44,7 +44,7 @@ def precision(rings: int) -> Array:
     return np.linalg.inv(covariance).astype(np.float32)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=2)
 def _ring_pixels(view: ModelView) -> tuple[Array, Array]:
     """The view's pixel for each spoke of the rings that it mostly holds, and whether it is seen."""
     inside = np.flatnonzero(view.rays[2] > 0)

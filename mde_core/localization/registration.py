@@ -5,8 +5,8 @@ A pose's six coordinates are a shift, then a rotation about the CT's fixed axes.
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.observation import Observation, observe
@@ -113,7 +113,9 @@ def moved(poses: Array, changes: Array) -> Array:
     """Apply H x 6 changes to H x 4 x 4 poses."""
     result = poses.copy()
     result[:, :3, 3] += changes[:, :3]
-    result[:, :3, :3] = Rotation.from_rotvec(changes[:, 3:]).as_matrix() @ poses[:, :3, :3]
+    # For so few rotations, a loop over OpenCV is several times faster than SciPy.
+    turns = np.reshape([cv2.Rodrigues(turn)[0] for turn in changes[:, 3:]], (-1, 3, 3))
+    result[:, :3, :3] = turns @ poses[:, :3, :3]
     return result
 
 

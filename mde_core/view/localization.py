@@ -25,3 +25,4 @@ class Localization:
     ct_fits: bool = True  # False once much clear video has failed to fit this CT.
     seconds: float = 0.0  # The frame's time.
     velocity: Array | None = None  # In the CT's frame, in metres a second.
+    residual: float | None = None  # The usual gap between the depth and the CT's, in log range.
