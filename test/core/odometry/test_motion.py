@@ -323,7 +323,7 @@ def test_poses_that_cannot_be_matched_to_the_frames_are_refused(flight_folder, m
 
 
 @pytest.mark.slow
-def test_poses_improve_scores_and_localization(flight, flight_folder, mde, tmp_path):
+def test_poses_improve_scores_and_frames_register_at_any_scale(flight, flight_folder, mde, tmp_path):
     def evaluate(*words):
         words = [*words, "--surface", "surface.ply", "--out", tmp_path, "--overwrite"]
         assert mde("evaluate", flight_folder, *words) is None
@@ -338,7 +338,8 @@ def test_poses_improve_scores_and_localization(flight, flight_folder, mde, tmp_p
     assert posed["absrel"] < plain["absrel"]
     assert plain["truth_position_error_mm"] == posed["truth_position_error_mm"] < 0.1
     assert posed["truth_angle_error_deg"] < 0.5
-    assert 0.1 < posed["position_error_mm"] < plain["position_error_mm"]
+    # The registration starts 4 mm off, and solves for the scale too.
+    assert all(0.1 < each["position_error_mm"] < 1.5 for each in (plain, posed))
     assert "<h2>Localization" in (tmp_path / "report.html").read_text()
 
 
