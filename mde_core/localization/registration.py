@@ -5,8 +5,8 @@ A pose's six coordinates are a shift, then a rotation about the CT's fixed axes.
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.observation import Observation, observe
@@ -22,6 +22,7 @@ SMOOTH_ERROR = 0.15  # The deviation of each smooth error's size, in log range.
 RELIEF_ERROR = 0.04
 LEAST_NOISE = 0.01
 GRAZING = 0.15  # The cosine below which the wall's slope no longer predicts the range.
+NEAREST = 0.1 * MM
 FARTHEST = 120 * MM  # Models see no farther, and a ray that leaves an open end counts as this.
 LONGEST_SHIFT, LONGEST_TURN = 0.3, 0.25  # Of one step: in median ranges, and in radians.
 SCALE_SLACK = 0.15  # Added to the deviation that the model states, which is for scenes it knows.
@@ -112,7 +113,9 @@ def moved(poses: Array, changes: Array) -> Array:
     """Apply H x 6 changes to H x 4 x 4 poses."""
     result = poses.copy()
     result[:, :3, 3] += changes[:, :3]
-    result[:, :3, :3] = Rotation.from_rotvec(changes[:, 3:]).as_matrix() @ poses[:, :3, :3]
+    # For so few rotations, a loop over OpenCV is several times faster than SciPy.
+    turns = np.reshape([cv2.Rodrigues(turn)[0] for turn in changes[:, 3:]], (-1, 3, 3))
+    result[:, :3, :3] = turns @ poses[:, :3, :3]
     return result
 
 
@@ -131,7 +134,7 @@ def _cast(caster: Raycaster, seen: Observation, poses: Array, jacobian: Array) -
     ranges, normals = caster.cast_bundles(poses[:, :3, 3], rays)
     cosines = np.einsum("hni,hni->hn", normals, rays)
     slopes = -cosines / (cosines**2 + np.float32(GRAZING**2)) * (ranges < FARTHEST)
-    ranges = ranges.clip(0.1 * MM, FARTHEST)
+    ranges = ranges.clip(NEAREST, FARTHEST)
     x, y, z = rays.transpose(2, 0, 1)
     a, b, c = normals.transpose(2, 0, 1) * slopes
     for row, value in enumerate(
