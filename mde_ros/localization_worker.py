@@ -1,5 +1,6 @@
 """Localizes the newest frame in a thread of its own, once its depth has been published."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from mde_ros.newest import NewestJobThread
 
 STALE = 0.5  # Seconds of video after which a pose no longer tells where the scope is.
 TIMEOUT = 5.0  # Seconds that one frame may take before localization counts as stuck.
+# For so many seconds of video after the depth has skipped a frame, localization keeps to this rate.
+GIVE_WAY_FOR, GIVE_WAY_HZ = 10.0, 18.0
 BEHIND = "localization has fallen behind the video"
 
 
@@ -38,6 +41,7 @@ class LocalizationWorker:
         self._latest, self._failure = SEARCHING, ""
         self._epoch = -1  # That of the path and of `_latest`.
         self._newest = 0.0  # The stamp of the last frame that got depth.
+        self._depth_skipped = self._due = -math.inf  # Both are stamps.
         self._thread = NewestJobThread[Job]("localization", self._localize)
 
     def submit(self, header: Header, result: FrameResult) -> None:
@@ -45,9 +49,10 @@ class LocalizationWorker:
         if result.frame and (localize := self._scaler.deferred):
             self._newest = _seconds(header)
             job = Job(header, result.frame, localize, self._scaler.epoch)
-            if overtaken := self._thread.submit(job):
-                self._report_skipped(overtaken.header)
+            if skipped := job if self._gives_way(self._newest) else self._thread.submit(job):
+                self._report_skipped(skipped.header)
         elif result.outcome == "skipped":
+            self._depth_skipped = _seconds(header)
             self._report_skipped(header)
         else:
             found = without_pose(self._latest, result.rejection or "")
@@ -73,6 +78,14 @@ class LocalizationWorker:
         if not self.is_running or self._thread.busy_for > TIMEOUT:
             return ["localization has stopped answering; restart the node if this lasts"]
         return [self._failure] * bool(self._failure)
+
+    def _gives_way(self, seconds: float) -> bool:
+        """Whether to leave a frame out, so that a busy processor has time for all of the depth."""
+        period = 1 / GIVE_WAY_HZ
+        if abs(seconds - self._depth_skipped) < GIVE_WAY_FOR and 0 < self._due - seconds <= period:
+            return True
+        self._due = min(max(self._due + period, seconds), seconds + period)
+        return False
 
     def _localize(self, job: Job) -> None:
         if job.epoch != self._epoch:

@@ -19,6 +19,7 @@ from mde_core.pipeline.ct_scaler import UNNAMED
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import Pipeline
 from mde_core.utils.errors import MdeError
+from mde_core.utils.memory import release_freed_memory
 from mde_core.utils.progress import Throttled
 from mde_ros.diagnostics import Diagnostics, FrameCounter, NodeStatus
 from mde_ros.inputs import Inputs, takes_rectified
@@ -80,6 +81,7 @@ class DepthNode(LifecycleNode):
             self._failure = str(error)
             return TransitionCallbackReturn.FAILURE
         self._failure = ""
+        release_freed_memory()  # Preparing a CT takes far more than using it.
         self._configured = _Configured(pipeline, calibration, Outputs(self), in_ct)
         self.get_logger().info(pipeline.estimator.describe())
         if scaler and (reason := scaler.ct.unnamed_because):

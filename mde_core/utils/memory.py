@@ -16,3 +16,9 @@ def reuse_freed_memory() -> None:
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         libc.mallopt(_M_TOP_PAD, 64 << 20)  # Other threads' heaps heed only this.
+
+
+def release_freed_memory() -> None:
+    """Hand back what a large job has freed, which `reuse_freed_memory` would keep for good."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,5 +1,6 @@
 import threading
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from mde_core import Localization, MdeError
 from mde_core.geometry.pose import pose_matrix
 from mde_core.io.sources.factory import open_input
 from mde_core.io.trajectories.poses import read_poses
+from mde_core.pipeline.pipeline import FrameResult
 from mde_ros.localization_outputs import TOPICS, transform
+from mde_ros.localization_worker import LocalizationWorker
 from mde_ros.messages import seconds_of
 
 pytestmark = pytest.mark.slow
@@ -141,6 +144,28 @@ def test_depth_never_waits_and_no_stale_pose_is_sent(rig, start_node, examinatio
     scripted.error, scripted.fits = None, False
     assert values_of(session.send(2, -49.8))["ct_fits"] == "false"
     assert rig.diagnosis("the CT does not fit")
+
+
+def test_localization_gives_way_for_a_while_once_depth_skips_a_frame():
+    outputs = Mock()
+    worker = LocalizationWorker(Mock(epoch=1, deferred=lambda: Localization("searching")), outputs)
+    localized = threading.Semaphore(0)
+    outputs.publish.side_effect = lambda *_: localized.release()
+
+    def frames_left_out(second):
+        outputs.publish_status.reset_mock()
+        for number in range(30):
+            left_out = outputs.publish_status.call_count
+            header = Header(stamp=Time(sec=second, nanosec=number * 33_333_333))
+            worker.submit(header, FrameResult("answered", Mock()))
+            assert outputs.publish_status.call_count > left_out or localized.acquire(timeout=60)
+        return outputs.publish_status.call_count
+
+    assert frames_left_out(0) == 0
+    worker.submit(Header(stamp=Time(sec=1)), FrameResult("skipped"))
+    assert 11 <= frames_left_out(1) <= 13
+    assert frames_left_out(12) == 0
+    worker.close()
 
 
 def test_the_ct_is_a_child_of_the_optical_frame():

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from mde_core.anatomy.ct import CtAirway
 
 SIDE, CAST_SIDE = 256, 112  # Of each half, and of the grid of rays that is enlarged to it.
-RAYS_AT_ONCE = 1024  # Embree holds Python's lock, for which the depth's thread must not wait.
 WALL_COLOUR = np.array([255, 222, 205])
 CAPTION_HEIGHT = 22
 STATE_COLOURS = {"tracking": (90, 220, 160), "searching": (200, 200, 200), "lost": (255, 140, 80)}
@@ -47,10 +46,8 @@ class CtView:
         """The wall under a lamp at the camera, exposed as a scope would."""
         inside, rays = _rays(view)
         rays = (rays @ pose[:3, :3].T).astype(np.float32)
-        parts = np.array_split(rays, -(-len(rays) // RAYS_AT_ONCE))
-        hits = [self._caster.cast(pose[:3, 3], part) for part in parts]
-        normals = np.concatenate([each.normal for each in hits])
-        ranges = np.concatenate([each.distance for each in hits])
+        hits = self._caster.cast(pose[:3, 3], rays)
+        normals, ranges = hits.normal, hits.distance
         light = (0.15 + np.abs((normals * rays).sum(axis=1))) / np.maximum(ranges, 1e-4) ** 2
         light /= light + 0.8 * np.median(light) + 1e-9
         picture = np.zeros((*inside.shape, 3), np.uint8)
