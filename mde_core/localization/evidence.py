@@ -98,9 +98,8 @@ def doubt(bank: Hypotheses, goes_on: bool, surprise: float) -> str:
         return "several places fit about equally well"
     if bank.advantages[0] < REFUTED:
         return "the view no longer fits the CT here"
-    if bank.support[0] + bank.advantages[0] < (
-        TO_GO_ON if goes_on else TO_START + min(surprise, LARGEST_SURPRISE)
-    ):
+    needed = TO_GO_ON if goes_on else TO_START + min(surprise, LARGEST_SURPRISE)
+    if bank.support[0] + bank.advantages[0] < needed:
         return "no place fits better than chance"
     return ""
 

@@ -27,8 +27,8 @@ LONGEST_PERIOD = 0.15  # The rest of a longer gap between frames counts as unsee
 SCALE_MEMORY = 10.0  # In seconds, for the model's usual error of scale on this patient.
 
 # The filter takes each frame's error as new, and the CT as the patient's exact shape.
-INFLATION = 2.0
-DEFORMATION = np.repeat([0.35 * MM, np.radians(1.5)], 3)
+INFLATION = 2.3
+DEFORMATION = np.repeat([0.3 * MM, np.radians(1.0)], 3)
 WIDEST = 4 * MM  # The root mean square error of position that still counts as tracking.
 
 
@@ -44,7 +44,7 @@ class Localizer:
     def reset(self) -> None:
         """Forget the frames seen so far."""
         self._bank = Hypotheses.at(np.zeros((0, 4, 4)))
-        self._search = Search(self._caster, self._library)
+        self._search = Search(self._caster, self._library, self._tree)
         self._novelty, self._ct_fit = Novelty(), CtFit()
         self._latest: Localization | None = None
         self._tracked: Localization | None = None  # The latest that had a pose.

@@ -19,12 +19,12 @@ INDEPENDENT_RAYS = 40.0
 OUTLIER = 1.5  # The Cauchy weight's width, in units of the noise.
 NEARER_OUTLIER = 1.0  # The same for what lies in front of the CT's wall, such as a tumour.
 SMOOTH_ERROR = 0.15  # The deviation of each smooth error's size, in log range.
-RELIEF_ERROR = 0.04
+RELIEF_ERROR = 0.04  # And that of the share by which the relief is too flat or too deep.
 LEAST_NOISE = 0.01
 GRAZING = 0.15  # The cosine below which the wall's slope no longer predicts the range.
 NEAREST = 0.1 * MM
 FARTHEST = 120 * MM  # Models see no farther, and a ray that leaves an open end counts as this.
-LONGEST_SHIFT, LONGEST_TURN = 0.3, 0.25  # Of one step: in median ranges, and in radians.
+LONGEST_SHIFT, LONGEST_TURN = 0.3, 0.25  # Of one step: in mean ranges, and in radians.
 SCALE_SLACK = 0.15  # Added to the deviation that the model states, which is for scenes it knows.
 
 
@@ -41,57 +41,53 @@ class Fits:
 
 
 def register(
-    caster: Raycaster,
-    seen: Observation,
-    starts: Array,
-    information: Array,
-    steps: int,
-    means: Array | None = None,
+    caster: Raycaster, seen: Observation, starts: Array, information: Array, steps: int
 ) -> Fits:
-    """Refine H x 4 x 4 poses under Gaussian priors, which are centred on them or on `means`.
+    """Refine H x 4 x 4 poses, under Gaussian priors that are centred on them.
 
-    `information` holds the priors' inverse covariances, as 6 x 6 or H x 6 x 6.
+    `information` holds the priors' inverse covariances, as 6 x 6 or H x 6 x 6. The unknowns are
+    the pose, and then the model's errors: of scale, of relief, and the smooth ones.
     """
-    count, rays = len(starts), len(seen.rays)
-    poses, means = starts.copy(), starts if means is None else means
     deviations = np.full(1 + seen.smooth_errors.shape[1], SMOOTH_ERROR)
     deviations[:2] = np.hypot(seen.scale_deviation, SCALE_SLACK), RELIEF_ERROR
-    size = 6 + len(deviations)
+    count, size, rays = len(starts), 6 + len(deviations), len(seen.rays)
     prior = np.zeros((count, size, size))
     prior[:, :6, :6], prior[:, 6:, 6:] = information, np.diag(deviations**-2)
     jacobian = np.empty((count, size, rays), np.float32)
     jacobian[:, 6], jacobian[:, 7:] = -1, seen.smooth_errors.T
-    state = np.zeros((count, size))
-    precision = seen.deviation**-2
-    noise, log_range = np.empty(0), seen.log_range + np.float32(seen.log_scale)
-    for step in range(steps):
-        cast = _cast(caster, seen, poses, jacobian)
-        if step == 0:
-            state[:, 6] = np.median(cast - log_range, axis=1)
-        residuals = log_range - cast - state[:, 6:].astype(np.float32) @ jacobian[0, 6:]
-        if step == 0:
-            noise = np.median(np.abs(residuals) / seen.deviation, axis=1) + LEAST_NOISE
+    error_fields, precision = jacobian[0, 6:], seen.deviation**-2
+    log_range = seen.log_range + np.float32(seen.log_scale)
+
+    poses, state = starts, np.zeros((count, size))
+    cast = _cast(caster, seen, poses, jacobian)
+    state[:, 6] = np.median(cast - log_range, axis=1)
+    noise = np.median(np.abs(log_range - cast + state[:, 6:7]) / seen.deviation, axis=1)
+    noise += LEAST_NOISE
+    for step in range(1, steps + 1):
+        residuals = log_range - cast - state[:, 6:].astype(np.float32) @ error_fields
         weights, noise = _weights(residuals, precision, noise)
         weighted = jacobian * (weights * np.float32(INDEPENDENT_RAYS / rays))[:, None]
         hessian = weighted @ jacobian.transpose(0, 2, 1) + prior
-        state[:, :6] = difference(poses, means)
         gradient = weighted @ residuals[..., None] - prior @ state[..., None]
-        change = np.linalg.solve(hessian, gradient)[..., 0]
-        reach = LONGEST_SHIFT * np.exp(cast.mean(axis=1))
-        excess = np.maximum(length(change[:, :3]) / reach, length(change[:, 3:6]) / LONGEST_TURN)
-        change /= np.maximum(excess, 1)[:, None]
-        # The cost is that of the last cast, after only the model's errors have been fitted.
-        if step == steps - 1:
-            errors = np.linalg.solve(hessian[:, 6:, 6:], gradient[:, 6:])[..., 0]
-            residuals -= errors.astype(np.float32) @ jacobian[0, 6:]
-            errors += state[:, 6:]
-            noise = _weights(residuals, precision, noise)[1]
-            costs = _costs(residuals, precision, noise) + ((errors / deviations) ** 2).sum(1) / 2
-            moves = np.einsum("hi,hij,hj->h", state[:, :6], prior[:, :6, :6], state[:, :6]) / 2
+        change = _limited(np.linalg.solve(hessian, gradient)[..., 0], cast)
         poses = moved(poses, change[:, :6])
-        state += change
+        if step < steps:
+            state += change
+            state[:, :6] = difference(poses, starts)
+            cast = _cast(caster, seen, poses, jacobian)
+
+    # The costs are those of the last cast, so they take no credit for a step that was not checked.
+    refit = np.linalg.solve(hessian[:, 6:, 6:], gradient[:, 6:])[..., 0]
+    residuals -= refit.astype(np.float32) @ error_fields
+    noise = _weights(residuals, precision, noise)[1]
+    error_costs = (((state[:, 6:] + refit) / deviations) ** 2).sum(axis=1) / 2
     return Fits(
-        poses, state[:, 6] + seen.log_scale, noise, costs, moves, np.linalg.inv(hessian)[:, :7, :7]
+        poses,
+        seen.log_scale + state[:, 6] + change[:, 6],
+        noise,
+        _costs(residuals, precision, noise) + error_costs,
+        np.einsum("hi,hij,hj->h", state[:, :6], prior[:, :6, :6], state[:, :6]) / 2,
+        np.linalg.inv(hessian)[:, :7, :7],
     )
 
 
@@ -142,6 +138,13 @@ def _cast(caster: Raycaster, seen: Observation, poses: Array, jacobian: Array) -
     ):
         jacobian[:, row] = value
     return np.asarray(np.log(ranges))
+
+
+def _limited(changes: Array, cast: Array) -> Array:
+    """Shorten the steps that would go beyond where the wall's slopes hold."""
+    shifts = length(changes[:, :3]) / (LONGEST_SHIFT * np.exp(cast.mean(axis=1)))
+    excess = np.maximum(shifts, length(changes[:, 3:6]) / LONGEST_TURN)
+    return np.asarray(changes / np.maximum(excess, 1)[:, None])
 
 
 def _widths(residuals: Array, noise: Array) -> Array:

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from mde_core.anatomy.raycast import Raycaster
+from mde_core.anatomy.tree import AirwayTree
 from mde_core.localization.hypotheses import Hypotheses
 from mde_core.localization.library import Shelf
 from mde_core.localization.observation import Observation
 from mde_core.localization.prior import MotionPrior
 from mde_core.localization.registration import moved, register
-from mde_core.utils.arrays import Array
+from mde_core.utils.arrays import Array, length
 
 ANYWHERE, LIKELY, MIRRORED = 5, 6, 9  # How many views of each kind are registered.
 VARIANTS, KEPT = 4, 6
@@ -19,15 +20,18 @@ PRIOR_WEIGHT = 0.25  # The library's costs are flatter than a registration's.
 # How far the variants lie from the leader, as after a cough or a slip.
 VARIANT_SHIFT, VARIANT_TURN = 0.12, 0.2  # In median ranges, and in radians.
 BIRTH_COST = 4.0  # For leaving a smooth path.
+SYMMETRIC_SHARE = 0.9  # Of the centre line.
 
 
 class Search:
     """It takes turns between the CT and its mirror image, so that each call costs the same."""
 
-    def __init__(self, caster: Raycaster, library: list[Shelf]) -> None:
+    def __init__(self, caster: Raycaster, library: list[Shelf], tree: AirwayTree) -> None:
         self._caster, self._library = caster, library
         self._random = np.random.default_rng(0)
         self._turn = 0
+        # A symmetric phantom is its own mirror image, which would always fit as well.
+        self._images = 1 if is_symmetric(tree) else 2
 
     def __call__(
         self, seen: Observation, polar: Array, prior: MotionPrior, leader: Hypotheses
@@ -55,8 +59,8 @@ class Search:
         )
 
     def _proposed(self, polar: Array, prior: MotionPrior) -> Array:
-        shelf, is_mirrored = divmod(self._turn, 2)
-        self._turn = (self._turn + 1) % (2 * len(self._library))
+        shelf, is_mirrored = divmod(self._turn, self._images)
+        self._turn = (self._turn + 1) % (self._images * len(self._library))
         propose = self._library[shelf].propose
         if not is_mirrored:
             return propose(polar, ANYWHERE, LIKELY, PRIOR_WEIGHT * prior.node_costs)
@@ -64,3 +68,15 @@ class Search:
         poses = propose(polar[:, -np.arange(polar.shape[1])], MIRRORED)
         poses[:, :3, 1] *= -1
         return poses
+
+
+def is_symmetric(tree: AirwayTree) -> bool:
+    """Whether a plane mirrors the centre line into its own lumen, as in a flat phantom."""
+    offsets = tree.points - tree.points.mean(axis=0)
+    # A plane of symmetry is always a principal one.
+    for normal in np.linalg.eigh(offsets.T @ offsets)[1].T:
+        mirrored = tree.points - 2 * np.outer(offsets @ normal, normal)
+        apart = length(mirrored - tree.points[tree.nearest(mirrored)])
+        if (apart < tree.radii).mean() > SYMMETRIC_SHARE:
+            return True
+    return False

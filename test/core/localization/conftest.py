@@ -11,13 +11,14 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from mde_core.anatomy.ct import CtAirway
+from mde_core.anatomy.meshes import isosurface
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.geometry.camera import Camera
 from mde_core.geometry.lens import EQUIDISTANT
 from mde_core.localization.localizer import Localizer
 from mde_core.localization.observation import directions
 from mde_core.sim.tree import procedural_surface
-from mde_core.utils.arrays import normalized
+from mde_core.utils.arrays import length, normalized
 from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame
 from mde_core.view.model_view import ModelView
@@ -28,8 +29,8 @@ SIZE = 48
 class Patient:
     """A CT, and a way from its trachea to a far bronchus with a pose every millimetre."""
 
-    def __init__(self, seed):
-        self.ct = CtAirway.from_wall(procedural_surface(np.random.default_rng(seed)))
+    def __init__(self, wall):
+        self.ct = CtAirway.from_wall(wall)
         tree = self.ct.tree
         route = tree.path_to(int(np.argmax(tree.distances * (tree.radii > 2.5 * MM))))
         self.carina = int((tree.generations[route] == 0).sum())
@@ -75,12 +76,29 @@ class Patient:
 
 @pytest.fixture(scope="session")
 def patient():
-    return Patient(seed=1)
+    return Patient(procedural_surface(np.random.default_rng(1)))
 
 
 @pytest.fixture(scope="session")
 def other_patient():
-    return Patient(seed=2)
+    return Patient(procedural_surface(np.random.default_rng(2)))
+
+
+@pytest.fixture
+def flat_phantom():
+    """Return a maker of round tubes in one plane, from rows of x, z, x, z and radius in mm."""
+
+    def make(*tubes):
+        origin = np.array([-45, -12, -12])
+        grid = np.moveaxis(np.mgrid[:90, :25, :135], 0, -1) + origin
+        inside = np.full(grid.shape[:3], -np.inf)
+        for x0, z0, x1, z1, radius in tubes:
+            offsets, axis = grid - (x0, 0, z0), np.array([x1 - x0, 0, z1 - z0])
+            along = (offsets @ axis / (axis @ axis)).clip(0, 1)
+            inside = np.maximum(inside, radius - length(offsets - along[..., None] * axis))
+        return Patient(isosurface(inside, np.eye(3) * MM, origin * MM))
+
+    return make
 
 
 @pytest.fixture(scope="session")

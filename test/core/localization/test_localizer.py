@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mde_core.geometry.pose import distance
+from mde_core.localization.localizer import Localizer
 from mde_core.localization.registration import difference
 from mde_core.utils.units import MM
 
@@ -100,6 +101,21 @@ def test_a_mirror_image_is_named_as_one(localizer, patient):
     assert "mirrored" in results[-1].note
 
 
+def test_a_flat_phantom_is_tracked_although_it_is_its_own_mirror_image(flat_phantom):
+    phantom = flat_phantom((0, 0, 0, 70, 8), (0, 70, 14, 110, 6), (0, 70, -34, 95, 4.5))
+    places = range(phantom.carina - 36, phantom.carina + 4, 2)
+    results = follow(Localizer(phantom.ct), map(phantom.frame, places))
+    assert (errors_mm(phantom, places, results)[-10:] < 3).all()
+    assert results[-1].airway == ""
+
+
+def test_two_branches_that_are_alike_give_no_pose(flat_phantom):
+    phantom = flat_phantom((0, 0, 0, 70, 8), (0, 70, 28, 105, 5.5), (0, 70, -28, 105, 5.5))
+    places = range(phantom.carina - 36, phantom.carina + 24, 2)
+    results = follow(Localizer(phantom.ct), map(phantom.frame, places))
+    assert {result.state for result in results} == {"searching"}
+
+
 def test_a_still_view_that_fits_nowhere_proves_nothing(localizer, patient):
     wall = patient.frame(0)
     wall = replace(wall, view_depth=np.full_like(wall.view_depth, 4 * MM))
@@ -115,9 +131,11 @@ def test_a_frame_without_depth_gives_no_pose(localizer, patient, depth):
 
 
 def test_it_repeats_itself_after_a_reset(localizer, patient):
-    first = past_the_carina(localizer, patient)[1]
+    frames = [patient.frame(patient.carina - 12 + step) for step in range(0, 12, 2)]
+    first = follow(localizer, frames)[-1]
     localizer.reset()
-    assert np.array_equal(past_the_carina(localizer, patient)[1].pose, first.pose)
+    assert first.state == "tracking"
+    assert np.array_equal(follow(localizer, frames)[-1].pose, first.pose)
 
 
 def test_a_newer_frame_gets_its_own_scale_only_if_it_fits(localizer, patient):
