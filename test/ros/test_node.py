@@ -216,7 +216,7 @@ def test_a_lifecycle_manager_can_drive_and_reconfigure_it(rig, start_node):
 @pytest.mark.slow
 def test_diagnostics_go_on_while_sim_time_stands_still(rig, start_node):
     start_node(use_sim_time=True)
-    values = values_of(rig.diagnosis())
+    values = values_of(rig.diagnosis("no images"))  # A slow start sends others first.
     assert (values["state"], values["model"], values["backend"]) == ("active", "airway", "openvino")
 
 

@@ -323,7 +323,7 @@ def test_poses_that_cannot_be_matched_to_the_frames_are_refused(flight_folder, m
 
 
 @pytest.mark.slow
-def test_poses_improve_scores_and_frames_register_at_any_scale(flight, flight_folder, mde, tmp_path):
+def test_poses_improve_scores_and_any_scale_registers(flight, flight_folder, mde, tmp_path):
     def evaluate(*words):
         words = [*words, "--surface", "surface.ply", "--out", tmp_path, "--overwrite"]
         assert mde("evaluate", flight_folder, *words) is None
