@@ -19,7 +19,7 @@ from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import LOST, FrameSource, InputFrame, LeftOut, file_for, frame_name
 from mde_core.io.trajectories.poses import write_poses
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
-from mde_core.pipeline.ct_scaler import MISFIT, UNNAMED
+from mde_core.pipeline.ct_scaler import UNNAMED, misfit_warnings
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.outputs.localization import (
     localization_of,
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
         print(estimator.describe(), file=sys.stderr)
         report_ct(estimator.ct_scaler)
         examination = _follow(source, playback, estimator)
-        misfit = [MISFIT] * (not examination.track[-1].ct_fits)
+        misfit = misfit_warnings([found.ct_fits for found in examination.track])
         page = render_examination(
             examination,
             {

@@ -17,7 +17,7 @@ from mde_core.cli.savers import ArraySaver, BagSaver, PreviewSaver, Saver, Scale
 from mde_core.io.messages.topics import CT_POSE, TYPES
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import FrameSource, InputFrame, LeftOut, file_for
-from mde_core.pipeline.ct_scaler import MISFIT
+from mde_core.pipeline.ct_scaler import misfit_warnings
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
@@ -79,7 +79,7 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
     outcomes = playback.counts
     scales: Counter[str] = Counter()  # By what kept the CT or the poses from setting it.
     reasons: dict[str, str | None] = {}
-    mismatch, ct_fits = None, True
+    mismatch, ct_fits = None, []
     with ExitStack() as stack:
         for item in tqdm(source.with_unreadable(), total=source.count or None, unit="frame"):
             if isinstance(item, LeftOut):
@@ -99,15 +99,15 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
             if result.frame and not result.rejection:
                 scales[result.frame.scale.note] += 1
             if result.frame and result.frame.localization:
-                ct_fits = result.frame.localization.ct_fits
+                ct_fits.append(result.frame.localization.ct_fits)
             if (result.rejection or "").startswith(MISMATCH):
                 mismatch = reasons["refused"] = mismatch or result.rejection
         playback.finish()
         if mismatch and not outcomes["answered"]:
             raise CalibrationError(mismatch)
     report_problems(source)
-    if not ct_fits:
-        print(f"warning: {MISFIT}", file=sys.stderr)
+    for warning in misfit_warnings(ct_fits):
+        print(f"warning: {warning}", file=sys.stderr)
     if args.tracked or args.ct:
         scaled = scales.pop("", 0)
         rest = "".join(f"; for most others, {note}" for note, _ in scales.most_common(1))

@@ -12,7 +12,7 @@ from mde_core.evaluation.true_poses import FARTHEST_WALL, IN_THE_CT, TruePoses
 from mde_core.geometry.pose import angle, relative
 from mde_core.io.sources.airways import AirwayLabel, read_airways
 from mde_core.io.sources.source import FrameSource, InputFrame
-from mde_core.pipeline.ct_scaler import MISFIT
+from mde_core.pipeline.ct_scaler import misfit_warnings
 from mde_core.utils.arrays import Array, length
 from mde_core.utils.units import MM
 from mde_core.view.localization import Localization
@@ -56,7 +56,7 @@ class Track:
     warnings: list[str] = field(default_factory=list)
 
     def problems(self) -> list[str]:
-        return self.warnings + [MISFIT] * (not self.frames[-1].found.ct_fits)
+        return self.warnings + misfit_warnings([frame.found.ct_fits for frame in self.frames])
 
 
 class TrackScorer:

@@ -1,7 +1,7 @@
 """Localizes a stream's frames in the patient's CT, and gives their depth the CT's scale."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +32,12 @@ def read_ct(path: str | Path) -> "CtAirway":
     with needs_extra("localization"):
         from mde_core.anatomy.ct import load_ct
     return load_ct(path)
+
+
+def misfit_warnings(fits: Sequence[bool]) -> list[str]:
+    """Warn if the CT did not fit at any time. `fits` holds each frame's `ct_fits`."""
+    misfits = len(fits) - sum(fits)
+    return [f"in {misfits} of {len(fits)} frames, {MISFIT}"] * bool(misfits)
 
 
 class CtScaler:
