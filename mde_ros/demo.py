@@ -36,8 +36,15 @@ from mde_ros.trial import Listener, run_trial
 
 # A patient that the bundled model never saw.
 SIMULATED = ["--examination", "--seed", "2027", "--frames", "300"]
-SHOWN_FRAME = 200
-PICTURE_TOPICS = {"image_raw": Image, "depth/preview": Image, "points": PointCloud2}
+SHOWN_FRAME = 272  # There, the scope passes a tumour that the CT lacks.
+PICTURE_TOPICS = ("image_raw", "depth", "depth/preview", "points")
+HEARD = {
+    "depth/preview": Image,
+    "points": PointCloud2,
+    CT_VIEW: Image,
+    TRUTH: Image,
+    TRUE_POSE: PoseStamped,
+}
 
 
 class Viewer(Listener):
@@ -50,8 +57,7 @@ class Viewer(Listener):
         self.position_errors: list[float] = []  # In metres.
         self.latest: dict[str, Any] = {}  # The airway and the path.
         self._recent: dict[int, dict[str, Any]] = {}
-        others = {TRUTH: Image, TRUE_POSE: PoseStamped, CT_VIEW: Image}
-        for topic, kind in (PICTURE_TOPICS | others).items():
+        for topic, kind in HEARD.items():
             self.create_subscription(kind, topic, partial(self._keep, topic), 5)
         for topic, kind, qos in ((CT_AIRWAY, MarkerArray, LATCHED), (CT_PATH, PathMessage, 1)):
             self.create_subscription(kind, topic, partial(self.latest.__setitem__, topic), qos)
@@ -61,6 +67,9 @@ class Viewer(Listener):
         self._keep(CT_POSE, message)
 
     def on_depth(self, message: Image) -> None:
+        if not self.arrived:
+            # The player starts for its first subscriber, which must be the node.
+            self.create_subscription(Image, "image_raw", partial(self._keep, "image_raw"), 5)
         super().on_depth(message)
         self._keep("depth", message)
 
@@ -76,10 +85,8 @@ class Viewer(Listener):
             self.position_errors.append(float(np.linalg.norm(found - true)))
         # A frame that was localized beats any that was not.
         rank, best = ({CT_POSE, CT_VIEW} <= each.keys() for each in (frame, self.shown))
-        is_due = (
-            rank > best or (rank == best and len(self.arrived) <= SHOWN_FRAME) or not self.shown
-        )
-        is_whole = {"depth", *PICTURE_TOPICS} <= frame.keys()
+        is_due = rank > best or (rank == best and len(self.sent) <= SHOWN_FRAME) or not self.shown
+        is_whole = {*PICTURE_TOPICS} <= frame.keys()
         if is_due and is_whole and _answered(frame).any():
             self.shown = frame | self.latest
         if len(self._recent) > 16:
