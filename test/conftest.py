@@ -13,7 +13,7 @@ from mde_ros.__main__ import main
 
 # For the helpers beside this file. Humble's pytest has no setting for it.
 sys.path.insert(0, str(Path(__file__).parent))
-HAS_DEV = all(map(find_spec, ("torch", "transformers", "embreex", "small_gicp", "cuda")))
+HAS_DEV = all(map(find_spec, ("torch", "transformers", "embreex", "cuda")))
 collect_ignore_glob = [] if HAS_DEV else ["core/*"]
 if not all(map(find_spec, ("torch", "cuda"))):
     collect_ignore_glob.append("gpu/*")
@@ -85,6 +85,20 @@ def flight_folder(tmp_path_factory, _renderer):
         == 0
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def _examination(tmp_path_factory, _renderer):
+    from examinations import write_examination
+
+    return write_examination(tmp_path_factory.mktemp("patient") / "examination")
+
+
+@pytest.fixture
+def examination(_examination, _own_cache, monkeypatch):
+    """A short examination's folder. The tests that use it share the prepared CT."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(_examination.parent / "cache"))
+    return _examination
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import SimpleITK
 import trimesh
 
 from mde_core import MdeError
-from mde_core.anatomy.centreline import find_routes
+from mde_core.anatomy.centreline import find_tree
 from mde_core.anatomy.meshes import read_surface
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.utils.arrays import length
@@ -77,7 +77,9 @@ def test_a_mesh_in_metres_is_refused(tmp_path):
         read_surface(tmp_path / "a.stl")
 
 
-@pytest.mark.parametrize("name", ["a.stl", "a.ply", "a.obj", "a.nii.gz", "a.nrrd", "a.vtk"])
+@pytest.mark.parametrize(
+    "name", ["a.stl", "a.ply", "a.obj", "a.nii.gz", "a.nrrd", "a.vtk", "a.vtp"]
+)
 def test_junk_is_refused_by_name(tmp_path, name, rng):
     (tmp_path / name).write_bytes(rng.bytes(500))
     with pytest.raises(MdeError, match=name):
@@ -88,9 +90,9 @@ def test_the_route_follows_the_axis_of_an_open_tube():
     tube = trimesh.creation.cylinder(0.007, 0.1, 48)
     tube.update_faces(np.abs(tube.face_normals[:, 2]) < 0.5)
     turn = trimesh.transformations.rotation_matrix(0.6, (1, 2, 0))
-    route = find_routes(tube.apply_transform(turn))[0] @ turn[:3, :3]
+    route = find_tree(tube.apply_transform(turn)).points @ turn[:3, :3]
     assert np.ptp(route[:, 2]) > 0.07
-    assert length(route[30:-30, :2]).max() < 0.001
+    assert length(route[:, :2]).max() < 0.001
 
 
 def test_rays_give_their_distance_face_and_vertex_value():

@@ -113,3 +113,18 @@ def test_a_honeycomb_is_unfamiliar_and_widens_it(estimator, sequence_folder):
         assert plain.recognition.is_familiar
         assert not odd.recognition.is_familiar
         assert odd.scale.deviation > plain.scale.deviation
+
+
+def test_a_far_wall_that_may_be_out_of_range_is_open_and_a_near_one_never(estimator, monkeypatch):
+    run = type(estimator.backend).__call__
+
+    def depth_given(metres, deviation):
+        def answer(*inputs):
+            depth, shape, scale, *rest = run(*inputs)
+            return 0 * depth + metres, 0 * shape + deviation, 0 * scale, *rest
+
+        monkeypatch.setattr(type(estimator.backend), "__call__", answer)
+        return np.nanmedian(estimator(bordered_frame("circle")[0], FieldOfView(110)).depth)
+
+    cases = (0.07, 0.3), (0.07, 0.1), (0.04, 2)
+    assert [depth_given(*case) for case in cases] == pytest.approx([np.inf, 0.07, 0.04])
