@@ -99,7 +99,9 @@ def doubt(bank: Hypotheses, goes_on: bool, surprise: float) -> str:
     if bank.advantages[0] < REFUTED:
         return "the view no longer fits the CT here"
     needed = TO_GO_ON if goes_on else TO_START + min(surprise, LARGEST_SURPRISE)
-    if bank.support[0] + bank.advantages[0] < needed:
+    # A still scope gathers no support, but its one view counts.
+    support = max(bank.support[0], VIEWS_A_FRAME * bank.advantages[0])
+    if support + bank.advantages[0] < needed:
         return "no place fits better than chance"
     return ""
 

@@ -71,6 +71,11 @@ def test_a_smeared_lens_gives_no_pose_and_it_is_found_again_farther_on(localizer
     assert np.nanmax(errors) < 10
 
 
+def test_a_scope_that_holds_still_is_found_within_a_second(localizer, patient):
+    places = [patient.carina + 60] * 15
+    assert errors_mm(patient, places, follow(localizer, map(patient.frame, places)))[-1] < 3
+
+
 def test_a_cut_in_the_video_never_gives_the_old_pose(localizer, patient):
     _, last = past_the_carina(localizer, patient)
     places = range(len(patient.poses) - 1, len(patient.poses) - 41, -2)
