@@ -130,6 +130,8 @@ class DepthEstimator:
             depth, shape = outputs["depth"], outputs.get("shape_deviation")
             if shape is not None:
                 scale = Scale(deviation=float(outputs["scale_deviation"]))
+                if card.recognition:  # Earlier models keep the depth that they have always given.
+                    depth = _with_open_lumen(depth, shape, scale, card.farthest)
                 if isinstance(camera, FieldOfView) and card.needs_calibration:
                     shape, scale = _for_a_guessed_lens(view, shape, scale)
         return DepthFrame(
@@ -163,6 +165,17 @@ class DepthEstimator:
                 f"by its calibration the picture spans {view.degrees:.0f} degrees, and this model "
                 f"serves {narrowest:.0f} to {widest:.0f}; check the calibration and the crop"
             )
+
+
+def _with_open_lumen(depth: Array, shape: Array, scale: Scale, farthest: float) -> Array:
+    """Put a far wall out of range if, within two deviations, it may lie there.
+
+    A lumen fades to black long before the range ends, and the network then settles for a middling
+    depth, which a planner would take for an obstacle.
+    """
+    reach = depth * (1 + 2 * np.hypot(shape, np.float32(scale.deviation)))
+    is_open = (depth > farthest / 2) & (reach > farthest)
+    return np.where(is_open, np.maximum(depth, np.float32(1.5 * farthest)), depth)
 
 
 def _for_a_guessed_lens(view: ModelView, shape: Array, scale: Scale) -> tuple[Array, Scale]:
