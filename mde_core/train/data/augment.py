@@ -61,10 +61,9 @@ def rolled(batch: Batch, draws: Draws) -> Batch:
     inside = moved(batch.valid, "bilinear") > 0.999
     rays = torch.cat([angles, batch.valid * inside], dim=1)
     depth = torch.where(chosen, depth.where(rays[:, 2:] > 0, math.nan), batch.depth[:, None])
-    labels = batch.instrument
-    if labels is not None:
-        labels = moved(labels[:, None], "nearest")[:, 0].to(labels.dtype)
-        labels = torch.where(chosen[:, 0], labels.where(rays[:, 2] > 0, -1), batch.instrument)
+    if (labels := batch.instrument) is not None:
+        turned = moved(labels[:, None], "nearest")[:, 0].to(labels.dtype)
+        labels = torch.where(chosen[:, 0], turned.where(rays[:, 2] > 0, -1), labels)
     return replace(
         batch,
         rays=torch.where(chosen, rays, batch.rays),

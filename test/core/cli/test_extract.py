@@ -22,6 +22,12 @@ def scene(seed, blur=0.0):
 
 
 @pytest.fixture
+def mde(mde):
+    """These pictures are plain texture, which the model would not take for an airway."""
+    return lambda *words: mde(*words, *["--screening-threshold", 0] * (words[0] == "extract"))
+
+
+@pytest.fixture
 def video(tmp_path):
     black, white = np.zeros_like(scene(0)), np.full_like(scene(0), 255) * PICTURE[..., None]
     frames = [black, scene(1), scene(1), scene(2), scene(3, blur=4), white, scene(4), scene(2)]

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -59,6 +60,7 @@ def test_overwrite_removes_only_the_earlier_run(predict, out, is_listed):
     assert predict(3, "--preview") is None
     if not is_listed:
         (out / ".predict.files").unlink()
+        shutil.rmtree(out / "instrument_mask")
     kept = put(out, "depth/mean.npy", "depth/999999.npy", "preview/figure.jpg", "uncertainty/a.npy")
     assert predict(1, "--overwrite") is None
     assert kept()
