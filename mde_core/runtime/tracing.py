@@ -30,4 +30,10 @@ def traced(network: nn.Module, card: ModelCard, fold: bool = True) -> onnx.Model
             do_constant_folding=fold,
             dynamo=False,
         )
-    return onnx.load_from_string(graph.getvalue())
+    model = onnx.load_from_string(graph.getvalue())
+    # The tracer leaves some sides symbolic, though all of them are fixed.
+    for output, shape in zip(model.graph.output, card.outputs.values(), strict=True):
+        output.CopyFrom(
+            onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape)
+        )
+    return model

@@ -88,7 +88,7 @@ def test_a_crop_gives_the_depth_of_that_part_alone(estimator, rng):
 
 
 def test_crop_none_answers_on_the_border_too(estimator):
-    whole = DepthEstimator(estimator.backend, Framing.parse("none"))
+    whole = DepthEstimator(estimator.backend, Framing.parse("none", screening=False))
     assert not np.isnan(whole(bordered_frame("circle")[0], FOV).depth).any()
 
 

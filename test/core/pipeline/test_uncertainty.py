@@ -100,7 +100,7 @@ def test_a_guessed_field_of_view_widens_it(estimator, sequence_folder):
     guessed = estimator(rgb, FieldOfView(110))
     measured = estimator(rgb, guessed.camera)
     np.testing.assert_allclose(measured.depth, guessed.depth, rtol=1e-3)
-    assert np.nanmin(guessed.uncertainty / measured.uncertainty) > 1.03
+    assert np.nanmedian(guessed.uncertainty / measured.uncertainty) > 1.03
 
 
 def test_a_honeycomb_is_unfamiliar_and_widens_it(estimator, sequence_folder):

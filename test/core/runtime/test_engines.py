@@ -11,7 +11,7 @@ import torch
 from factories import bordered_frame
 
 from mde_core import DepthEstimator, FieldOfView, MdeError
-from mde_core.runtime import choice
+from mde_core.runtime import choice, model_files
 from mde_core.runtime.engine_file import Engine
 from mde_core.runtime.gpu import (
     builder,
@@ -21,11 +21,16 @@ from mde_core.runtime.gpu import (
     torch_cuda_backend,
 )
 from mde_core.runtime.gpu.engine_cache import cache_folder
-from mde_core.runtime.model_files import BUNDLED_MODEL
 from mde_core.utils.errors import ModelError
 
 FRAME = bordered_frame("circle")[0], FieldOfView(120)
-WEIGHTS = BUNDLED_MODEL.with_suffix(".safetensors")
+
+
+@pytest.fixture(autouse=True)
+def _small_default(request, unet_onnx, monkeypatch):
+    """Each engine of the bundled model takes seconds to build, so only one test builds that."""
+    if "estimator" not in request.fixturenames:
+        monkeypatch.setattr(model_files, "BUNDLED_MODEL", unet_onnx)
 
 
 def builds(model=None):
@@ -143,11 +148,11 @@ def test_an_engine_built_with_no_gpu_is_checked_when_it_is_loaded(fake_gpu, mde,
 
 @pytest.mark.slow
 def test_the_cache_tells_weights_precision_release_and_gpu_apart(
-    engine, fake_gpu, mde, monkeypatch, tmp_path
+    engine, fake_gpu, mde, monkeypatch, unet_file, tmp_path
 ):
     assert Engine.read(engine).build.gpu
     assert not builds()
-    assert builds(WEIGHTS)
+    assert builds(unet_file)
     assert mde("build-engine", "--precision", "fp32", "--out", tmp_path / "exact.engine") is None
     assert Engine.read(tmp_path / "exact.engine").card.precision == "fp32"
     fake_gpu.name = "Other GPU"
@@ -158,9 +163,9 @@ def test_the_cache_tells_weights_precision_release_and_gpu_apart(
 
 
 @pytest.mark.slow
-def test_new_weights_under_an_old_name_get_a_new_engine(fake_gpu, vit_file, tmp_path):
+def test_new_weights_under_an_old_name_get_a_new_engine(fake_gpu, unet_file, vit_file, tmp_path):
     path = tmp_path / "model.safetensors"
-    for source, name in ((WEIGHTS, "airway"), (vit_file(), "vit")):
+    for source, name in ((unet_file, "unet"), (vit_file(), "vit")):
         path.write_bytes(source.read_bytes())
         os.utime(path, (0, 0))
         assert DepthEstimator.load(path).card.name == name
