@@ -14,7 +14,6 @@ import numpy as np
 import onnx
 from cuda.bindings import driver
 
-from mde_core.model.card import UNUSABLE
 from mde_core.runtime.gpu import builder, cuda, device, library, tensorrt_backend
 from mde_core.runtime.openvino_backend import compiled
 
@@ -146,10 +145,6 @@ class FakeEngine:
         return sorted(self._types)[index]
 
     def get_tensor_shape(self, name):
-        if name not in ("image", "rays"):
-            return self.get_tensor_shape("image")[
-                : 1 if name in ("scale_deviation", *UNUSABLE) else 3
-            ]
         return [side.dim_value for side in self._types[name].shape.dim]
 
     def get_tensor_dtype(self, name):

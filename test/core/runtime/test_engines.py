@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import sys
 from dataclasses import replace
 
@@ -219,7 +220,9 @@ def test_benchmark_is_an_acceptance_test(engine, fake_gpu, mde, capsys):
     fake_gpu.distort = lambda depth: depth * np.float32(1.003)
     assert mde(*words) is None
     report = capsys.readouterr().out
-    assert all(text in report for text in ("Fake GPU", "  0.3", " mm) on average", "99th"))
+    assert all(text in report for text in ("Fake GPU", "99th"))
+    mean = re.search(r"([\d.]+)% \([\d.]+ mm\) on average", report)[1]
+    assert float(mean) == pytest.approx(0.3, abs=0.05)
     fake_gpu.distort = lambda depth: depth * np.float32(1.006)
     assert "is off the fp32" in mde(*words)
 
