@@ -1,7 +1,9 @@
 # Trains the bundled model: see docs/model.md. Folders are relative to where you run it.
 model:
   name: airway
-  start_from: runs/bundled_start/model.safetensors
+  start_from: data/airway_0.5.0.safetensors
+  backbone: data/dinov2.safetensors
+  recognition: true
   learnt_from: >-
     procedural airways, and variations of one CT airway from AeroPath (CC BY 4.0), with frozen
     blocks of DINOv2-small (Apache-2.0)
@@ -24,8 +26,6 @@ train:
     simulate: {patients: 6, views: 16, seed: 24, trachea_mm: 13, scope_mm: 3, clutter: true}
   - folder: data/wide
     simulate: {patients: 6, views: 16, seed: 25, trachea_mm: 26, clutter: true, folds: 0.85}
-  - folder: data/narrow_lens
-    simulate: {patients: 1, scopes: 1, views: 48, seed: 26, trachea_mm: 16, fov_deg: 34}
 
 validation:
   - folder: data/validation
@@ -37,11 +37,11 @@ validation:
        clutter: true, folds: 0.15}
 
 schedule:
-  steps: 850
+  steps: 1900
   batch_size: 32
-  learning_rate: 8e-4
-  checkpoint_every: 850
+  learning_rate: 2e-3
+  checkpoint_every: 1900
 
-loss: {metric: 1.2, shape: 1.5, open_lumen: 20}
+loss: {metric: 1.2, shape: 1.5, open_lumen: 6, invariance: 0.8}
 
-seed: 2
+seed: 1

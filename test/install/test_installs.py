@@ -16,8 +16,9 @@ JAZZY = "python3.12", ["numpy==1.26.4", "opencv-python-headless==4.6.0.66", "pyt
 IGNORED = (CHECKOUT / ".gitignore").read_text().split()
 NOT_SOURCE = [".git", *(pattern.strip("/") for pattern in IGNORED)]
 COLCON = ["colcon-bash", "colcon-python-setup-py", "colcon-recursive-crawl", "colcon-ros"]
-# These depend most on OpenCV's release.
+# These depend most on the releases of OpenCV, NumPy and SciPy.
 ALSO_TESTED = ["test/core/calibration/test_calibrate.py", "test/core/io/test_messages.py"]
+ALSO_TESTED += ["test/core/localization", "test/core/pipeline/test_ct_scale.py"]
 # An inherited ROS would be loaded in place of the new environment's own.
 INHERITED = ("_ROS_WHEELS", "AMENT_", "COLCON", "LD_LIBRARY", "PYTHONPATH", "ROS_DISTRO", "PYTEST_")
 
@@ -92,7 +93,8 @@ def test_pip_and_then_colcon(tmp_path, system, published, flags):
     assert (installed / "share/mde_ros/launch/depth.launch.py").is_file()
     assert machine.predicts(f"{sourced} {installed}/lib/mde_ros/mde")  # As `ros2 run` finds it.
     testing = "colcon test --return-code-on-test-failure --event-handlers console_direct+"
-    machine.run(f"{sourced} python -m {testing}")
+    # `make test` runs the slow ones.
+    machine.run(f"{sourced} python -m {testing} --pytest-args -m 'not slow'")
     suite = ElementTree.parse(tmp_path / "build/mde_ros/pytest.xml").find("testsuite")
     assert int(suite.get("tests")) - int(suite.get("skipped")) > 50
     machine.run(f"cd src/mde_ros && python -m pytest {' '.join(ALSO_TESTED)}")

@@ -1,5 +1,6 @@
 """What an operating room does to the node. benchmarks/soak.py times the same faults."""
 
+import shutil
 import signal
 import threading
 import time
@@ -224,11 +225,12 @@ def test_a_backend_that_hangs_is_an_error_and_ends_the_node(rig, executor, monke
     ("damage", "cause"),
     [
         (lambda data: data[: len(data) // 2], "cut short"),
-        (lambda data: data.replace(b'"format_version":4', b'"format_version":9'), "upgrade"),
+        (lambda data: data.replace(b'"format_version":5', b'"format_version":9'), "upgrade"),
     ],
 )
 def test_an_unusable_model_ends_the_node_with_its_cause(spawn, tmp_path, damage, cause):
     (tmp_path / "model.onnx").write_bytes(damage(BUNDLED_MODEL.read_bytes()))
+    shutil.copy(BUNDLED_MODEL.with_suffix(".safetensors"), tmp_path)
     node = spawn("mde_ros.depth_node", ros_args=["-p", f"model:={tmp_path}/model.onnx"])
     assert node.wait(30) == 1
     assert cause in node.stderr.read().splitlines()[-1]

@@ -58,8 +58,9 @@ def test_every_output_carries_the_frames_header_and_the_offline_result(rig, star
     assert got["depth/preview"].encoding == "rgb8"
 
     cloud = got["points"]
-    assert [(f.name, f.offset) for f in cloud.fields] == [("x", 0), ("y", 4), ("z", 8), ("rgb", 12)]
-    xyz = np.frombuffer(cloud.data, np.float32).reshape(cloud.height, cloud.width, 4)[..., :3]
+    names = ["x", "y", "z", "rgb", "deviation", "instrument"]
+    assert [(f.name, f.offset) for f in cloud.fields] == [(n, 4 * i) for i, n in enumerate(names)]
+    xyz = np.frombuffer(cloud.data, np.float32).reshape(cloud.height, cloud.width, 6)[..., :3]
     kept = np.isfinite(xyz[..., 2])
     assert kept.sum() > 0.8 * np.isfinite(depth).sum()
     np.testing.assert_allclose(xyz[kept][:, 2], depth[kept], rtol=1e-5)

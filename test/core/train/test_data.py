@@ -41,7 +41,9 @@ def copied(smoke, tmp_path):
 
     def prepare(*overrides):
         sources = [f"{name}=[{{folder: {folder}}}]" for name, folder in sets.items()]
-        return prepare_data(read_recipe(smoke, [*sources, *overrides]), Run(tmp_path / "run", ""))
+        recipe = read_recipe(smoke, [*sources, *overrides])
+        view = "equidistant" if recipe.model.architecture == "compact" else "square_crop"
+        return prepare_data(recipe, Run(tmp_path / "run", ""), view)
 
     return prepare
 

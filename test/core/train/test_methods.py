@@ -12,7 +12,7 @@ import torch
 from factories import log_of
 from safetensors.numpy import load_file
 
-from mde_core import DepthEstimator, MdeError
+from mde_core import DepthEstimator, Framing, MdeError
 from mde_core.io.sources.factory import open_sequences
 from mde_core.model.card import TranslatorCard
 from mde_core.model.generator import Generator
@@ -109,7 +109,8 @@ def test_rg_uda_translates_each_frame_and_deploys(smoke, vit_file, frame, mde, t
     save_translator(tmp_path / "cut.safetensors", generator)
     settings = [f"model.start_from={vit_file()}", f"model.translator={tmp_path}/cut.safetensors"]
     model = train(read_recipe(smoke, [*settings, "schedule.steps=0"]), tmp_path / "run")
-    rgb, plain = np.maximum(frame[0][20:76, 20:76], 60), DepthEstimator.load(vit_file())
+    rgb = np.maximum(frame[0][20:76, 20:76], 60)
+    plain = DepthEstimator.load(vit_file(), framing=Framing(screening=False))
     expected = plain(translate_frame(generator, rgb, np.ones((56, 56), bool))).depth
     assert np.abs(expected / plain(rgb).depth - 1).max() > 0.02
     np.testing.assert_allclose(DepthEstimator.load(model)(rgb).depth, expected, rtol=4e-3)

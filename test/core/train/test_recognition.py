@@ -96,7 +96,7 @@ def test_novelty_counts_a_step_by_how_rare_it_was():
     learnt, unseen = (Batch(torch.randn(2000, 2) @ mixing + 5, None, None) for _ in range(2))
     fit_novelty(network, [learnt], [unseen])
     assert network.novelty(unseen.image).median() == pytest.approx(1)
-    usual, rare = network.novelty(torch.tensor([[6.0, 6.0], [6.0, 4.0]]))
+    usual, rare = network.novelty(torch.tensor([[5.6, 5.6], [5.6, 4.4]]))
     assert usual < 1 < 2 < rare
 
 

@@ -14,6 +14,12 @@ BORDER = Border(323.5, 134.5, 126.9, 126.9, is_round=True)
 CAMERA = Camera(480, 270, 150, 150, 325, 133, EQUIDISTANT)
 
 
+@pytest.fixture
+def estimator(estimator):
+    """These drawn pictures are so soft that the model may take them for a smeared lens."""
+    return DepthEstimator(estimator.backend, Framing(screening_threshold=0))
+
+
 def zoomed(factor, rgb=RGB):
     return cv2.warpAffine(rgb, cv2.getRotationMatrix2D((323.5, 134.5), 0, factor), (480, 270))
 
@@ -55,7 +61,9 @@ def test_a_rigid_scope_passes_and_stranger_optics_can_be_allowed(estimator):
 def test_a_crop_or_a_region_of_interest_may_lie_off_centre(estimator):
     rgb, camera = tissue(400), Camera(400, 400, 200, 200, 200, 200, EQUIDISTANT)
     assert estimator(rgb[:260, :260], camera.cropped(0, 0, 260, 260)).refusal is None
-    cropping = DepthEstimator(estimator.backend, Framing.parse("0,0,260,260"))
+    cropping = DepthEstimator(
+        estimator.backend, Framing.parse("0,0,260,260", screening_threshold=0)
+    )
     assert cropping(rgb, camera).refusal is None
 
 
