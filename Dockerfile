@@ -16,7 +16,7 @@ ARG TENSORRT="tensorrt>=10.3,<12"
 ARG CUDA_BINDINGS="cuda-bindings>=12.8"
 RUN python3 -m venv --system-site-packages /opt/venv \
     && /opt/venv/bin/pip install --no-cache-dir -r src/mde_ros/requirements.txt "numpy<2" \
-        embreex scikit-image SimpleITK "trimesh<5" onnx "$TENSORRT" "$CUDA_BINDINGS"
+        embreex scikit-image SimpleITK threadpoolctl "trimesh<5" onnx "$TENSORRT" "$CUDA_BINDINGS"
 ENV PATH=/opt/venv/bin:$PATH NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 COPY . src/mde_ros

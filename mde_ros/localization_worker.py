@@ -36,6 +36,10 @@ class LocalizationWorker:
     """Gives every frame a status, and a pose to each that it tracks in time."""
 
     def __init__(self, scaler: CtScaler, outputs: LocalizationOutputs) -> None:
+        from threadpoolctl import threadpool_limits
+
+        # BLAS's own threads gain nothing on such small matrices, and spin on the depth's cores.
+        threadpool_limits(1, "blas")
         self._scaler, self._outputs = scaler, outputs
         scaler.is_deferred = True
         self._latest, self._failure = SEARCHING, ""

@@ -78,7 +78,8 @@ class Backbone(nn.Module):
         """
         told = torch.cat([maps, 4 * places], dim=1)
         # Frozen blocks then need no backward pass, which is two thirds of their cost.
-        hint = self.hint(told if self.hint.weight.requires_grad else told.detach())
+        is_frozen = self.training and not self.hint.weight.requires_grad
+        hint = self.hint(told.detach() if is_frozen else told)
         taps, class_token = self.encoder(image, len(image), hint)
         scene = torch.cat([class_token, taps[-1].mean(dim=(2, 3))], dim=1)
         return maps + self.readout(torch.cat(taps, dim=1)), SCENE_GAIN * self.standardise(scene)

@@ -9,6 +9,7 @@ from mde_core.export.int8 import quantise
 from mde_core.export.int8.fit import fit_layer, round_weights
 from mde_core.export.int8.layer import WEIGHT_LEVELS
 from mde_core.export.int8.statistics import InputStatistics
+from mde_core.model.card import BUNDLED
 from mde_core.model.dpt import VitDpt
 from mde_core.model.weights import load_network
 from mde_core.runtime import openvino_backend
@@ -120,3 +121,13 @@ def test_a_processor_that_gets_int8_wrong_is_found_out(
     monkeypatch.setattr(openvino_backend, "compiled", saturating)
     with pytest.raises(MdeError, match="on this processor"):
         DepthEstimator.load(tmp_path / "a.onnx")
+
+
+@pytest.mark.slow
+def test_the_bundled_model_runs_with_all_its_layers_in_int8(monkeypatch):
+    network, card = load_network(BUNDLED / "airway.safetensors")
+    reference, network = Reference.of(TorchBackend(network, card)), folded(network)
+    monkeypatch.setattr(quantise, "FOR_LAYERS", 100)
+    (report,) = quantise.quantise(network, card, reference.views[:1], [reference], print)
+    taken, _, eligible = report.split()[:3]
+    assert taken == eligible

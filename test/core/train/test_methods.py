@@ -110,10 +110,11 @@ def test_rg_uda_translates_each_frame_and_deploys(smoke, vit_file, frame, mde, t
     settings = [f"model.start_from={vit_file()}", f"model.translator={tmp_path}/cut.safetensors"]
     model = train(read_recipe(smoke, [*settings, "schedule.steps=0"]), tmp_path / "run")
     rgb = np.maximum(frame[0][20:76, 20:76], 60)
-    plain = DepthEstimator.load(vit_file(), framing=Framing(screening=False))
+    whole = Framing(find_border=False, screening=False)
+    plain, translating = (DepthEstimator.load(each, framing=whole) for each in (vit_file(), model))
     expected = plain(translate_frame(generator, rgb, np.ones((56, 56), bool))).depth
     assert np.abs(expected / plain(rgb).depth - 1).max() > 0.02
-    np.testing.assert_allclose(DepthEstimator.load(model)(rgb).depth, expected, rtol=4e-3)
+    np.testing.assert_allclose(translating(rgb).depth, expected, rtol=4e-3)
     assert_deploys(mde, model, rgb)
 
 

@@ -28,10 +28,10 @@ def recipe_file(tmp_path_factory, sequence_folder):
 model: {{input_size: 64}}
 train:
   - folder: {folder}/train
-    simulate: {{patients: 1, scopes: 4, views: 8, size: 96}}
+    simulate: {{patients: 1, scopes: 4, views: 4, size: 96}}
 validation:
   - folder: {sequence_folder}
-schedule: {{steps: 60, batch_size: 8, learning_rate: 6e-3, checkpoint_every: 20}}
+schedule: {{steps: 60, batch_size: 8, checkpoint_every: 20}}
 """
     )
     return folder / "recipe.yaml"
