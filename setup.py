@@ -33,11 +33,12 @@ LOCALIZATION = [
     "embreex>=4.4",
     "scikit-image>=0.19",
     "SimpleITK>=2.2",
+    "threadpoolctl>=3",
     "trimesh>=4.6",
     # Version 5 does not import with Humble's NumPy 1.21.
     "trimesh<5; python_version < '3.11'",
 ]
-SIM = [*LOCALIZATION, "threadpoolctl>=3"]
+SIM = LOCALIZATION
 # What it takes to run TensorRT, beside TensorRT itself.
 ENGINES = ["cuda-bindings>=12.8", "onnx>=1.14"]
 # A Jetson has TensorRT from JetPack.
