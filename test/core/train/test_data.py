@@ -1,7 +1,6 @@
 import json
 import shutil
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -60,7 +59,9 @@ def split(copied, tmp_path):
                 "image": f"fake_B/{name}{image.name}",
                 "depth": f"{name}_mm/{image.stem}{suffix}",
             }
-            write_image(tmp_path / entry["image"], cv2.resize(read_rgb(image), (80, 80)))
+            write_image(
+                tmp_path / entry["image"], read_rgb(image).repeat(2, axis=0).repeat(2, axis=1)
+            )
             depth = np.nan_to_num(read_depth(label_path(image))) * 1000
             if suffix == ".npz":
                 np.savez(tmp_path / entry["depth"], depth=depth)
