@@ -93,8 +93,8 @@ def test_pip_and_then_colcon(tmp_path, system, published, flags):
     assert (installed / "share/mde_ros/launch/depth.launch.py").is_file()
     assert machine.predicts(f"{sourced} {installed}/lib/mde_ros/mde")  # As `ros2 run` finds it.
     testing = "colcon test --return-code-on-test-failure --event-handlers console_direct+"
-    # `make test` runs the slow ones.
-    machine.run(f"{sourced} python -m {testing} --pytest-args -m 'not slow'")
+    # `make test` runs the other slow ones.
+    machine.run(f"{sourced} python -m {testing} --pytest-args -k 'not slow or test_faults'")
     suite = ElementTree.parse(tmp_path / "build/mde_ros/pytest.xml").find("testsuite")
     assert int(suite.get("tests")) - int(suite.get("skipped")) > 50
     machine.run(f"cd src/mde_ros && python -m pytest {' '.join(ALSO_TESTED)}")
