@@ -18,7 +18,7 @@ from mde_core.train.data.datasets import prepare_data
 from mde_core.train.data.samples import Samples
 from mde_core.train.recipe import read_recipe
 from mde_core.train.run import Run
-from mde_core.utils.files.images import read_rgb, write_image
+from mde_core.utils.files.images import write_image
 
 
 def samples_of(folder, depth_along, kind="equidistant", size=64):
@@ -59,10 +59,9 @@ def split(copied, tmp_path):
                 "image": f"fake_B/{name}{image.name}",
                 "depth": f"{name}_mm/{image.stem}{suffix}",
             }
-            write_image(
-                tmp_path / entry["image"], read_rgb(image).repeat(2, axis=0).repeat(2, axis=1)
-            )
-            depth = np.nan_to_num(read_depth(label_path(image))) * 1000
+            # Only the label gets another size: a resized frame's border may be a pixel off.
+            shutil.copy(image, tmp_path / entry["image"])
+            depth = np.nan_to_num(read_depth(label_path(image))).repeat(2, 0).repeat(2, 1) * 1000
             if suffix == ".npz":
                 np.savez(tmp_path / entry["depth"], depth=depth)
             else:
