@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import trimesh
 from mde_core.anatomy.centreline import find_tree
 from mde_core.anatomy.meshes import read_surface
 from mde_core.anatomy.names import name_airways
+from mde_core.anatomy.raycast import Raycaster
 from mde_core.anatomy.tree import AirwayTree
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.cache import cache_folder, drop_least_used
@@ -24,6 +26,10 @@ class CtAirway:
     wall: trimesh.Trimesh  # In LPS metres.
     tree: AirwayTree
     unnamed_because: str  # Why some lobe, or all of the tree, has no name. Empty if all have one.
+
+    @cached_property
+    def caster(self) -> Raycaster:
+        return Raycaster(self.wall)
 
     @classmethod
     def from_wall(cls, wall: trimesh.Trimesh) -> "CtAirway":

@@ -28,12 +28,11 @@ from mde_core.pipeline.outputs.localization import (
 )
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
-from mde_core.utils.errors import CalibrationError, InputError, ModelError
+from mde_core.utils.errors import InputError, ModelError
 from mde_core.utils.files.folders import atomic_path, locked
 from mde_core.utils.files.results import Journal, not_ours
 from mde_core.utils.files.text import printable, spreadsheet_text
 from mde_core.utils.units import MM
-from mde_core.view.calibration_check import MISMATCH
 
 EXAMPLE = "mde localize video.mp4 --camera camera.yaml --ct airway.nii.gz --out tracked"
 FILES = ("poses.txt", "frames.csv", "report.html")
@@ -115,7 +114,7 @@ def _earlier_results(args: argparse.Namespace, journal: Journal) -> list[str]:
 def _follow(source: FrameSource, playback: Playback, estimator: DepthEstimator) -> Examination:
     assert estimator.ct_scaler is not None
     examination, times = Examination(estimator.ct_scaler.ct, source.count), source.times()
-    found, mismatch, seconds = None, None, -1 / DEFAULT_FRAME_RATE
+    found, seconds = None, -1 / DEFAULT_FRAME_RATE
     for item in tqdm(_every_frame(source), total=source.count or None, unit="frame"):
         if isinstance(item, LeftOut):
             result = FrameResult("dropped", rejection=item.reason)
@@ -126,11 +125,8 @@ def _follow(source: FrameSource, playback: Playback, estimator: DepthEstimator) 
             seconds = float(times[item.number])
         found = localization_of(result, found)
         examination.add(item.name, seconds, found, result.frame)
-        if (result.rejection or "").startswith(MISMATCH):
-            mismatch = mismatch or result.rejection
     playback.finish()
-    if mismatch and not playback.counts["answered"]:
-        raise CalibrationError(mismatch)
+    playback.require_fitting_calibration()
     return examination
 
 

@@ -21,10 +21,9 @@ from mde_core.pipeline.ct_scaler import misfit_warnings
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
-from mde_core.utils.errors import CalibrationError, InputError, ModelError
+from mde_core.utils.errors import InputError, ModelError
 from mde_core.utils.files.folders import locked
 from mde_core.utils.files.results import Place
-from mde_core.view.calibration_check import MISMATCH
 
 EXAMPLE = "mde predict video.mp4 --camera camera.yaml --out results --preview"
 TOPICS = [*TYPES, CT_POSE]
@@ -79,7 +78,7 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
     outcomes = playback.counts
     scales: Counter[str] = Counter()  # By what kept the CT or the poses from setting it.
     reasons: dict[str, str | None] = {}
-    mismatch, ct_fits = None, []
+    ct_fits = []
     with ExitStack() as stack:
         for item in tqdm(source.with_unreadable(), total=source.count or None, unit="frame"):
             if isinstance(item, LeftOut):
@@ -100,11 +99,9 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
                 scales[result.frame.scale.note] += 1
             if result.frame and result.frame.localization:
                 ct_fits.append(result.frame.localization.ct_fits)
-            if (result.rejection or "").startswith(MISMATCH):
-                mismatch = reasons["refused"] = mismatch or result.rejection
         playback.finish()
-        if mismatch and not outcomes["answered"]:
-            raise CalibrationError(mismatch)
+        playback.require_fitting_calibration()
+    reasons["refused"] = playback.mismatch or reasons.get("refused")
     report_problems(source)
     for warning in misfit_warnings(ct_fits):
         print(f"warning: {warning}", file=sys.stderr)

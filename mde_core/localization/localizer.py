@@ -3,7 +3,6 @@
 import numpy as np
 
 from mde_core.anatomy.ct import CtAirway
-from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.evidence import CtFit, Novelty, doubt, faded, weighed
 from mde_core.localization.hypotheses import Hypotheses
 from mde_core.localization.library import build_library
@@ -37,7 +36,7 @@ class Localizer:
 
     def __init__(self, ct: CtAirway) -> None:
         self._tree = ct.tree
-        self._caster = Raycaster(ct.wall)
+        self._caster = ct.caster
         self._library = build_library(self._caster, ct.tree)
         self.reset()
 

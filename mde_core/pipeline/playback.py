@@ -7,6 +7,7 @@ from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import FrameInput, FrameResult, Outcome, Pipeline
 from mde_core.utils.errors import CalibrationError, MdeError, ModelError
 from mde_core.utils.units import NANOSECONDS
+from mde_core.view.calibration_check import MISMATCH
 
 MAX_FAILURES_AT_START = 30  # A model that fails on so many frames, and answers none, is broken.
 
@@ -32,6 +33,7 @@ class Playback:
             )
         self.counts: Counter[Outcome] = Counter()
         self.first_failure = ""  # Names the frame and the cause.
+        self.mismatch: str | None = None  # The first refusal for a calibration that does not fit.
 
     def __call__(self, item: InputFrame) -> FrameResult:
         if item.restarts and not item.header:  # Two recordings were joined in a video file.
@@ -42,6 +44,8 @@ class Playback:
             lambda frame: frame.depth,  # The latency includes the full-size depth, as it does live.
         )
         self.counts[result.outcome] += 1
+        if (result.rejection or "").startswith(MISMATCH):
+            self.mismatch = self.mismatch or result.rejection
         if result.error:
             self._check(result.outcome, result.error, f"{self._source.path}, frame {item.name}")
         return result
@@ -50,6 +54,11 @@ class Playback:
         """Raise if the model has failed and has answered no frame."""
         if self.counts["failed"] and not self.counts["answered"]:
             raise ModelError(self.first_failure)
+
+    def require_fitting_calibration(self) -> None:
+        """Raise if the calibration did not fit some frame, and none was answered."""
+        if self.mismatch and not self.counts["answered"]:
+            raise CalibrationError(self.mismatch)
 
     def _check(self, outcome: Outcome, error: Exception, where: str) -> None:
         if not isinstance(error, MdeError):

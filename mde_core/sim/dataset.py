@@ -12,6 +12,7 @@ from mde_core.geometry.camera import FieldOfView
 from mde_core.sim.airway import Airway
 from mde_core.sim.appearance import Appearance
 from mde_core.sim.renderer import Renderer
+from mde_core.sim.routes import routes_of
 from mde_core.sim.scope import Scope
 from mde_core.sim.simulation import Simulation
 from mde_core.sim.trajectory import scatter
@@ -66,7 +67,7 @@ def _anatomy(simulation: Simulation) -> Airway | None:
     if not simulation.anatomy:
         return None
     wall = read_surface(Path(simulation.anatomy).expanduser())
-    return Airway(wall, known_routes=Airway(wall).routes)
+    return Airway(wall, known_routes=routes_of(wall))
 
 
 def _scope(simulation: Simulation) -> Scope | None:

@@ -22,9 +22,7 @@ STATE_COLOURS = {"tracking": (90, 220, 160), "searching": (200, 200, 200), "lost
 
 class CtView:
     def __init__(self, ct: "CtAirway") -> None:
-        from mde_core.anatomy.raycast import Raycaster
-
-        self._caster = Raycaster(ct.wall)
+        self._caster = ct.caster
 
     def __call__(self, frame: DepthFrame, found: Localization) -> Array:
         """Return RGB with a caption. The CT's half is black unless the frame is tracked."""

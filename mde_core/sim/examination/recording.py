@@ -30,7 +30,6 @@ from mde_core.utils.files.folders import atomic_folder, require_empty
 from mde_core.utils.units import MM
 from mde_core.utils.workers import in_threads
 
-CT, ROOM_POSES, AIRWAYS = "ct.nii.gz", "room_poses.txt", "airways.csv"
 LABEL_EVERY = 15
 NEAR_A_FORK = 8 * MM
 
@@ -58,11 +57,11 @@ def render_examination(job: RenderJob, out: Path) -> None:
         )
 
     with atomic_folder(out) as folder, threadpool_limits(1):
-        write_mask(folder / CT, scanned.wall)
+        write_mask(folder / sequence.CT, scanned.wall)
         job.scope.camera.to_yaml(folder / sequence.CAMERA)
         write_poses(folder / sequence.POSES, in_ct)
-        write_poses(folder / ROOM_POSES, replace(at_rest, positions=in_room))
-        _write_airways(folder / AIRWAYS, _labels(tree, in_ct.positions), events.smeared)
+        write_poses(folder / sequence.ROOM_POSES, replace(at_rest, positions=in_room))
+        _write_airways(folder / sequence.AIRWAYS, _labels(tree, in_ct.positions), events.smeared)
         (folder / sequence.DEPTH).mkdir()
         threads = threads_for(job.scope)
         views = in_threads(render, range(job.frames), threads, threads)

@@ -64,12 +64,13 @@ def rolled(batch: Batch, draws: Draws) -> Batch:
     if (labels := batch.instrument) is not None:
         turned = moved(labels[:, None], "nearest")[:, 0].to(labels.dtype)
         labels = torch.where(chosen[:, 0], turned.where(rays[:, 2] > 0, -1), labels)
+    picture = batch.picture()
     return replace(
         batch,
         rays=torch.where(chosen, rays, batch.rays),
         depth=depth[:, 0],
         instrument=labels,
-    ).with_picture(torch.where(chosen, moved(batch.picture(), "bicubic"), batch.picture()))
+    ).with_picture(torch.where(chosen, moved(picture, "bicubic"), picture))
 
 
 def partly_hidden(batch: Batch, draws: Draws) -> Batch:
