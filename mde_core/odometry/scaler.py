@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import lru_cache
 
-import numpy as np
-
 from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import Tracking
 from mde_core.odometry.freeze import FreezeDetector
@@ -45,8 +43,8 @@ class MotionScaler:
             return frame.refused("the picture is frozen while the pose moves")
         scale = self._estimator.update(pyramid, seconds, pose)
         if scale.source == "model":
-            scale = replace(frame.scale, note=scale.note)
-        return replace(frame, view_depth=frame.view_depth * np.float32(scale.factor), scale=scale)
+            scale = replace(frame.scale, factor=1.0, note=scale.note)
+        return frame.rescaled(scale)
 
 
 def _unscaled(frame: DepthFrame, note: str) -> DepthFrame:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from threading import RLock
+from typing import cast
 
 import numpy as np
 
@@ -27,6 +28,17 @@ from mde_core.view.preprocessing import Preprocessor
 MIN_SIDE = 16
 ANGLE_SLACK = 1.0  # In degrees. The border is only known to a pixel or two.
 GUESSED_FOV = 0.12  # How far off a field of view may be that was not calibrated, as a share of it.
+MIN_SCALE_FACTOR, MAX_SCALE_FACTOR = 0.1, 10.0
+
+
+def check_scale_factor(factor: object) -> None:
+    """Refuse what cannot be the size of a patient over that which the model assumes."""
+    is_number = isinstance(factor, Real) and not isinstance(factor, bool)
+    if not (is_number and MIN_SCALE_FACTOR <= cast(float, factor) <= MAX_SCALE_FACTOR):
+        raise InputError(
+            f"the scale factor must be a number from {MIN_SCALE_FACTOR:g} to "
+            f"{MAX_SCALE_FACTOR:g}, not {factor!r}"
+        )
 
 
 class DepthEstimator:
@@ -35,8 +47,19 @@ class DepthEstimator:
     Calls from several threads take turns.
     """
 
-    def __init__(self, backend: Backend, framing: Framing | None = None) -> None:
-        self.backend = backend
+    def __init__(
+        self,
+        backend: Backend,
+        framing: Framing | None = None,
+        steady: bool = True,
+        scale_factor: float = 1.0,
+    ) -> None:
+        """With `steady`, frames that have times share one scale, averaged over the way travelled.
+
+        `scale_factor` multiplies the model's scale, for a patient of known size.
+        """
+        check_scale_factor(scale_factor)
+        self.backend, self.steady, self.scale_factor = backend, steady, float(scale_factor)
         self.card = card = backend.card
         lens = card.scope.camera if card.scope else None
         framing = framing or Framing()
@@ -54,17 +77,20 @@ class DepthEstimator:
         framing: Framing | None = None,
         progress: Progress | None = None,
         ct: str | Path | None = None,
+        steady: bool = True,
+        scale_factor: float = 1.0,
     ) -> "DepthEstimator":
         """Load a model file, or the bundled model. `progress` reports an engine's build.
 
         `ct` is the patient's airway, as a mask or a mesh. With it, each frame has a `localization`,
         and its depth has the CT's scale while the scope is tracked.
         """
+        check_scale_factor(scale_factor)
         if ct is not None and progress:
             progress("preparing the CT and the model")
         # First, so that a wrong file does not wait for an engine's build.
         airway = None if ct is None else read_ct(ct)
-        estimator = cls(load_backend(path, backend, progress), framing)
+        estimator = cls(load_backend(path, backend, progress), framing, steady, scale_factor)
         estimator.ct_scaler = CtScaler(airway) if airway else None
         return estimator
 
@@ -134,7 +160,7 @@ class DepthEstimator:
                     depth = _with_open_lumen(depth, shape, scale, card.farthest)
                 if isinstance(camera, FieldOfView) and card.needs_calibration:
                     shape, scale = _for_a_guessed_lens(view, shape, scale)
-        return DepthFrame(
+        frame = DepthFrame(
             rgb,
             view,
             depth,
@@ -145,6 +171,7 @@ class DepthEstimator:
             run.recognition,
             card.recognition,
         )
+        return frame.rescaled(replace(scale, factor=self.scale_factor))
 
     def _check_scope(self, view: ModelView, calibrated: bool) -> None:
         if scope := self.card.scope:

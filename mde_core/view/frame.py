@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from mde_core.geometry.camera import Camera
+from mde_core.geometry.pose import Tracking
 from mde_core.geometry.warp import DepthWarp
 from mde_core.utils.arrays import Array
 from mde_core.view.localization import Localization
@@ -40,10 +41,18 @@ class DepthFrame:
     recognition: Recognition | None = None  # If the model has that head, and saw the frame.
     finds_instruments: bool = False
     localization: Localization | None = None  # If the estimator has a CT.
+    # The camera's pose as the video shows it, if the odometry ran. A new world has a new name.
+    odometry: Tracking | None = None
 
     @property
     def max_depth(self) -> float:
         return self.model_range * self.scale.factor
+
+    def rescaled(self, scale: Scale) -> "DepthFrame":
+        """Return the frame with its present depth multiplied by `scale.factor`."""
+        depth = self.view_depth * np.float32(scale.factor)
+        total = replace(scale, factor=self.scale.factor * scale.factor)
+        return replace(self, view_depth=depth, scale=total)
 
     def refused(self, reason: str) -> "DepthFrame":
         return replace(self, view_depth=np.full_like(self.view_depth, np.nan), refusal=reason)
