@@ -170,6 +170,7 @@ class DepthEstimator:
             shape,
             run.recognition,
             card.recognition,
+            view_rgb=ready.image,
         )
         return frame.rescaled(replace(scale, factor=self.scale_factor))
 

@@ -23,8 +23,9 @@ class Scale:
 
     factor: float = 1.0  # What the model's own depth was multiplied by.
     source: str = "model"  # Or "pose", or "ct".
-    note: str = ""  # Why a CT or poses that were given do not set it, or no longer do.
+    note: str = ""  # What else was applied, and why a CT or poses that were given do not set it.
     deviation: float | None = None  # Of the logarithm of the depth's scale, if that is known.
+    problem: str = ""  # The part of the note that says why given poses do not set the scale.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class DepthFrame:
     localization: Localization | None = None  # If the estimator has a CT.
     # The camera's pose as the video shows it, if the odometry ran. A new world has a new name.
     odometry: Tracking | None = None
+    view_rgb: Array | None = None  # `rgb` on the view's grid, as the network saw it.
 
     @property
     def max_depth(self) -> float:
