@@ -12,11 +12,8 @@ import numpy as np
 from mde_core.anatomy.tree import STEP, AirwayTree
 from mde_core.utils.arrays import Array, normalized
 from mde_core.utils.units import MM
+from mde_core.view.localization import AIRWAYS
 
-NAMES = (
-    *("trachea", "right_main", "right_upper", "intermedius", "right_middle", "right_lower"),
-    *("left_main", "left_upper", "left_lower"),
-)
 LONGEST_TRACHEA = 140 * MM  # Above it lies the larynx, or a phantom's inlet.
 HEADING_REACH = 20 * MM
 SAME_FORK = 0.15  # Offshoots within this share of the left main bronchus leave together.
@@ -49,7 +46,7 @@ class _Lung:
 
 def name_airways(tree: AirwayTree) -> tuple[AirwayTree, str]:
     """The tree with the names that are beyond doubt, and why any lobe has none."""
-    names = np.full(len(tree.points), "", f"U{max(map(len, NAMES))}")
+    names = np.full(len(tree.points), "", f"U{max(map(len, AIRWAYS))}")
     try:
         carina, mains = _carina(tree)
         right, left = _lungs(tree, carina, mains)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mde_core.anatomy.ct import CtAirway
+from mde_core.geometry.pose import Tracking
 from mde_core.localization.evidence import CtFit, Novelty, doubt, faded, weighed
 from mde_core.localization.hypotheses import Hypotheses
 from mde_core.localization.library import build_library
@@ -50,7 +51,9 @@ class Localizer:
         self._searched_at = -np.inf
         self._usual_log_scale = 0.0
 
-    def __call__(self, frame: DepthFrame, seconds: float) -> Localization:
+    def __call__(
+        self, frame: DepthFrame, seconds: float, tracking: Tracking | None = None
+    ) -> Localization:
         """Localize a frame whose depth has the model's own scale. `seconds` is on any clock."""
         elapsed = max(seconds - self._latest.seconds, 0.0) if self._latest else FIRST_PERIOD
         seen = observe(frame, RAYS, np.exp(self._usual_log_scale))
@@ -74,7 +77,11 @@ class Localizer:
         return self._latest
 
     def scale_of(
-        self, frame: DepthFrame, seconds: float, recent: Localization
+        self,
+        frame: DepthFrame,
+        seconds: float,
+        recent: Localization,
+        tracking: Tracking | None = None,
     ) -> tuple[float, float] | None:
         """Return a newer frame's scale factor and the deviation of its logarithm, or None.
 
@@ -136,4 +143,5 @@ class Localizer:
             seconds=seconds,
             velocity=bank.velocities[0, :3].copy(),
             residual=float(bank.noise[0]),
+            pose_source="video",
         )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mde_core.geometry.clock import Clock
+from mde_core.geometry.pose import Tracking
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
 from mde_core.utils.extras import needs_extra
 from mde_core.view.frame import DepthFrame, Scale
@@ -62,18 +63,24 @@ class CtScaler:
         self._clock, self._elapsed = Clock(), 0.0
         self.epoch += 1
 
-    def __call__(self, own: DepthFrame, otherwise: DepthFrame, seconds: float | None) -> DepthFrame:
+    def __call__(
+        self,
+        own: DepthFrame,
+        otherwise: DepthFrame,
+        seconds: float | None,
+        tracking: Tracking | None = None,
+    ) -> DepthFrame:
         """Return `own`, which has the model's scale, at the CT's, or else the frame `otherwise`.
 
         A frame with no time follows the last one at the usual video rate.
         """
         elapsed = self._advance(seconds)
-        localize = partial(self._localize, own, self.epoch, elapsed, self._clock.newest)
+        localize = partial(self._localize, own, tracking, self.epoch, elapsed, self._clock.newest)
         found, scale = None, None
         if self.is_deferred:
             self.deferred, (epoch, recent) = localize, self._recent
             recent = recent if epoch == self.epoch else SEARCHING
-            scale = self._localizer.scale_of(own, elapsed, recent) if own.camera else None
+            scale = self._localizer.scale_of(own, elapsed, recent, tracking) if own.camera else None
             why = recent.note or "the frame does not fit a recent pose"
         else:
             found = localize()
@@ -103,12 +110,17 @@ class CtScaler:
         return self._elapsed
 
     def _localize(
-        self, frame: DepthFrame, epoch: int, elapsed: float, seconds: float
+        self,
+        frame: DepthFrame,
+        tracking: Tracking | None,
+        epoch: int,
+        elapsed: float,
+        seconds: float,
     ) -> Localization:
         if epoch != self._recent[0]:
             self._localizer.reset()
         try:
-            found = self._localizer(frame, elapsed) if frame.camera else UNCALIBRATED
+            found = self._localizer(frame, elapsed, tracking) if frame.camera else UNCALIBRATED
         except Exception:
             self._recent = NO_EPOCH, SEARCHING  # Its state may be half updated.
             raise

@@ -137,7 +137,7 @@ class DepthEstimator:
             own = self._estimate(rgb, camera)
             frame = own if tracking is None or own.refusal else self._scaled(own, tracking)
             if self.ct_scaler:
-                frame = self.ct_scaler(frame if frame.refusal else own, frame, seconds)
+                frame = self.ct_scaler(frame if frame.refusal else own, frame, seconds, tracking)
         if frame.scale.source == "ct" and isinstance(camera, FieldOfView):
             # The fit to the CT rests on the same angles as the model does.
             frame = replace(frame, scale=_widened(frame.scale))

@@ -67,7 +67,7 @@ def scripted(monkeypatch, _renderer):
         def reset(self):
             pass
 
-        def __call__(self, frame, seconds):
+        def __call__(self, frame, seconds, tracking):
             self.entered.release()
             assert self.may_answer.wait(60)
             if self.error:
@@ -77,7 +77,7 @@ def scripted(monkeypatch, _renderer):
             pose = pose_matrix([0, 0, seconds], [0, 0, 0, 1])
             return Localization("tracking", pose, np.eye(6), "trachea", 1.0, 0.1, seconds=seconds)
 
-        def scale_of(self, frame, seconds, recent):
+        def scale_of(self, frame, seconds, recent, tracking):
             return None
 
     made = Scripted()

@@ -15,14 +15,14 @@ from mde_core.evaluation.report.tree_map import tree_maps
 from mde_core.evaluation.statistics import percentile
 from mde_core.geometry.clock import LEAP
 from mde_core.io.trajectories.options import ASSUMED_RATE
-from mde_core.pipeline.outputs.airway import LOBE_COLOURS, colour_of
+from mde_core.pipeline.outputs.airway import colour_of
 from mde_core.pipeline.outputs.ct_view import CtView
 from mde_core.pipeline.outputs.localization import position_deviation, trajectory_of
 from mde_core.utils.arrays import Array
 from mde_core.utils.files.text import printable
 from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame
-from mde_core.view.localization import Localization
+from mde_core.view.localization import AIRWAYS, LOBES, Localization
 
 if TYPE_CHECKING:
     from mde_core.anatomy.ct import CtAirway
@@ -77,7 +77,7 @@ class Examination:
         tree, durations, visits = self.ct.tree, self.durations, []
         positions = trajectory_of(self.times, self.track).positions
         airways = np.array([found.airway for found in self.track])
-        for lobe in LOBE_COLOURS:
+        for lobe in LOBES:
             if not (in_tree := tree.names == lobe).any():
                 visits.append(Visit(lobe, "not named in the CT"))
             elif not (inside := airways == lobe).any():
@@ -126,9 +126,7 @@ def render_examination(examination: Examination, about: dict[str, str], warnings
 
 
 def _in_order(ct: "CtAirway") -> list[str]:
-    from mde_core.anatomy.names import NAMES
-
-    return [name for name in NAMES if name in ct.tree.names]
+    return [name for name in AIRWAYS if name in ct.tree.names]
 
 
 def _bars(values: Sequence[str], wanted: str, edges: Array) -> str:

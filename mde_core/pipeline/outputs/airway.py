@@ -6,6 +6,7 @@ import numpy as np
 
 from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
+from mde_core.view.localization import LOBES
 
 if TYPE_CHECKING:
     from mde_core.anatomy.ct import CtAirway
@@ -13,13 +14,9 @@ if TYPE_CHECKING:
 MOST_TRIANGLES = 24_000
 FINEST_CELL = 1 * MM
 GREY = "#b9c0c7"
-LOBE_COLOURS = {
-    "right_upper": "#56b4e9",
-    "right_middle": "#e69f00",
-    "right_lower": "#cc79a7",
-    "left_upper": "#8e8ce0",
-    "left_lower": "#a5bd3c",
-}
+LOBE_COLOURS = dict(
+    zip(LOBES, ("#56b4e9", "#e69f00", "#cc79a7", "#8e8ce0", "#a5bd3c"), strict=True)
+)
 
 
 def colour_of(airway: str) -> str:

@@ -25,7 +25,13 @@ def without_pose(before: Localization | None, note: str) -> Localization:
     if before is None:
         return Localization("searching", note=note)
     state = "lost" if before.state == "tracking" else before.state
-    return Localization(state, note=note, ct_fits=before.ct_fits)
+    return Localization(
+        state,
+        note=note,
+        ct_fits=before.ct_fits,
+        tracker=before.tracker,
+        tracker_note=before.tracker_note,
+    )
 
 
 def pose_message(found: Localization, header: Header) -> Fields:
@@ -43,8 +49,12 @@ def status_message(found: Localization, is_own: bool = True) -> Fields:
         "airway": found.airway,
         "ct_fits": str(found.ct_fits).lower(),
         "localized": str(is_own).lower(),
+        "pose_source": found.pose_source,
+        "tracker": found.tracker,
+        "tracker_note": found.tracker_note,
     }
-    level = fields.OK if found.state == "tracking" else fields.WARN
+    is_sound = found.pose_source != "tracker" and found.tracker != "disagrees"
+    level = fields.OK if found.state == "tracking" and is_sound else fields.WARN
     return fields.diagnostics("localization", level, found.note or found.state, values)
 
 

@@ -12,11 +12,11 @@ from mde_core.sim.trajectory import FRAME_RATE
 from mde_core.utils.arrays import Array, interpolated
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
+from mde_core.view.localization import LOBES
 
 SCOPE_RADIUS = 1.8 * MM
 USUAL_SPEED, DASHES = 17 * MM, (40 * MM, 66 * MM)  # A second. Sway adds a little.
 LOOK_AHEAD = 11 * MM
-LOBES = ("right_upper", "right_middle", "right_lower", "left_upper", "left_lower")
 
 
 def plan_course(tree: AirwayTree, frames: int, rng: np.random.Generator) -> tuple[Array, Array]:

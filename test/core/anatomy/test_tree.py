@@ -11,12 +11,13 @@ from mde_core.anatomy import ct
 from mde_core.anatomy.centreline import find_tree
 from mde_core.anatomy.ct import CtAirway, load_ct
 from mde_core.anatomy.meshes import isosurface, read_surface
-from mde_core.anatomy.names import NAMES, name_airways
+from mde_core.anatomy.names import name_airways
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.anatomy.tree import AirwayTree
 from mde_core.anatomy.voxels import write_mask
 from mde_core.utils.arrays import length, normalized
 from mde_core.utils.files.cache import cache_folder
+from mde_core.view.localization import AIRWAYS
 
 # Branch: its parent, its end in LPS mm, and its radius. What follows a slash is not in its name.
 LUNGS = {
@@ -112,7 +113,7 @@ def test_names_depend_on_neither_pose_nor_size_and_a_mirror_gets_none(seed):
     points = Rotation.random(random_state=seed).apply(tree.points) * (0.7 + 0.07 * seed)
     named, reason = name_airways(replace(tree, points=points))
     assert (named.names.tolist(), reason) == (names, "")
-    assert set(names) == set(NAMES)
+    assert set(names) == set(AIRWAYS)
     named, reason = name_airways(replace(tree, points=-points))
     assert "mirror" in reason
     assert set(named.names) == {""}
@@ -134,7 +135,7 @@ def test_a_missing_lobe_gives_a_reason_and_no_wrong_name(missing):
     tree, names = tree_of(without(*missing.split()))
     named, reason = name_airways(tree)
     assert reason
-    wrong = set(zip(names, named.names, strict=True)) - {(n, m) for n in NAMES for m in (n, "")}
+    wrong = set(zip(names, named.names, strict=True)) - {(n, m) for n in AIRWAYS for m in (n, "")}
     # Without the middle lobe, nothing marks the end of the intermedius.
     assert wrong <= ({("right_lower", "intermedius")} if missing == "right_middle" else set())
 

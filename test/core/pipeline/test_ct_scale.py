@@ -24,14 +24,14 @@ class Scripted:
     def reset(self):
         self.times.append("reset")
 
-    def __call__(self, frame, seconds):
+    def __call__(self, frame, seconds, tracking):
         assert frame.scale.factor == 1
         self.times.append(round(seconds, 3))
         if frame.refusal or seconds < self.start:
             return Localization("searching", note="not yet", seconds=seconds)
         return Localization("tracking", np.eye(4), np.eye(6), "", 2.0, 0.05, seconds=seconds)
 
-    def scale_of(self, frame, seconds, recent):
+    def scale_of(self, frame, seconds, recent, tracking):
         return None if recent.pose is None else (3.0, 0.05)
 
 
