@@ -1,85 +1,74 @@
-"""Visual odometry: each frame is aligned with a keyframe a few millimetres back.
+"""Visual odometry: each frame is aligned with a keyframe, which is kept for a few millimetres.
 
-`Odometry.register` needs only the frames. A client with more knowledge, such as the scale
-estimator, runs its steps itself: `align` from an initial guess, and then `accept` or `reject`.
+The pictures alone decide the motion. Poses from elsewhere only suggest where to search when that
+fails, so neither their noise nor their faults get into it.
 """
 
 import math
-from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from mde_core.geometry.pose import Tracking, angle, distance, relative
-from mde_core.odometry.alignment import Alignment, align
+from mde_core.geometry.pose import Tracking, angle
+from mde_core.odometry.alignment import Alignment, align, search
 from mde_core.odometry.pyramid import ImagePyramid
 from mde_core.utils.arrays import Array
-from mde_core.utils.units import MM
 
-KEYFRAME_SPACING, MAX_KEYFRAMES = 0.8 * MM, 24
-BEST_BASELINE, MIN_BASELINE = 0.4, 2 * MM  # A share of the median range, and a length.
-MAX_VIEW_ANGLE = np.radians(35.0)  # Between a frame and its reference keyframe.
-MIN_NCC, MIN_NCC_WIDE_BASELINE = 0.22, 0.27
-MAX_ROTATION_CORRECTION, MAX_LOG_RANGE_RATIO = np.radians(6.0), 0.7
-MAX_FAILURES = 2  # After more in a row, the keyframes are given up.
-# What is added along the optical axis to a constant-velocity guess, in median ranges.
-FORWARD_SEARCH = np.linspace(-0.15, 0.15, 7)
+# A keyframe is replaced past any of these. The baseline is in median ranges.
+MAX_BASELINE, MAX_TURN, MIN_OVERLAP, KEYFRAME_NCC = 0.3, 0.3, 0.45, 0.45
+# Unrelated views of an airway look alike, so a first link must be better than one in a chain.
+MIN_NCC, MIN_FIRST_NCC, MIN_GUIDED_NCC = 0.35, 0.6, 0.3
+MAX_SHAPE_GAP, MAX_LOG_RANGE_RATIO = 0.25, 0.7
+GUIDED_TURN = np.radians(4.0)  # How near to the guess's rotation a weak alignment must stay.
+NCC_DROP = 0.75  # An NCC under this share of the last one's starts a search.
+GRACE = 0.12  # Seconds for which a keyframe outlasts frames that cannot be aligned.
+FORWARD_SEARCH = np.linspace(-0.3, 0.3, 7)  # In median ranges.
+GUESS_SCALES = np.geomspace(0.25, 4, 21)
 
 
 @dataclass(frozen=True, eq=False)
-class Keyframe:
-    """A frame with its pose. It is stored if it lies far enough from the last one."""
+class Node:
+    """A frame in a chain of alignments."""
 
     pyramid: ImagePyramid
     seconds: float
+    guess: Array | None  # Its 4 x 4 pose by a robot or a tracker, in their world.
     pose: Array  # 4 x 4, from the optical frame to the odometry's world.
-    log_scale_drift: float = 0.0  # Brings its ranges to the scale of the first keyframe's.
-    external_pose: Array | None = None  # What a robot or a tracker gave for it, if anything.
-
-    def distance(self, other: "Keyframe") -> float:
-        return distance(self.pose, other.pose)
-
-    def view_angle(self, other: "Keyframe") -> float:
-        """Return the angle between the two optical axes, in radians."""
-        return math.acos(np.clip(self.pose[:3, 2] @ other.pose[:3, 2], -1, 1))
+    log_scale_drift: float = 0.0  # Brings its ranges to the scale of the chain's first frame.
 
 
-@dataclass(frozen=True)
-class Registration:
-    """A frame's alignment with its reference keyframe."""
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A frame that was aligned, with the last one before it that was, and their keyframe."""
 
-    reference: Keyframe
+    frame: Node
+    previous: Node
+    keyframe: Node
     alignment: Alignment
+    is_first: bool  # Then `previous` is the keyframe, and begins a new chain.
 
     @property
-    def log_scale_drift(self) -> float:
-        """The frame's, carried over from the reference keyframe by comparing their ranges."""
-        return self.reference.log_scale_drift + self.alignment.log_range_ratio
-
-    def pose(self, scale: float) -> Array:
-        """Return the frame's 4 x 4 pose. `scale` turns its ranges into the world's lengths."""
-        motion = np.eye(4)
-        motion[:3, :3], motion[:3, 3] = self.alignment.rotation, self.alignment.translation * scale
-        pose = self.reference.pose @ motion
-        # Rounding would otherwise grow from keyframe to keyframe, until this is no rotation.
-        pose[:3, :3] = cv2.Rodrigues(cv2.Rodrigues(pose[:3, :3])[0])[0]
-        return pose
+    def travel(self) -> float:
+        """How much the view has changed since `previous`, in median ranges."""
+        motion = np.linalg.solve(self.previous.pose, self.frame.pose)
+        reach = self.keyframe.pyramid.median_range * math.exp(self.keyframe.log_scale_drift)
+        return math.hypot(*motion[:3, 3] / reach, *motion[:2, 2] / 2)
 
 
 class Odometry:
-    """Follows one camera, and owns the keyframes."""
+    """Follows one camera. `step` tells how the newest frame was aligned, if it was."""
 
     def __init__(self) -> None:
-        self._keyframes: deque[Keyframe] = deque(maxlen=MAX_KEYFRAMES)
-        self.failures = 0  # Frames in a row that were rejected.
-        self._segment = 0
-        self._last: Keyframe | None = None
-        self._last_motion = np.eye(4)
+        self._world, self._is_named = 1, False
+        self.restart()
 
-    @property
-    def newest_keyframe(self) -> Keyframe | None:
-        return self._keyframes[-1] if self._keyframes else None
+    def restart(self) -> None:
+        """Forget the frames seen so far. The next one begins a world with a new name."""
+        self._world, self._is_named = self._world + self._is_named, False
+        self.step: Step | None = None
+        self._last_step: Step | None = None
+        self._origin: Node | None = None  # Of a chain that has no step yet.
 
     def register(
         self, pyramid: ImagePyramid, seconds: float, initial_guess: Array | None = None
@@ -90,85 +79,99 @@ class Odometry:
         lengths have the scale of the first frame's depth. After tracking is lost, a new world
         begins under a new name: `odom_1`, then `odom_2`.
         """
-        if self._last is None or not self._keyframes:
-            pose = np.eye(4) if initial_guess is None else initial_guess.copy()
-            self._last, self._last_motion = Keyframe(pyramid, seconds, pose), np.eye(4)
-            self.start(self._last)
-            return self._tracking(seconds, pose)
-        last, scale = self._last, math.exp(self._last.log_scale_drift)
-        guess = last.pose @ self._last_motion if initial_guess is None else initial_guess
-        frame = Keyframe(pyramid, seconds, guess, last.log_scale_drift)
-        reference = self.reference_keyframe(frame, scale)
-        found = self.align(frame, reference, np.array([scale]), FORWARD_SEARCH)
-        if isinstance(found, str):
-            self.reject(frame)
-            return self._tracking(seconds, None)
-        drift = found.log_scale_drift
-        self._last = frame = replace(frame, pose=found.pose(math.exp(drift)), log_scale_drift=drift)
-        if not self.failures:
-            self._last_motion = np.linalg.solve(last.pose, frame.pose)
-        self.accept(frame)
-        return self._tracking(seconds, frame.pose)
+        pose = np.eye(4) if initial_guess is None else initial_guess.copy()
+        frame, last = Node(pyramid, seconds, initial_guess, pose), self._last_step
+        self.step = self._follow(frame, last) if last else None
+        if self._origin and not self.step:
+            self.step = self._link(frame, self._origin, self._origin, None)
+            self._world += bool(self.step and self._is_named)
+        if self.step:
+            self._last_step, self._origin, self._is_named = self.step, None, True
+            return Tracking(seconds, self.step.frame.pose, f"odom_{self._world}")
+        is_start, self._origin = not (last or self._origin), frame
+        if last and seconds - last.frame.seconds > GRACE:
+            self._last_step = None
+        if is_start:
+            return Tracking(seconds, pose, f"odom_{self._world}")
+        self._is_named = True
+        return Tracking(seconds, None, f"odom_{self._world}")
 
-    def start(self, frame: Keyframe) -> None:
-        """Begin again, with this frame as the only keyframe."""
-        self._keyframes.clear()
-        self._keyframes.append(frame)
-        self._segment += 1
+    def _follow(self, frame: Node, last: Step) -> Step | None:
+        step = None if _needs_keyframe(last) else self._link(frame, last.frame, last.keyframe, last)
+        return step or self._link(frame, last.frame, last.frame, last)
 
-    def reference_keyframe(self, frame: Keyframe, scale: float) -> Keyframe:
-        """Return the keyframe nearest to the best baseline, among those that face the same way."""
-        baseline = max(BEST_BASELINE * frame.pyramid.median_range * scale, 1.5 * MIN_BASELINE)
-        best, smallest_gap = self._keyframes[-1], math.inf
-        for keyframe in reversed(self._keyframes):
-            gap = frame.distance(keyframe) - baseline
-            if frame.view_angle(keyframe) < MAX_VIEW_ANGLE and abs(gap) < smallest_gap:
-                best, smallest_gap = keyframe, abs(gap)
-            if gap > 0:
-                break
-        return best
-
-    def align(
-        self, frame: Keyframe, reference: Keyframe, scales: Array, forward: Array | None = None
-    ) -> Registration | str:
-        """Align a frame, whose pose is the initial guess, or return why that failed.
-
-        The guess is tried at each of `scales`, which turn the frame's ranges into the world's
-        lengths, and moved by each of `forward` median ranges along the optical axis.
-        """
-        rotation, translation = relative(frame.pose, reference.pose)
-        candidates = translation / scales[:, None]
-        if forward is not None and math.isfinite(reach := frame.pyramid.median_range):
-            steps = np.outer(forward * reach, rotation[:, 2])
-            candidates = (candidates[:, None] + steps).reshape(-1, 3)
-        found = align(frame.pyramid, reference.pyramid, rotation, candidates)
-        if found is None:
-            return "the pictures have too little in common"
-        if not _is_credible(found, rotation, frame.pyramid):
-            return "the pictures do not align under the poses"
-        return Registration(reference, found)
-
-    def accept(self, frame: Keyframe) -> None:
-        """Take a frame with its final pose, and store it if it has moved or turned enough."""
-        self.failures, newest = 0, self._keyframes[-1]
-        has_turned = frame.view_angle(newest) > MAX_VIEW_ANGLE / 3
-        if frame.distance(newest) > KEYFRAME_SPACING or has_turned:
-            self._keyframes.append(frame)
-
-    def reject(self, frame: Keyframe) -> None:
-        """Count a failure. A run of them, or one far from the newest keyframe, drops them all."""
-        self.failures += 1
-        if self.failures > MAX_FAILURES or frame.distance(self._keyframes[-1]) > 2 * MIN_BASELINE:
-            self._keyframes.clear()
-
-    def _tracking(self, seconds: float, pose: Array | None) -> Tracking:
-        return Tracking(seconds, pose, f"odom_{self._segment}")
+    def _link(self, frame: Node, previous: Node, keyframe: Node, last: Step | None) -> Step | None:
+        """Align a frame with a keyframe: from constant velocity, and by a search if need be."""
+        pyramids = frame.pyramid, keyframe.pyramid
+        if not math.isfinite(reach := keyframe.pyramid.median_range):
+            return None
+        still = _motion(keyframe, previous.pose)
+        found = align(*pyramids, _motion(keyframe, _extrapolated(last, frame)) if last else still)
+        guided = None
+        if frame.guess is not None and keyframe.guess is not None:
+            guided = np.linalg.solve(frame.guess, keyframe.guess)
+        expected = max(last.alignment.ncc, MIN_FIRST_NCC) if last else 1.0
+        tries = [found]
+        if not found or found.ncc < NCC_DROP * expected:
+            groups = [[_shifted(still, still[:3, 3] + (0, 0, z * reach)) for z in FORWARD_SEARCH]]
+            if guided is not None:
+                groups.append([_shifted(guided, guided[:3, 3] / scale) for scale in GUESS_SCALES])
+            starts = (search(*pyramids, group) for group in groups)
+            tries += [align(*pyramids, start) for start in starts if start is not None]
+        least = MIN_NCC if last else MIN_FIRST_NCC
+        credible = [each for each in tries if each and _is_credible(each, least, guided)]
+        if not credible:
+            return None
+        best = max(credible, key=lambda each: each.ncc)
+        return Step(_placed(frame, keyframe, best), previous, keyframe, best, last is None)
 
 
-def _is_credible(found: Alignment, initial_rotation: Array, pyramid: ImagePyramid) -> bool:
-    is_wide = np.linalg.norm(found.translation) > 2 * BEST_BASELINE * pyramid.median_range
+def _needs_keyframe(step: Step) -> bool:
+    found = step.alignment
+    return bool(
+        np.linalg.norm(found.motion[:3, 3]) > MAX_BASELINE * step.keyframe.pyramid.median_range
+        or angle(found.motion[:3, :3]) > MAX_TURN
+        or found.overlap < MIN_OVERLAP
+        or found.ncc < KEYFRAME_NCC
+    )
+
+
+def _is_credible(found: Alignment, least_ncc: float, guided: Array | None) -> bool:
+    if guided is not None and angle(found.motion[:3, :3] @ guided[:3, :3].T) < GUIDED_TURN:
+        least_ncc = MIN_GUIDED_NCC
     return (
-        found.ncc > (MIN_NCC_WIDE_BASELINE if is_wide else MIN_NCC)
-        and angle(found.rotation @ initial_rotation.T) < MAX_ROTATION_CORRECTION
+        found.ncc > least_ncc
+        and found.shape_gap < MAX_SHAPE_GAP
         and abs(found.log_range_ratio) < MAX_LOG_RANGE_RATIO
     )
+
+
+def _extrapolated(last: Step, frame: Node) -> Array:
+    """Return the pose that the last step's velocity leads to. Live, frames are skipped."""
+    period = last.frame.seconds - last.previous.seconds
+    steps = min((frame.seconds - last.frame.seconds) / period, 3) if period > 0 else 1
+    motion = np.linalg.solve(last.previous.pose, last.frame.pose)
+    motion[:3, :3] = cv2.Rodrigues(steps * cv2.Rodrigues(motion[:3, :3])[0])[0]
+    motion[:3, 3] *= steps
+    return np.asarray(last.frame.pose @ motion)
+
+
+def _motion(keyframe: Node, pose: Array) -> Array:
+    """Return the motion from a keyframe to a pose in the odometry's world."""
+    motion = np.linalg.solve(pose, keyframe.pose)
+    return _shifted(motion, motion[:3, 3] * math.exp(-keyframe.log_scale_drift))
+
+
+def _placed(frame: Node, keyframe: Node, found: Alignment) -> Node:
+    motion = _shifted(found.motion, found.motion[:3, 3] * math.exp(keyframe.log_scale_drift))
+    pose = keyframe.pose @ np.linalg.inv(motion)
+    # Rounding would otherwise grow from keyframe to keyframe, until this is no rotation.
+    pose[:3, :3], pose[3] = cv2.Rodrigues(cv2.Rodrigues(pose[:3, :3])[0])[0], (0, 0, 0, 1)
+    drift = keyframe.log_scale_drift + found.log_range_ratio
+    return Node(frame.pyramid, frame.seconds, frame.guess, pose, drift)
+
+
+def _shifted(motion: Array, translation: Array) -> Array:
+    shifted = motion.copy()
+    shifted[:3, 3] = translation
+    return shifted

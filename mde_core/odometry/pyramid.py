@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from mde_core.geometry.camera import Camera
 from mde_core.geometry.cloud import Unprojection
+from mde_core.geometry.warp import DepthWarp, ImageWarp
 from mde_core.utils.arrays import Array
 from mde_core.view.frame import DepthFrame
-from mde_core.view.grid import Grid
 from mde_core.view.model_view import ModelView, equidistant_camera
 
-SIDES = (80, 160)  # Coarse to fine.
+SIDES = (64, 128)  # Coarse to fine.
 FINE_BLUR, COARSE_BLUR, CONTRAST_BLUR = 0.8, 2.2, 4.0  # In pixels of each level.
 FAINTEST = 0.008  # Texture of less contrast than this is mostly noise.
 HIGHLIGHT = 245
 NO_OFFSET = np.zeros((1, 2), np.float32)
-POINTS, FEWEST_POINTS = 1500, 150
+POINTS, FEWEST_POINTS = (800, 2000), 100
 
 
 def ncc(first: Array, second: Array) -> float:
@@ -36,11 +37,12 @@ class RayTable:
     def __init__(self, camera: Camera) -> None:
         self.camera = camera
         self.unprojection = Unprojection(camera)
-        rays, step = np.nan_to_num(self.unprojection.rays).reshape(-1, 3), 1e-3
+        rays, step = np.nan_to_num(self.unprojection.rays).reshape(-1, 3).astype(float), 1e-3
         stepped = np.stack([self._pixels((rays + step * axis).T) for axis in np.eye(3)])
-        jacobian = np.moveaxis(stepped - self._pixels(rays.T.astype(float)), 1, 0) / step
-        # Of a pixel's x and y with respect to its ray, as 2 x 3 x H x W.
-        self.jacobian = jacobian.reshape(2, 3, camera.height, camera.width).astype(np.float32)
+        shift = np.moveaxis(stepped - self._pixels(rays.T), 0, -1) / step
+        # Of each pixel's x and y, as its point turns about the camera and moves at a range of 1.
+        jacobian = np.concatenate([np.cross(rays, shift), shift], axis=-1)
+        self.jacobian = np.ascontiguousarray(jacobian.swapaxes(0, 1), np.float32)  # N x 2 x 6.
 
     def sample(self, image: Array, points: Array, offsets: Array = NO_OFFSET) -> Array:
         """Sample an image at points (3 x N), with a row for each pixel offset. NaN is outside."""
@@ -53,11 +55,19 @@ class RayTable:
         return pixels + np.array([[self.camera.cx], [self.camera.cy]], pixels.dtype)
 
 
+class Template(NamedTuple):
+    """The points of a keyframe that have the most texture."""
+
+    points: Array  # 3 x N.
+    values: Array
+    jacobian: Array  # 6 x N: of the values, for a small turn and a small move of the points.
+
+
 class PyramidLevel:
     """A frame at one size: H x W ranges, and a band-passed texture that is NaN where unusable."""
 
-    def __init__(self, ray_table: RayTable, grey: Array, ranges: Array) -> None:
-        self.ray_table, self.ranges = ray_table, ranges
+    def __init__(self, ray_table: RayTable, grey: Array, ranges: Array, points: int) -> None:
+        self.ray_table, self.ranges, self._points = ray_table, ranges, points
         usable = (np.isfinite(ranges) & (grey < HIGHLIGHT)).astype(np.float32)
 
         def blurred(values: Array, sigma: float) -> Array:
@@ -73,30 +83,29 @@ class PyramidLevel:
         self.texture[inner == 0] = np.nan
 
     @cached_property
-    def _gradient(self) -> tuple[Array, Array]:
+    def template(self) -> Template:
         across, down = (
             cv2.Sobel(self.texture, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1))
         )
-        return across, down
-
-    @cached_property
-    def texture_and_gradient(self) -> Array:
-        """The texture, and its gradient with respect to the ray, as four channels."""
-        (across, down), jacobian = self._gradient, self.ray_table.jacobian
-        return cv2.merge([self.texture, *(across * jacobian[0] + down * jacobian[1])])
-
-    @cached_property
-    def features(self) -> tuple[Array, Array]:
-        """The points (3 x N) with the most texture, and their values."""
-        strength = cv2.patchNaNs(cv2.magnitude(*self._gradient) + 0 * self.texture)
+        strength = cv2.patchNaNs(cv2.magnitude(across, down) + 0 * self.texture)
         strength[::2, ::2] = strength[1::2, 1::2] = 0  # Neighbours say nearly the same.
         # The zeros go first, since partitioning many equal values is slow.
         chosen = np.flatnonzero(strength > 0)
-        if len(chosen) > POINTS:
-            chosen = np.sort(chosen[np.argpartition(strength.ravel()[chosen], -POINTS)[-POINTS:]])
-        return self.ray_table.unprojection.points_at(self.ranges, chosen), self.texture.ravel()[
-            chosen
-        ]
+        if len(chosen) > self._points:
+            order = np.argpartition(strength.ravel()[chosen], -self._points)
+            chosen = np.sort(chosen[order[-self._points :]])
+        x, y = self.ray_table.jacobian[chosen].transpose(1, 2, 0)
+        jacobian = np.ascontiguousarray(across.ravel()[chosen] * x + down.ravel()[chosen] * y)
+        jacobian[3:] /= self.ranges.ravel()[chosen]
+        points = self.ray_table.unprojection.points_at(self.ranges, chosen)
+        return Template(points, self.texture.ravel()[chosen], jacobian)
+
+    @cached_property
+    def cloud(self) -> Array:
+        """Points (3 x N) from all over the picture, whatever their texture."""
+        known = np.isfinite(self.ranges)
+        known[::2] = known[:, ::2] = False
+        return self.ray_table.unprojection.points_at(self.ranges, np.flatnonzero(known))
 
 
 @dataclass(frozen=True)
@@ -122,18 +131,22 @@ class PyramidBuilder:
 
     def __init__(self, view: ModelView) -> None:
         camera = equidistant_camera(*view.bounds, SIDES[-1])
-        self._grid = Grid(view, camera)
+        # From the network's input, since warping the full frame again would double the cost.
+        self._colour_warp = ImageWarp(view.camera, camera, view.from_frame.valid)
+        self._depth_warp = DepthWarp(view.camera, camera, self._colour_warp.valid)
         self._ray_tables = [RayTable(camera.resized(side, side)) for side in SIDES]
 
     def __call__(self, frame: DepthFrame) -> ImagePyramid:
-        grey = cv2.cvtColor(self._grid.colour(frame).astype(np.float32), cv2.COLOR_RGB2GRAY)
-        ranges = self._ray_tables[-1].unprojection.ranges(self._grid.wall(frame))
+        rgb = frame.view.from_frame(frame.rgb) if frame.view_rgb is None else frame.view_rgb
+        grey = cv2.cvtColor(self._colour_warp(rgb).astype(np.float32), cv2.COLOR_RGB2GRAY)
+        wall = self._depth_warp(frame.view_wall, frame.max_depth)
+        ranges = self._ray_tables[-1].unprojection.ranges(wall)
 
-        def level(ray_table: RayTable) -> PyramidLevel:
+        def level(ray_table: RayTable, points: int) -> PyramidLevel:
             size = (ray_table.camera.width, ray_table.camera.height)
-            return PyramidLevel(
-                ray_table,
-                *(cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in (grey, ranges)),
+            small_grey, small_ranges = (
+                cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in (grey, ranges)
             )
+            return PyramidLevel(ray_table, small_grey, small_ranges, points)
 
-        return ImagePyramid(grey, [level(ray_table) for ray_table in self._ray_tables])
+        return ImagePyramid(grey, list(map(level, self._ray_tables, POINTS)))

@@ -1,51 +1,102 @@
-"""Gives a stream's frames the scale that their poses show."""
+"""Gives a stream's frames a steady scale, or the scale that their poses show."""
 
+import math
 from dataclasses import replace
 from functools import lru_cache
 
-from mde_core.geometry.clock import Clock
+from mde_core.geometry.clock import LEAP, Clock
 from mde_core.geometry.pose import Tracking
 from mde_core.odometry.freeze import FreezeDetector
+from mde_core.odometry.odometry import Odometry, Step
+from mde_core.odometry.pose_scale import NO_POSE, PoseEstimate, PoseScale
 from mde_core.odometry.pyramid import PyramidBuilder
-from mde_core.odometry.scale import NO_POSE, ScaleEstimator
-from mde_core.view.frame import DepthFrame
+from mde_core.odometry.steady import SteadyScale
+from mde_core.view.frame import DepthFrame, Scale
+
+STEADY = "steady"
+UNCALIBRATED = "poses need the camera's calibration"
+FROZEN = "the picture is frozen while the pose moves"
 
 
 class MotionScaler:
-    """Rescales each frame's depth, from that frame's pose and the frames before it.
+    """Rescales each frame's depth, from the frames before it and their poses.
 
     It starts afresh when time starts again, and when the poses name another parent frame.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, steady: bool = True) -> None:
+        self._is_steady = steady
         self._builder_for = lru_cache(maxsize=1)(PyramidBuilder)
         self._clock, self._was_wild = Clock(), False
         self._parent_frame: str | None = None
-        self._estimator, self._freeze = ScaleEstimator(), FreezeDetector()
+        self._odometry = Odometry()
+        self._restart()
 
-    def __call__(self, frame: DepthFrame, tracking: Tracking) -> DepthFrame:
+    def _restart(self) -> None:
+        self._odometry.restart()
+        self._poses, self._freeze = PoseScale(), FreezeDetector()
+        self._steady: SteadyScale | None = None
+        self._deviation: float | None = None  # The model's, for the last frame.
+        self._seconds: float | None = None  # Of the last frame, unless that was refused.
+
+    def __call__(
+        self, frame: DepthFrame, tracking: Tracking | None = None, seconds: float | None = None
+    ) -> DepthFrame:
+        """Take every frame in turn, refused or not. One with no time is left as it is."""
+        seconds = tracking.seconds if tracking else seconds
+        if frame.refusal or seconds is None or not (tracking or self._is_steady):
+            self._steady = self._seconds = None
+            return frame
         if frame.camera is None:
-            return _unscaled(frame, "poses need the camera's calibration")
-        pose = tracking.pose
-        # One frame with a wild stamp finds no pose, and must not cost the others their scale.
-        is_wild = pose is None and self._clock.is_far(tracking.seconds) and not self._was_wild
-        self._was_wild = is_wild
-        if is_wild:
+            return _unscaled(frame, UNCALIBRATED if tracking else "")
+        if self._is_wild(tracking):
             return _unscaled(frame, NO_POSE)
-        parent_frame = self._parent_frame if pose is None else tracking.parent_frame
-        if self._clock.restarts(tracking.seconds) or self._parent_frame not in (None, parent_frame):
-            self._estimator, self._freeze = ScaleEstimator(), FreezeDetector()
-        self._parent_frame = parent_frame
+        pose = tracking.pose if tracking else None
+        world = tracking.parent_frame if tracking and pose is not None else self._parent_frame
+        if self._clock.restarts(seconds) or self._parent_frame not in (None, world):
+            self._restart()
+        self._parent_frame = world
         # A frame that was overtaken looks like a small step back, in which no time passes.
         seconds = self._clock.newest
-        pyramid = self._builder_for(frame.view)(frame)
-        if self._freeze.is_frozen(pyramid, seconds, pose):
-            return frame.refused("the picture is frozen while the pose moves")
-        scale = self._estimator.update(pyramid, seconds, pose)
-        if scale.source == "model":
-            scale = replace(frame.scale, factor=1.0, note=scale.note)
-        return frame.rescaled(scale)
+        elapsed = None if self._seconds is None else max(seconds - self._seconds, 0)
+        self._seconds, pyramid = seconds, self._builder_for(frame.view)(frame)
+        if tracking and self._freeze.is_frozen(pyramid, seconds, pose):
+            self._steady = self._seconds = None
+            return frame.refused(FROZEN)
+        odometry, step = self._odometry.register(pyramid, seconds, pose), self._odometry.step
+        scale = self._steadied(frame.scale.deviation, step, elapsed)
+        posed = self._poses.update(step, pose, elapsed or 0.0)
+        return replace(frame.rescaled(_with(posed, scale) if tracking else scale), odometry=odometry)
+
+    def _is_wild(self, tracking: Tracking | None) -> bool:
+        """One frame with a wild stamp finds no pose, and must not cost the others their scale."""
+        is_far = bool(tracking and tracking.pose is None and self._clock.is_far(tracking.seconds))
+        self._was_wild = is_far and not self._was_wild
+        return self._was_wild
+
+    def _steadied(self, deviation: float | None, step: Step | None, elapsed: float | None) -> Scale:
+        """Return the steady scale, or the model's own after a cut, a refusal or a leap in time."""
+        before, self._deviation = self._deviation, deviation
+        if elapsed is None or elapsed > LEAP or not self._is_steady:
+            self._steady = None
+        elif step:
+            if step.is_first or not self._steady:
+                self._steady = SteadyScale(before)
+            self._steady.update(step, deviation)
+            return Scale(math.exp(self._steady.log_factor), "model", STEADY, self._steady.deviation)
+        return Scale(deviation=deviation)
 
 
-def _unscaled(frame: DepthFrame, note: str) -> DepthFrame:
-    return replace(frame, scale=replace(frame.scale, note=note))
+def _with(posed: PoseEstimate, otherwise: Scale) -> Scale:
+    """Return the scale from the poses, as far as they have a say."""
+    if not posed.weight:
+        note = "; ".join(filter(None, [posed.problem, otherwise.note]))
+        return replace(otherwise, note=note, problem=posed.problem)
+    faded = (1 - posed.weight) * (math.log(otherwise.factor) - posed.log_factor)
+    problem = posed.problem and f"fading: {posed.problem}"
+    deviation = math.hypot(posed.deviation, faded)
+    return Scale(math.exp(posed.log_factor + faded), "pose", problem, deviation, problem)
+
+
+def _unscaled(frame: DepthFrame, problem: str) -> DepthFrame:
+    return replace(frame, scale=replace(frame.scale, note=problem, problem=problem))

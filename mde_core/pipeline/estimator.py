@@ -107,7 +107,7 @@ class DepthEstimator:
         """Forget the frames seen so far, but remember whether the camera has been zoomed."""
         with self._lock:
             self._preprocess.restart()
-            self._scaled = MotionScaler()
+            self._scaled = MotionScaler(self.steady)
             if self.ct_scaler:
                 self.ct_scaler.restart()
 
@@ -135,7 +135,7 @@ class DepthEstimator:
             raise InputError(f"a frame's time must be a number of seconds, not {seconds!r}")
         with self._lock:
             own = self._estimate(rgb, camera)
-            frame = own if tracking is None or own.refusal else self._scaled(own, tracking)
+            frame = self._scaled(own, tracking, seconds)
             if self.ct_scaler:
                 frame = self.ct_scaler(frame if frame.refusal else own, frame, seconds, tracking)
         if frame.scale.source == "ct" and isinstance(camera, FieldOfView):
