@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mde_core.odometry.pyramid import FEWEST_POINTS, ImagePyramid, PyramidLevel, ncc
+from mde_core.odometry.pyramid import FEWEST_POINTS, ImagePyramid, PyramidLevel, lengths, ncc
 from mde_core.utils.arrays import Array, pixel_grid
 
 SEARCH_OFFSETS = 1.7 * (pixel_grid(7, 7).reshape(-1, 2) - 3).astype(np.float32)  # In pixels.
@@ -18,6 +18,7 @@ OCTAVE, FARTHEST = 1.5, 2.5
 ITERATIONS, CONVERGED = 4, 0.1  # For each level, and a step in its pixels.
 CAUCHY_SCALE = 0.5  # In the texture's standard deviations.
 DAMPING = 1 / 0.01**2  # A step in radians, or in median ranges, counts against it.
+SHAPE_STIFFNESS = 20 / 0.035**2  # Each mode is about 3.5% off, and 20 residuals count as one.
 OUTLYING = 0.15  # A log ratio of ranges this far from the median is at an occlusion.
 OVERSHOOT = 1.5  # Noise in the gradients makes every step too short.
 
@@ -36,20 +37,19 @@ class Alignment:
 def align(frame: ImagePyramid, keyframe: ImagePyramid, guess: Array) -> Alignment | None:
     """Refine a motion, coarse to fine. None means that the frames overlap too little."""
     source, target = _levels(frame, keyframe, guess)
-    motion = _refine(source, target, guess, keyframe.median_range)
+    motion, _ = _refine(source, target, guess, keyframe.median_range)
     if (source, target) == (keyframe.levels[0], frame.levels[0]):
         source, target = keyframe.levels[1], frame.levels[1]
-    motion = _refine(source, target, motion, keyframe.median_range)
+    modes = keyframe.shape_modes(source.template.points)
+    motion, shape = _refine(source, target, motion, keyframe.median_range, modes)
     points, values, _ = source.template
-    seen = target.ray_table.sample(target.texture, _transform(points, motion))[0]
-    moved = _transform(keyframe.levels[0].cloud, motion)
-    ratios = _lengths(moved) / target.ray_table.sample(target.ranges, moved)[0]
-    ratios = np.sort(np.log(ratios[ratios > 0]))
-    if len(ratios) < FEWEST_POINTS or not (score := ncc(values, seen)):
+    seen = target.ray_table.sample(target.texture, _transform(points * np.exp(shape @ modes), motion))
+    ratios = _log_range_ratios(frame, keyframe, motion, shape)
+    if len(ratios) < FEWEST_POINTS or not (score := ncc(values, seen[0])):
         return None
     low, median, high = ratios[len(ratios) * np.arange(1, 4) // 4].tolist()
     mean = float(ratios.clip(median - OUTLYING, median + OUTLYING).mean())
-    return Alignment(motion, score, len(ratios) / moved.shape[1], mean, high - low)
+    return Alignment(motion, score, len(ratios) / keyframe.cloud.shape[1], mean, high - low)
 
 
 def search(frame: ImagePyramid, keyframe: ImagePyramid, guesses: list[Array]) -> Array | None:
@@ -76,28 +76,57 @@ def _levels(
     frame: ImagePyramid, keyframe: ImagePyramid, motion: Array
 ) -> tuple[PyramidLevel, PyramidLevel]:
     """Choose the levels to compare: a wall that is twice as far shows its texture half as large."""
-    points = keyframe.levels[0].cloud[:, ::5]
+    points = keyframe.cloud[:, ::5]
     moved = _transform(points, motion)
-    lengths = _lengths(moved)
-    ahead = moved[2] > 0.5 * lengths
-    farther = np.mean((lengths / _lengths(points))[ahead]) if ahead.any() else 1
+    ranges = lengths(moved)
+    ahead = moved[2] > 0.5 * ranges
+    farther = np.mean((ranges / lengths(points))[ahead]) if ahead.any() else 1
     return keyframe.levels[int(farther < 1 / OCTAVE)], frame.levels[int(farther > OCTAVE)]
 
 
-def _refine(source: PyramidLevel, target: PyramidLevel, motion: Array, reach: float) -> Array:
-    """Refine a motion by Gauss-Newton steps with Cauchy weights. `reach` is a typical range."""
-    points, values, jacobian = source.template
-    units = np.repeat([1, 1 / reach], 3)
-    damping = np.diag(DAMPING * units**2)
+def _refine(
+    source: PyramidLevel,
+    target: PyramidLevel,
+    motion: Array,
+    reach: float,
+    modes: Array | None = None,
+) -> tuple[Array, Array]:
+    """Refine a motion by Gauss-Newton steps with Cauchy weights. `reach` is a typical range.
+
+    With K x N `modes` of the template's log ranges, also find how much of each the parallax asks
+    for. Otherwise the model's errors of shape would pass for motion, and make the scale drift.
+    """
+    points, values, rigid = source.template
+    modes = rigid[:0] if modes is None else modes
+    units, shape = np.repeat([1, 1 / reach], 3), np.zeros(len(modes), np.float32)
+    stiffness = np.diag(np.concatenate([DAMPING * units**2, [SHAPE_STIFFNESS] * len(modes)]))
+    # A point that lies farther away moves as it would in a shorter motion.
+    parallax = (motion[:3, 3] @ motion[:3, :3]).astype(np.float32) @ rigid[3:]
+    jacobian = np.vstack([rigid, -parallax * modes])
     for _ in range(ITERATIONS):
-        residual = target.ray_table.sample(target.texture, _transform(points, motion))[0] - values
+        moved = _transform(points * np.exp(shape @ modes), motion)
+        residual = target.ray_table.sample(target.texture, moved)[0] - values
         weighted = jacobian * cv2.patchNaNs(1 / (CAUCHY_SCALE**2 + residual * residual))
-        gradient = weighted @ cv2.patchNaNs(residual)
-        step = -OVERSHOOT * np.linalg.solve(weighted @ jacobian.T + damping, gradient)
-        motion = motion @ _exp(step)
-        if np.abs(step * units).max() * source.ray_table.camera.fx < CONVERGED:
+        gradient = OVERSHOOT * (weighted @ cv2.patchNaNs(residual))
+        gradient[6:] += SHAPE_STIFFNESS * shape
+        step = -np.linalg.solve(weighted @ jacobian.T + stiffness, gradient)
+        motion, shape = motion @ _exp(step[:6]), shape + step[6:].astype(np.float32)
+        if np.abs(step[:6] * units).max() * source.ray_table.camera.fx < CONVERGED:
             break
-    return motion
+    return motion, shape
+
+
+def _log_range_ratios(
+    frame: ImagePyramid, keyframe: ImagePyramid, motion: Array, shape: Array
+) -> Array:
+    """Return the sorted ratios of the keyframe's ranges to the frame's, where both see the wall."""
+    moved = _transform(keyframe.cloud * np.exp(shape @ keyframe.cloud_modes), motion)
+    finest = frame.levels[-1]
+    ratios = lengths(moved) / finest.ray_table.sample(finest.ranges, moved)[0]
+    seen = np.flatnonzero(ratios > 0)
+    ratios, moved = ratios[seen], moved.take(seen, axis=1)
+    # The model makes much the same errors of shape in the next frames.
+    return np.sort(np.log(ratios) - shape @ frame.shape_modes(moved / ratios))
 
 
 def _exp(step: Array) -> Array:
@@ -110,7 +139,3 @@ def _exp(step: Array) -> Array:
 def _transform(points: Array, motion: Array) -> Array:
     motion = motion.astype(np.float32)
     return motion[:3, :3] @ points + motion[:3, 3:]
-
-
-def _lengths(points: Array) -> Array:
-    return np.sqrt(np.einsum("ij,ij->j", points, points))

@@ -103,8 +103,9 @@ class Odometry:
     def _link(self, frame: Node, previous: Node, keyframe: Node, last: Step | None) -> Step | None:
         """Align a frame with a keyframe: from constant velocity, and by a search if need be."""
         pyramids = frame.pyramid, keyframe.pyramid
-        if not math.isfinite(reach := keyframe.pyramid.median_range):
+        if not (frame.pyramid.is_usable and keyframe.pyramid.is_usable):
             return None
+        reach = keyframe.pyramid.median_range
         still = _motion(keyframe, previous.pose)
         found = align(*pyramids, _motion(keyframe, _extrapolated(last, frame)) if last else still)
         guided = None

@@ -15,8 +15,8 @@ from mde_core.view.frame import DepthFrame
 from mde_core.view.model_view import ModelView, equidistant_camera
 
 SIDES = (64, 128)  # Coarse to fine.
-FINE_BLUR, COARSE_BLUR, CONTRAST_BLUR = 0.8, 2.2, 4.0  # In pixels of each level.
-FAINTEST = 0.008  # Texture of less contrast than this is mostly noise.
+FINE_BLUR, COARSE_BLUR, CONTRAST_BLUR = 0.8, 2.2, 3.0  # In pixels of each level.
+FAINTEST = 0.005  # Texture of less contrast than this is mostly noise.
 HIGHLIGHT = 245
 NO_OFFSET = np.zeros((1, 2), np.float32)
 POINTS, FEWEST_POINTS = (800, 2000), 100
@@ -29,6 +29,17 @@ def ncc(first: Array, second: Array) -> float:
         return 0.0
     first, second = first[both], second[both]
     return float(first @ second / np.sqrt((first @ first) * (second @ second) + 1e-9))
+
+
+def lengths(points: Array) -> Array:
+    """Return the length of each of 3 x N points."""
+    return np.sqrt(np.einsum("ij,ij->j", points, points))
+
+
+def _smooth_fields(points: Array) -> Array:
+    ranges = lengths(points)
+    x, y = points[:2] / ranges
+    return np.stack([np.log(ranges), x, y, x * x + y * y, x * y, x * x - y * y])
 
 
 class RayTable:
@@ -100,13 +111,6 @@ class PyramidLevel:
         points = self.ray_table.unprojection.points_at(self.ranges, chosen)
         return Template(points, self.texture.ravel()[chosen], jacobian)
 
-    @cached_property
-    def cloud(self) -> Array:
-        """Points (3 x N) from all over the picture, whatever their texture."""
-        known = np.isfinite(self.ranges)
-        known[::2] = known[:, ::2] = False
-        return self.ray_table.unprojection.points_at(self.ranges, np.flatnonzero(known))
-
 
 @dataclass(frozen=True)
 class ImagePyramid:
@@ -120,10 +124,39 @@ class ImagePyramid:
         return ncc(self.levels[-1].texture.ravel(), other.levels[-1].texture.ravel())
 
     @cached_property
+    def is_usable(self) -> bool:
+        """Whether enough of the frame has both texture and range to be aligned."""
+        textured = min(np.count_nonzero(np.abs(each.texture) > 1e-3) for each in self.levels)
+        return bool(min(textured // 4, self.cloud.shape[1]) >= FEWEST_POINTS)
+
+    @cached_property
     def median_range(self) -> float:
-        ranges = self.levels[0].ranges
-        known = ranges[np.isfinite(ranges)]
-        return float(np.median(known)) if known.size else np.inf
+        return float(np.median(lengths(self.cloud))) if self.cloud.size else np.inf
+
+    @cached_property
+    def cloud(self) -> Array:
+        """Points (3 x N) from all over the picture, whatever their texture."""
+        level = self.levels[0]
+        known = np.isfinite(level.ranges)
+        known[::2] = known[:, ::2] = False
+        return level.ray_table.unprojection.points_at(level.ranges, np.flatnonzero(known))
+
+    def shape_modes(self, points: Array) -> Array:
+        """Return smooth errors of log range, as 6 x N for 3 x N points.
+
+        Over the whole picture, each has a mean of 0 and a deviation of 1, so it leaves the scale be.
+        """
+        mean, deviation = self._field_moments
+        return np.asarray((_smooth_fields(points) - mean) / deviation)
+
+    @cached_property
+    def cloud_modes(self) -> Array:
+        return self.shape_modes(self.cloud)
+
+    @cached_property
+    def _field_moments(self) -> tuple[Array, Array]:
+        fields = _smooth_fields(self.cloud)
+        return fields.mean(axis=1, keepdims=True), fields.std(axis=1, keepdims=True) + 1e-3
 
 
 class PyramidBuilder:

@@ -29,7 +29,7 @@ LOCAL_SIGMA, LOCAL_WAY = 0.2, 2.5
 DRIFT_SIGMA, DRIFT_WAY = 0.03, 50.0
 LENGTH_SIGMA, LENGTH_WAY = 0.04, 1.0
 BREATH_SIGMA, BREATH_SECONDS, BREATH_PERIOD = 1.0 * MM, 8.0, 4.0
-DELAY_SIGMA = 0.02
+DELAY_SIGMA, LENGTH_PER_DRIFT = 0.02, 0.7
 FLICKER = 0.04  # Of the model's scale, from frame to frame.
 CARRY_SIGMA = 0.05  # What carrying the factor over one median range adds to it.
 SLIP = 0.04  # Of the odometry's position, as a share of the motion.
@@ -138,9 +138,9 @@ class ScaleFilter:
         if self._offset is None:
             self._has_position = False
         else:
-            way = self._offset * math.exp(self._state[FACTOR] + self._state[LENGTH])
+            way = self._offset * math.exp(_length_row() @ self._state)
             self._state[POSITION] += way
-            transition[POSITION, FACTOR] = transition[POSITION, LENGTH] = way
+            transition[POSITION] += np.outer(way, _length_row())
             slip = SLIP**2 * way @ way
         transition[FACTOR] = row = _factor_row(last)
         self._state[FACTOR] = row @ self._state + last.alignment.log_range_ratio
@@ -185,6 +185,12 @@ def _row(*indices: int) -> Array:
     return row
 
 
+def _length_row() -> Array:
+    """The log factor of the odometry's motion is this row times the state."""
+    # Far walls that are judged too near make the motion too short, and the scale drift down.
+    return _row(FACTOR, LENGTH) + LENGTH_PER_DRIFT * _row(DRIFT)
+
+
 def _baseline(step: Step) -> float:
     return math.hypot(*step.alignment.motion[:3, 3]) / step.keyframe.pyramid.median_range
 
@@ -206,10 +212,9 @@ def _velocity(step: Step) -> Array:
 
 def _position(state: Array, offset: Array, velocity: Array) -> tuple[Array, Array]:
     """Return the 3 x STATES Jacobian of the tracker's position, and that position."""
-    factor = math.exp(state[FACTOR] + state[LENGTH])
+    factor = math.exp(_length_row() @ state)
     way = factor * (offset + state[DELAY] * velocity)
-    rows = np.zeros((3, STATES))
-    rows[:, FACTOR] = rows[:, LENGTH] = factor * offset
+    rows = np.outer(factor * offset, _length_row())
     rows[:, DELAY] = factor * velocity
     rows[:, POSITION] = rows[:, BREATH] = np.eye(3)
     return rows, state[POSITION] + way + state[BREATH]
