@@ -36,6 +36,7 @@ class Hypotheses:
     log_scales: Array  # This and the following are for the latest frame.
     scale_variances: Array
     noise: Array
+    ranges: Array
     frame_costs: Array
 
     @classmethod
@@ -43,7 +44,7 @@ class Hypotheses:
         """Start hypotheses at rest."""
         count = len(poses)
         covariances = np.tile(np.diag(FIRST_DEVIATIONS**2), (count, 1, 1))
-        return cls(poses, np.zeros((count, 6)), covariances, *np.zeros((7, count)))
+        return cls(poses, np.zeros((count, 6)), covariances, *np.zeros((8, count)))
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -68,8 +69,8 @@ class Hypotheses:
         """The H x 6 x 6 inverse covariances of the poses."""
         return np.linalg.inv(self.covariances[:, :6, :6])
 
-    def predicted(self, seconds: float) -> "Hypotheses":
-        """Move them on at their velocities."""
+    def predicted(self, seconds: float, motion: Array | None = None) -> "Hypotheses":
+        """Move them on at their velocities, or by a 4 x 4 `motion` in the optical frame."""
         kept = np.exp(-seconds / MEMORIES)
         travel = MEMORIES * (1 - kept)
         transition = np.diag(np.r_[np.ones(6), kept]) + np.diag(travel, k=6)
@@ -85,10 +86,12 @@ class Hypotheses:
         covariances[:, :6, 6:] += push * travel**2 / 2
         covariances[:, 6:, :6] += push * travel**2 / 2
         covariances[:, 6:, 6:] += push * travel
-        poses = moved(self.poses, travel * self.velocities)
-        return replace(
-            self, poses=poses, velocities=kept * self.velocities, covariances=covariances
-        )
+        if motion is None or not seconds:
+            poses, velocities = moved(self.poses, travel * self.velocities), kept * self.velocities
+        else:
+            poses = self.poses @ motion
+            velocities = difference(poses, self.poses) / seconds
+        return replace(self, poses=poses, velocities=velocities, covariances=covariances)
 
     def corrected(self, fits: Fits) -> "Hypotheses":
         """Take the poses that were registered with these as priors. The velocities follow."""
@@ -104,6 +107,7 @@ class Hypotheses:
             log_scales=fits.log_scales,
             scale_variances=fits.covariances[:, 6, 6],
             noise=fits.noise,
+            ranges=fits.ranges,
             frame_costs=fits.costs,
         )
 

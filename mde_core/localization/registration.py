@@ -35,6 +35,7 @@ class Fits:
     poses: Array  # H x 4 x 4, from the optical frame to the CT.
     log_scales: Array  # Of the factor that takes the model's depth to the CT's.
     noise: Array  # The robust size of the residuals, in log range.
+    ranges: Array  # The geometric mean of the rays' lengths in the CT.
     costs: Array  # The frame's negative log likelihood, up to a constant.
     prior_costs: Array  # That of the move from the prior's mean.
     covariances: Array  # H x 7 x 7, of the pose and the log scale, given the frame and the prior.
@@ -85,6 +86,7 @@ def register(
         poses,
         seen.log_scale + state[:, 6] + change[:, 6],
         noise,
+        np.exp(cast.mean(axis=1)),
         _costs(residuals, precision, noise) + error_costs,
         np.einsum("hi,hij,hj->h", state[:, :6], prior[:, :6, :6], state[:, :6]) / 2,
         np.linalg.inv(hessian)[:, :7, :7],

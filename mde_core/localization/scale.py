@@ -7,7 +7,8 @@ import numpy as np
 
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.observation import observe
-from mde_core.localization.registration import register
+from mde_core.localization.registration import Fits, register
+from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame
 from mde_core.view.localization import Localization
@@ -28,17 +29,32 @@ def newer_scale(
     elapsed = seconds - recent.seconds
     if recent.pose is None or recent.scale is None or not 0 <= elapsed <= OLDEST:
         return None
-    if (seen := observe(frame, RAYS, recent.scale)) is None:
-        return None
     start = recent.pose.copy()
     if recent.velocity is not None:
         start[:3, 3] += elapsed * recent.velocity
     deviations = np.repeat([SHIFT + SPEED * elapsed, TURN + TURN_RATE * elapsed], 3)
-    fits = register(caster, seen, start[None], np.diag(deviations**-2), STEPS)
-    if fits.noise[0] > WORSE_FIT * max(recent.residual or 0, SMALL_RESIDUAL):
+    fit = fit_near(caster, frame, recent, start, np.diag(deviations**2), RAYS)
+    return None if fit is None else scale_of_fit(fit)
+
+
+def fit_near(
+    caster: Raycaster,
+    frame: DepthFrame,
+    recent: Localization,
+    pose: Array,
+    covariance: Array,
+    rays: int,
+) -> Fits | None:
+    """Register a frame from a predicted pose. Return None if it fits much worse than `recent`."""
+    if (seen := observe(frame, rays, recent.scale or 1)) is None:
         return None
-    deviation = scale_deviation(fits.covariances[0, 6, 6], fits.noise[0])
-    return float(np.exp(fits.log_scales[0])), deviation
+    fit = register(caster, seen, pose[None], np.linalg.inv(covariance), STEPS)
+    return None if fit.noise[0] > WORSE_FIT * max(recent.residual or 0, SMALL_RESIDUAL) else fit
+
+
+def scale_of_fit(fit: Fits) -> tuple[float, float]:
+    """Return one fit's scale factor and the deviation of its logarithm."""
+    return float(np.exp(fit.log_scales[0])), scale_deviation(fit.covariances[0, 6, 6], fit.noise[0])
 
 
 def scale_deviation(variance: float, noise: float) -> float:

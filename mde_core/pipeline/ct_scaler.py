@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import Tracking
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
@@ -20,6 +18,8 @@ if TYPE_CHECKING:
     from mde_core.anatomy.ct import CtAirway
 
 NO_CT_SCALE = "the CT gives no scale"
+NO_POSE_SCALE = "the tracker disagrees with the CT"
+GATE = 3.0  # In deviations. Of two scales that differ by more, the CT's is taken.
 MISFIT = "the CT does not fit the video; is it this patient's, and is neither of them mirrored?"
 UNNAMED = "not every airway of the CT has a name"
 LONGEST_STEP = 5.0  # Seconds. A wild stamp must not carry the hypotheses out of the patient.
@@ -39,6 +39,22 @@ def misfit_warnings(fits: Sequence[bool]) -> list[str]:
     """Warn if the CT did not fit at any time. `fits` holds each frame's `ct_fits`."""
     misfits = len(fits) - sum(fits)
     return [f"in {misfits} of {len(fits)} frames, {MISFIT}"] * bool(misfits)
+
+
+def combined(ct: Scale, poses: Scale, tracker_error: float) -> Scale:
+    """Weigh the CT's scale and the poses' by their errors.
+
+    `tracker_error` is that of the logarithm of the tracker's lengths, which the poses cannot see.
+    """
+    assert ct.deviation is not None
+    if poses.deviation is None:
+        return ct
+    variance = ct.deviation**2 + poses.deviation**2 + tracker_error**2
+    apart, gain = math.log(poses.factor / ct.factor), ct.deviation**2 / variance
+    if apart**2 > GATE**2 * variance:
+        return ct
+    deviation = ct.deviation * math.sqrt(1 - gain)
+    return replace(ct, factor=ct.factor * math.exp(gain * apart), deviation=deviation)
 
 
 class CtScaler:
@@ -61,6 +77,7 @@ class CtScaler:
     def restart(self) -> None:
         """Forget the frames seen so far."""
         self._clock, self._elapsed = Clock(), 0.0
+        self._tracker = SEARCHING  # The latest result that judged the tracker.
         self.epoch += 1
 
     def __call__(
@@ -80,23 +97,25 @@ class CtScaler:
         if self.is_deferred:
             self.deferred, (epoch, recent) = localize, self._recent
             recent = recent if epoch == self.epoch else SEARCHING
-            scale = self._localizer.scale_of(own, elapsed, recent, tracking) if own.camera else None
-            why = recent.note or "the frame does not fit a recent pose"
+            scale = self._localizer.scale_of(own, elapsed, recent) if own.camera else None
         else:
-            found = localize()
+            found = recent = localize()
             if found.scale is not None and found.scale_deviation is not None:
                 scale = found.scale, found.scale_deviation
-            why = found.note
+        if recent.tracker != "absent":
+            self._tracker = recent
+        if otherwise.scale.source == "pose" and self._tracker.tracker == "disagrees":
+            note = f"{NO_POSE_SCALE}: {self._tracker.tracker_note}"
+            otherwise = replace(own, scale=replace(own.scale, note=note))
         if scale is None:
+            why = recent.note or "the frame does not fit a recent pose"
             note = "; ".join(filter(None, [f"{NO_CT_SCALE}: {why}", otherwise.scale.note]))
             return replace(otherwise, scale=replace(otherwise.scale, note=note), localization=found)
-        factor, deviation = scale
-        return replace(
-            own,
-            view_depth=own.view_depth * np.float32(factor),
-            scale=Scale(factor, "ct", deviation=deviation),
-            localization=found,
-        )
+        fitted = Scale(scale[0], "ct", deviation=scale[1])
+        if otherwise.scale.source == "pose":
+            from_poses = replace(otherwise.scale, factor=otherwise.scale.factor / own.scale.factor)
+            fitted = combined(fitted, from_poses, self._tracker.tracker_scale_error or 0)
+        return replace(own.rescaled(fitted), localization=found, odometry=otherwise.odometry)
 
     def _advance(self, seconds: float | None) -> float:
         """Return the frame's time on a clock that starts at 0 and never goes back."""
@@ -104,7 +123,7 @@ class CtScaler:
         if seconds is None:
             seconds = 0.0 if math.isinf(last) else last + 1 / DEFAULT_FRAME_RATE
         if self._clock.restarts(seconds):
-            self._elapsed, self.epoch = 0.0, self.epoch + 1
+            self._elapsed, self._tracker, self.epoch = 0.0, SEARCHING, self.epoch + 1
         elif not math.isinf(last):
             self._elapsed += min(max(self._clock.newest - last, 0), LONGEST_STEP)
         return self._elapsed

@@ -42,3 +42,5 @@ class Localization:
     pose_source: PoseSource = ""  # Empty unless tracking.
     tracker: TrackerState = "absent"
     tracker_note: str = ""  # Why the tracker's poses are not used, if it sends any.
+    # Of the logarithm of the tracker's lengths over the CT's, as a root mean square.
+    tracker_scale_error: float | None = None

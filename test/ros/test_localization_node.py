@@ -77,7 +77,7 @@ def scripted(monkeypatch, _renderer):
             pose = pose_matrix([0, 0, seconds], [0, 0, 0, 1])
             return Localization("tracking", pose, np.eye(6), "trachea", 1.0, 0.1, seconds=seconds)
 
-        def scale_of(self, frame, seconds, recent, tracking):
+        def scale_of(self, frame, seconds, recent):
             return None
 
     made = Scripted()

@@ -31,7 +31,7 @@ class Scripted:
             return Localization("searching", note="not yet", seconds=seconds)
         return Localization("tracking", np.eye(4), np.eye(6), "", 2.0, 0.05, seconds=seconds)
 
-    def scale_of(self, frame, seconds, recent, tracking):
+    def scale_of(self, frame, seconds, recent):
         return None if recent.pose is None else (3.0, 0.05)
 
 
