@@ -10,7 +10,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from mde_core.geometry.camera import Calibration
 from mde_core.geometry.pose_buffer import PoseBuffer
-from mde_core.io.messages.images import decode_pose
+from mde_core.io.messages.poses import decode_pose
 from mde_core.io.messages.topics import is_rectified
 from mde_core.model.card import ModelCard
 from mde_core.utils.errors import CalibrationError

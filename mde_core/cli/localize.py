@@ -52,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_framing(parser)
     options.add_screening(parser)
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
+    options.add_scale(parser)
     options.add_poses(parser)
     options.add_topics(parser)
 
@@ -63,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
         journal = Journal(args.out, "localize")
         earlier = _earlier_results(args, journal)
         ct = file_for(source, args.ct)
-        estimator = DepthEstimator.load(args.model, args.backend, options.framing(args), ct=ct)
+        estimator = options.load_estimator(args, args.model, ct)
         playback = Playback(estimator, source)
         print(estimator.describe(), file=sys.stderr)
         report_ct(estimator.ct_scaler)

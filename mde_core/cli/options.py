@@ -7,11 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, get_args
 
-from mde_core.cli.pose_options import add_pose_log, pose_log_options
-from mde_core.geometry.pose_buffer import HandEye
+from mde_core.cli.pose_options import add_pose_source as add_pose_source
+from mde_core.cli.pose_options import add_poses as add_poses
+from mde_core.cli.pose_options import pose_log_options, with_poses
 from mde_core.io.depth_unit import UNIT_FILE, DepthUnit
 from mde_core.io.sources.source import DEFAULT_TOLERANCE, ReaderOptions
 from mde_core.model.card import Precision
+from mde_core.pipeline.estimator import MAX_SCALE_FACTOR, MIN_SCALE_FACTOR, DepthEstimator
 from mde_core.runtime.model_files import BACKENDS
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.folders import locked_file
@@ -81,7 +83,7 @@ def add_topics(parser: argparse.ArgumentParser, truth: bool = False) -> None:
     add("--info-topic", metavar="TOPIC", help="their CameraInfo")
     if truth:
         add("--truth-topic", metavar="TOPIC", help="their true depth, or none")
-        add("--pose-topic", metavar="TOPIC", help="the camera's PoseStamped, or none")
+        add("--pose-topic", metavar="TOPIC", help="the camera's true poses, or none")
         add(
             "--tolerance",
             type=between(0.0, 1000.0),
@@ -114,30 +116,6 @@ def add_ct(parser: argparse.ArgumentParser, purpose: str, required: bool = False
     )
 
 
-def add_poses(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("scale from motion").add_argument
-    add(
-        "--poses",
-        dest="tracked",
-        metavar="LOG_OR_TOPIC",
-        help="the camera's poses, which then set the depth's scale",
-    )
-    add(
-        "--hand-eye",
-        default="",
-        metavar="'X Y Z QX QY QZ QW'",
-        help="the optical frame in the poses' own, if they differ",
-    )
-    add(
-        "--video-delay",
-        type=float,
-        default=0.0,
-        metavar="MS",
-        help="how much later than the poses the frames are stamped",
-    )
-    add_pose_log(parser)
-
-
 def reader_options(args: argparse.Namespace) -> ReaderOptions:
     """Read the options of `add_calibration`, `add_topics` and `add_poses`."""
     topics = {name: value for name, value in vars(args).items() if name.endswith("_topic")}
@@ -146,13 +124,7 @@ def reader_options(args: argparse.Namespace) -> ReaderOptions:
         wanted = replace(
             wanted, truth=True, tolerance=args.tolerance / 1e3, depth_unit=args.depth_unit
         )
-    if "tracked" in args:
-        if not args.tracked and (args.hand_eye or args.video_delay):
-            raise InputError("--hand-eye and --video-delay need --poses")
-        wanted = replace(
-            wanted, poses=args.tracked, hand_eye=HandEye.parse(args.hand_eye, args.video_delay)
-        )
-    return wanted
+    return with_poses(wanted, args) if "tracked" in args else wanted
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -160,6 +132,37 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         "--model", type=Path, metavar="M", help=".onnx, .safetensors or .engine (default: bundled)"
     )
     add_backend(parser)
+
+
+def add_scale(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the model's scale").add_argument
+    add(
+        "--no-steady",
+        dest="steady",
+        action="store_false",
+        help="give each frame the model's own scale, not one averaged over the way travelled",
+    )
+    add(
+        "--scale-factor",
+        type=between(MIN_SCALE_FACTOR, MAX_SCALE_FACTOR),
+        default=1.0,
+        metavar="F",
+        help="multiplies the model's scale, for a patient of known size (default: 1)",
+    )
+
+
+def load_estimator(
+    args: argparse.Namespace, model: Path | None, ct: Path | None = None
+) -> DepthEstimator:
+    """Load a model with the options of `add_backend`, `add_scale` and `framing`."""
+    return DepthEstimator.load(
+        model,
+        args.backend,
+        framing(args),
+        ct=ct,
+        steady=args.steady,
+        scale_factor=args.scale_factor,
+    )
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:

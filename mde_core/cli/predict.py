@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import product
@@ -18,12 +17,13 @@ from mde_core.io.messages.topics import CT_POSE, TYPES
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import FrameSource, InputFrame, LeftOut, file_for
 from mde_core.pipeline.ct_scaler import misfit_warnings
-from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
+from mde_core.pipeline.scale_tally import ScaleTally
 from mde_core.utils.errors import InputError, ModelError
 from mde_core.utils.files.folders import locked
 from mde_core.utils.files.results import Place
+from mde_core.utils.files.text import printable
 
 EXAMPLE = "mde predict video.mp4 --camera camera.yaml --out results --preview"
 TOPICS = [*TYPES, CT_POSE]
@@ -53,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"what --bag holds (default: all of {', '.join(TOPICS)})",
     )
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
+    options.add_scale(parser)
     options.add_poses(parser)
     options.add_topics(parser)
 
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolder) -> None:
     ct = file_for(source, args.ct) if args.ct else None
-    estimator = DepthEstimator.load(args.model, args.backend, options.framing(args), ct=ct)
+    estimator = options.load_estimator(args, args.model, ct)
     playback = Playback(estimator, source)
     print(estimator.describe(), file=sys.stderr)
     report_ct(estimator.ct_scaler)
@@ -76,7 +77,7 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
     savers: list[Saver] = []
     unsaved: list[tuple[InputFrame | LeftOut, FrameResult]] = []
     outcomes = playback.counts
-    scales: Counter[str] = Counter()  # By what kept the CT or the poses from setting it.
+    scales = ScaleTally.of(bool(ct), source.has_tracking)
     reasons: dict[str, str | None] = {}
     ct_fits = []
     with ExitStack() as stack:
@@ -96,7 +97,7 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
                 saver.save(*each)
             unsaved.clear()
             if result.frame and not result.rejection:
-                scales[result.frame.scale.note] += 1
+                scales.add(result.frame.scale)
             if result.frame and result.frame.localization:
                 ct_fits.append(result.frame.localization.ct_fits)
         playback.finish()
@@ -105,10 +106,8 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
     report_problems(source)
     for warning in misfit_warnings(ct_fits):
         print(f"warning: {warning}", file=sys.stderr)
-    if args.tracked or args.ct:
-        scaled = scales.pop("", 0)
-        rest = "".join(f"; for most others, {note}" for note, _ in scales.most_common(1))
-        print(f"{'the CT' if args.ct else 'poses'} set the scale of {scaled} frames{rest}")
+    if scales.given:
+        print(printable(scales.summary()))
     if dropped := outcomes["dropped"]:
         print(f"warning: {dropped} frames have no depth ({reasons['dropped']})", file=sys.stderr)
     note = (
@@ -132,5 +131,5 @@ def _savers(place: Place, args: argparse.Namespace, source: FrameSource) -> Iter
     yield BagSaver(place, args.topics or TOPICS, bool(args.ct)) if args.bag else ArraySaver(place)
     if args.preview:
         yield PreviewSaver(place, source.frame_rate)
-    if args.tracked or args.ct:
+    if source.has_tracking or args.ct:
         yield ScaleSaver(place)

@@ -55,6 +55,8 @@ class PredictFolder:
             "complete": False,
             "model": estimator.card,
             "backend": estimator.backend.name,
+            "steady": estimator.steady,
+            "scale_factor": estimator.scale_factor,
             "camera": camera,
             "bag": self._as_bag,
         }

@@ -63,6 +63,7 @@ class Tracking:
     seconds: float  # On any clock.
     pose: Array | None  # 4 x 4, from the optical frame to any world, in metres. None in a dropout.
     parent_frame: str = WORLD_FRAME  # That world's name. Poses in two worlds are never compared.
+    missing: str = ""  # Why there is no pose, if more is known than that none lies near.
 
     def __post_init__(self) -> None:
         if not (isinstance(self.seconds, Real) and math.isfinite(self.seconds)):

@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass
 from functools import cached_property
 
-from mde_core.geometry.clock import Clock, WildStampFilter
+from mde_core.geometry.clock import MOST_LATE, Clock, WildStampFilter
 from mde_core.geometry.pose import StampedPose, Tracking, is_pose, pose_matrix
 from mde_core.geometry.trajectory import LONGEST_GAP, pose_at
 from mde_core.utils.arrays import Array
@@ -15,6 +15,12 @@ from mde_core.utils.errors import InputError
 
 HISTORY = 10.0  # Seconds of poses that a buffer keeps.
 LONGEST_HAND_EYE, LONGEST_DELAY_MS = 2.0, 2000.0
+HELD_PERIODS = 2  # For so many of its own periods, a pose that is only repeated still holds.
+OTHER_CLOCK = (
+    f"the poses' stamps lie over {HISTORY:g} s from the frame's; have they stopped, "
+    "or are they on another clock?"
+)
+MIXED_FRAMES = "the poses keep changing their frame ids; give each tool a topic of its own"
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,7 @@ class PoseBuffer:
     def __init__(self, hand_eye: HandEye) -> None:
         self._hand_eye, self._changed = hand_eye, threading.Condition()
         _ = hand_eye.matrix  # Loads SciPy now, so that the first frame does not wait for it.
+        self._changes = 0  # Of the frames, since the last pose that was confirmed.
         self._start(None)
 
     def insert(self, pose: StampedPose) -> None:
@@ -73,12 +80,19 @@ class PoseBuffer:
             return
         with self._changed:
             if pose.frames != self._frames:
+                self._changes += 1
                 self._start(pose.frames)
             for confirmed in self._filter.push(pose.seconds, pose):
+                self._changes = 0
                 self._store(confirmed)
             held = self._filter.held
             self._newest = held[-1].seconds if held else self._times[-1]
             self._changed.notify()
+
+    @property
+    def newest(self) -> float:
+        """The stamp of the last pose, in seconds."""
+        return self._newest
 
     def reaches(self, stamp: float) -> bool:
         """Whether the poses have come as far as the frame with this stamp."""
@@ -95,7 +109,32 @@ class PoseBuffer:
 
     def at(self, stamp: float, wait: float = 0.0) -> Tracking:
         """Return the camera's tracking for the frame with this stamp."""
-        return self._hand_eye.tracking(stamp, self.pose(stamp, wait))
+        if pose := self.pose(stamp, wait):
+            return self._hand_eye.tracking(stamp, pose)
+        return Tracking(stamp, None, missing=self.why_missing(stamp))
+
+    def unchanged_pose(self, stamp: float) -> StampedPose | None:
+        """Return the last pose before a frame, if it is a constant that is sent again and again.
+
+        Robots send calibrations like that, too seldom for interpolation.
+        """
+        seconds = stamp - self._hand_eye.delay
+        with self._changed:
+            times, poses = self._epoch_at(seconds)
+            after = max(bisect.bisect(times, seconds), 2)  # They may be dated ahead.
+            if after > len(poses):
+                return None
+            first, last = poses[after - 2 : after]
+        is_same = (first.position, first.quaternion) == (last.position, last.quaternion)
+        period = min(last.seconds - first.seconds, HISTORY / 2 / HELD_PERIODS)
+        age = max(seconds - last.seconds, first.seconds - seconds)
+        return last if is_same and age <= HELD_PERIODS * period else None
+
+    def why_missing(self, stamp: float) -> str:
+        """Return why a frame finds no pose, if more is known than that none lies near it."""
+        if self._changes > MOST_LATE:
+            return MIXED_FRAMES
+        return OTHER_CLOCK if HISTORY < abs(self._newest - stamp) < math.inf else ""
 
     def _start(self, frames: tuple[str, str] | None) -> None:
         self._frames, self._clock, self._newest = frames, Clock(), -math.inf

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from mde_core.io.bag import cdr, mcap_file, sqlite_file
 from mde_core.io.bag.files import CUT_SHORT, BagFiles, OnDamage, Storage, Topic
+from mde_core.io.messages.fields import TF_MESSAGE
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import NANOSECONDS
 
@@ -22,7 +23,7 @@ MOST_WARNINGS = 20
 
 @dataclass(frozen=True, eq=False)
 class Message:
-    """A serialised message of a type that starts with a header. Times are in nanoseconds."""
+    """A serialised message. Times are in nanoseconds, and a TFMessage has the stamp 0."""
 
     type: str
     logged: int
@@ -89,15 +90,20 @@ class _Part:
             try:
                 if data[:4] == zstandard.FRAME_HEADER:
                     data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
-                seconds, nanoseconds = struct.unpack_from("<iI" if data[1] else ">iI", data, 4)
+                stamp = 0 if topic.type == TF_MESSAGE else _header_stamp(data)
             except (zstandard.ZstdError, struct.error, IndexError, TypeError):
                 self.on_damage(f"has damaged messages on {topic.name}, which are skipped")
                 continue
-            yield Message(topic.type, logged, seconds * NANOSECONDS + nanoseconds, data, number)
+            yield Message(topic.type, logged, stamp, data, number)
 
     def on_damage(self, problem: str) -> None:
         if problem not in self.damage and len(self.damage) < MOST_WARNINGS:
             self.damage.append(problem)
+
+
+def _header_stamp(data: bytes | memoryview) -> int:
+    seconds, nanoseconds = struct.unpack_from("<iI" if data[1] else ">iI", data, 4)
+    return int(seconds * NANOSECONDS + nanoseconds)
 
 
 # However many bags are open, only the parts in use take memory and temporary space.

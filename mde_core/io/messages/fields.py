@@ -17,6 +17,9 @@ CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"
 POSE = "geometry_msgs/msg/PoseStamped"
 POSE_WITH_COVARIANCE = "geometry_msgs/msg/PoseWithCovarianceStamped"
+ODOMETRY = "nav_msgs/msg/Odometry"
+TRANSFORM = "geometry_msgs/msg/TransformStamped"
+TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 OK, WARN, ERROR = range(3)
 DEFAULT_FRAME_ID = "endoscope_optical_frame"
@@ -124,6 +127,14 @@ def pose_with_covariance(of: StampedPose, covariance: Array, header: Header) -> 
     values = pose(of, header).values
     place = {"pose": values["pose"], "covariance": covariance.astype(float).ravel()}
     return Fields(POSE_WITH_COVARIANCE, values | {"pose": place})
+
+
+def tf_message(of: StampedPose, header: Header) -> Fields:
+    """Return a TFMessage of one transform. It has no header but that transform's."""
+    values = pose(of, header).values
+    place = {"translation": values["pose"]["position"], "rotation": values["pose"]["orientation"]}
+    link = {"header": values["header"], "child_frame_id": of.child_frame, "transform": place}
+    return Fields(TF_MESSAGE, {"transforms": [link]})
 
 
 def diagnostics(name: str, level: int, text: str, values: dict[str, object]) -> Fields:

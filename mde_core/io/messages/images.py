@@ -6,12 +6,10 @@ import cv2
 import numpy as np
 
 from mde_core.geometry.camera import Camera
-from mde_core.geometry.pose import StampedPose
 from mde_core.utils.arrays import MAX_SIDE, Array
 from mde_core.utils.errors import CalibrationError, InputError
 from mde_core.utils.files.bit_depth import BitDepth
 from mde_core.utils.files.images import as_region, decode_colour, decode_pixels
-from mde_core.utils.units import NANOSECONDS
 
 # OpenCV names a Bayer pattern by its second row, ROS by its first.
 _BAYER = {
@@ -146,13 +144,3 @@ def decode_camera_info(message: Any, rectified: bool = False) -> Camera:
         return camera
     width, height = camera.width // across, camera.height // down
     return camera.cropped(0, 0, width * across, height * down).resized(width, height)
-
-
-def decode_pose(message: Any) -> StampedPose:
-    header, position, rotation = message.header, message.pose.position, message.pose.orientation
-    return StampedPose(
-        (header.stamp.sec * NANOSECONDS + header.stamp.nanosec) / NANOSECONDS,
-        (position.x, position.y, position.z),
-        (rotation.x, rotation.y, rotation.z, rotation.w),
-        header.frame_id,
-    )

@@ -23,6 +23,7 @@ TYPES = {
     STATUS: fields.DIAGNOSTICS,
 }
 TRUE_POSE = "truth/pose"
+TF, TF_STATIC = "/tf", "/tf_static"
 CT_FRAME = "ct"  # LPS, in metres.
 CT_POSE, CT_STATUS = "localization/pose", "localization/status"
 CT_PATH, CT_AIRWAY, CT_VIEW = "localization/path", "localization/airway", "localization/view"

@@ -17,17 +17,18 @@ from mde_core.io.bag.calibrations import RecordedCalibration
 from mde_core.io.bag.files import BagFiles, Topic
 from mde_core.io.bag.pairing import EpochLookahead, FrameStep, StampMatcher, steps
 from mde_core.io.bag.reader import Bag, Message
+from mde_core.io.bag.transforms import RecordedTransforms
 from mde_core.io.depth_unit import stated_unit, unit_file
 from mde_core.io.messages.camera_info import NoCalibration
 from mde_core.io.messages.depth import decode_depth
 from mde_core.io.messages.fields import Header
 from mde_core.io.messages.images import (
     decode_camera_info,
-    decode_pose,
     decode_region,
     decode_stored_image,
     is_calibrated,
 )
+from mde_core.io.messages.poses import decode_pose
 from mde_core.io.messages.topics import is_rectified
 from mde_core.io.sources.bag_topics import choose_topics, info_beside
 from mde_core.io.sources.source import (
@@ -70,6 +71,8 @@ class BagSource(FrameSource):
             self._camera = self._first_camera(roles.info, self._is_rectified)
             if self._camera and roles.image:
                 self._check_geometry(roles.image, self._camera)
+            if transforms := self._transforms():
+                transforms.require_chain()
         except MdeError as error:
             raise type(error)("; ".join([f"{files.path}: {error}", *self.warnings()])) from error
         super().__init__(files.path, self._bag.counts[frame_topic])
@@ -115,7 +118,9 @@ class BagSource(FrameSource):
             self._infos(roles.info), roles.info.name if roles.info else "", self._is_rectified
         )
         true_poses = PoseTopic(self._poses_on(roles.pose), HandEye())
-        tracked = PoseTopic(self._poses_on(roles.tracking), self._options.hand_eye)
+        transforms = self._transforms()
+        tracked_topic = None if transforms else roles.tracking
+        tracked = PoseTopic(self._poses_on(tracked_topic), self._options.hand_eye)
         for step, seconds in _with_elapsed(steps(self._bag.messages(self._frame_topic))):
             frame, stamp = step.frame, step.frame.stamp / NANOSECONDS
             paired = {
@@ -127,10 +132,21 @@ class BagSource(FrameSource):
                 tracked.restart(frame.logged / NANOSECONDS)
             pose = true_poses.pose(stamp) if roles.pose and not step.is_wild else None
             tracking = None
-            if roles.tracking:
-                tracking = Tracking(stamp, None) if step.is_wild else tracked.at(stamp)
+            if roles.tracking and step.is_wild:
+                tracking = Tracking(stamp, None)
+            elif transforms:
+                tracking = transforms.at(stamp, frame.logged / NANOSECONDS, step.restarts)
+            elif roles.tracking:
+                tracking = tracked.at(stamp)
             camera = cameras.at(frame, step.restarts)
             yield partial(self._load, step, seconds, camera, paired, pose, tracking)
+
+    def _transforms(self) -> RecordedTransforms | None:
+        topic, options = self._roles.tracking, self._options
+        if not (topic and options.pose_frame):
+            return None
+        frames = options.pose_frame, options.world_frame
+        return RecordedTransforms(self._bag, topic, *frames, options.hand_eye)
 
     def _poses_on(self, topic: Topic | None) -> Iterator[tuple[StampedPose, float]]:
         """Yield each readable pose, with the time in seconds at which it was recorded."""

@@ -9,6 +9,7 @@ from mde_core.io.bag.files import Topic
 from mde_core.io.bag.reader import Bag
 from mde_core.io.messages import fields
 from mde_core.io.messages.depth import holds_depth
+from mde_core.io.messages.poses import POSE_TYPE_NAMES, POSE_TYPES
 from mde_core.io.messages.topics import NAMESPACE, STATUS, TYPES
 from mde_core.io.sources.source import ReaderOptions
 from mde_core.utils.errors import InputError
@@ -85,9 +86,7 @@ class _Chooser:
             boundary=self._region("boundary", truth) if truth else None,
             pose=self._pose() if options.truth else None,
             recorded=recorded,
-            tracking=self._named(options.poses, self._of_type(fields.POSE), "PoseStamped")
-            if options.poses
-            else None,
+            tracking=self._tracking(options.poses) if options.poses else None,
         )
 
     def _image(self, optional: bool) -> Topic | None:
@@ -171,14 +170,25 @@ class _Chooser:
         return found[0] if found and TRUTH_WORDS.search(name) else None
 
     def _pose(self) -> Topic | None:
-        poses = self._of_type(fields.POSE)
         if given := self._options.pose_topic:
-            return None if given == NONE else self._named(given, poses, "PoseStamped")
+            return None if given == NONE else self._named_pose(given)
         try:
-            return self._only(poses, "the camera's pose", "--pose-topic")
+            # The other types are mostly estimates, such as the node's own.
+            return self._only(self._of_type(fields.POSE), "the camera's pose", "--pose-topic")
         except InputError as error:  # No score depends on it.
             self._bag.warn(f"poses are left out: {error}")
             return None
+
+    def _tracking(self, name: str) -> Topic:
+        trees = self._of_type(fields.TF_MESSAGE)
+        if self._options.pose_frame:
+            return self._named(name, trees, "TF")
+        if any(topic.name.strip("/") == name.strip("/") for topic in trees):
+            raise InputError(f"{name} holds a tree of frames; name the scope's with --pose-frame")
+        return self._named_pose(name)
+
+    def _named_pose(self, name: str) -> Topic:
+        return self._named(name, self._of_type(*POSE_TYPES), POSE_TYPE_NAMES)
 
     def _only(self, topics: list[Topic], role: str, option: str) -> Topic | None:
         if len({_base(topic) for topic in topics}) > 1:

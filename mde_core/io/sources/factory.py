@@ -62,6 +62,10 @@ def open_folder(folder: Path, options: ReaderOptions | None = None) -> SeekableS
 
 def _open(recording: Recording, options: ReaderOptions) -> FrameSource:
     file = options.pose_file(path_of(recording))
+    if options.pose_frame and (file or not isinstance(recording, BagFiles)):
+        raise InputError(
+            f"--pose-frame takes the poses from a bag's TF, and {file or recording} is no bag"
+        )
     if options.poses and not file and not isinstance(recording, BagFiles):
         raise InputError(f"{options.poses}: no such pose file")
     source = _open_frames(recording, replace(options, poses=None) if file else options)

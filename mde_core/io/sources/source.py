@@ -49,6 +49,8 @@ class ReaderOptions:
     tolerance: float = DEFAULT_TOLERANCE  # Seconds between the stamps of messages that pair.
     # The poses that set the scale: a file, the name of one in the input's folder, or a topic.
     poses: str | None = None
+    pose_frame: str = ""  # With this, `poses` is a bag's TF topic.
+    world_frame: str = ""
     hand_eye: HandEye = field(default_factory=HandEye)
     pose_log: PoseLogOptions = field(default_factory=PoseLogOptions)
     depth_unit: DepthUnit | None = None  # Of the true depth.
@@ -176,6 +178,11 @@ class FrameSource(ABC):
     def track_with(self, file: Path, options: ReaderOptions) -> None:
         """Give each frame its pose from a log file."""
         self._poses = PoseLog(file, self.timeline(), options.hand_eye, options.pose_log)
+
+    @property
+    def has_tracking(self) -> bool:
+        """Whether the frames come with poses for their scale."""
+        return self._poses is not None or "tracking" in self.topics
 
     def __iter__(self) -> Iterator[InputFrame]:
         """Yield the frames in order. The next few are decoded while the caller works on this one.

@@ -35,15 +35,13 @@ class PoseTopic:
 
     def pose(self, stamp: float) -> StampedPose | None:
         """Return the tracked frame's pose for the frame with this stamp."""
-        while self._next and not self._buffer.reaches(stamp):
-            if self._next.pose.seconds < min(self._newest, stamp) - LEAP:
-                break  # The next epoch's poses wait for its frames.
-            self._take(self._next)
+        self._advance(stamp)
         return self._buffer.pose(stamp)
 
     def at(self, stamp: float) -> Tracking:
         """Return the camera's tracking for the frame with this stamp."""
-        return self._hand_eye.tracking(stamp, self.pose(stamp))
+        self._advance(stamp)
+        return self._buffer.at(stamp)
 
     def restart(self, logged: float) -> None:
         """Skip to the poses' next clock epoch, since the frame logged at this time begins one."""
@@ -53,6 +51,12 @@ class PoseTopic:
                 return self._take(upcoming)
             self._take(upcoming)
         return None
+
+    def _advance(self, stamp: float) -> None:
+        while self._next and not self._buffer.reaches(stamp):
+            if self._next.pose.seconds < min(self._newest, stamp) - LEAP:
+                break  # The next epoch's poses wait for its frames.
+            self._take(self._next)
 
     def _take(self, recorded: _Recorded) -> None:
         self._buffer.insert(recorded.pose)
