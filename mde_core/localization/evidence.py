@@ -24,6 +24,7 @@ VIEWS_A_FRAME = 0.5  # At most, for support, since one search can miss a rival.
 
 MARGIN = 8.0  # The leader's least lead over every other place.
 TO_START, TO_GO_ON = 14.0, 5.0  # The support and advantage that tracking needs.
+CLEAR_ADVANTAGE = 11.0  # With full support, an advantage that no rival will soon make up.
 REFUTED = -7.0  # An advantage that stops tracking at once.
 LARGEST_SURPRISE = 18.0  # What is added to TO_START for a place that the scope can hardly reach.
 
@@ -32,6 +33,7 @@ FIT_CHANCE = 4.0  # The advantage that speaks neither for the CT nor against it.
 WORST_VIEW = -5.0  # A view of a tool or of bare wall must not count for much against the CT.
 # The evidence's bounds, and the levels at which tracking stops and the CT is said not to fit.
 MOST_FIT, DOUBTFUL, MISFIT, LEAST_FIT = 400.0, -30.0, -80.0, -100.0
+PROVEN = 100.0  # The evidence from which the CT is beyond doubt.
 MIRROR_MEMORY = 10.0  # In views.
 
 
@@ -106,6 +108,11 @@ def doubt(bank: Hypotheses, goes_on: bool, surprise: float) -> str:
     return ""
 
 
+def leads_clearly(bank: Hypotheses) -> bool:
+    """Whether the leader of a sorted bank has been far ahead of every other place lately."""
+    return bool(bank.support[0] >= MOST_SUPPORT and bank.advantages[0] > CLEAR_ADVANTAGE)
+
+
 class CtFit:
     """The running evidence that the video shows the CT's airway, and not another or its mirror."""
 
@@ -113,6 +120,10 @@ class CtFit:
         self.fits = True
         self._evidence = 0.0
         self._mirror_advantage = 0.0
+
+    @property
+    def is_proven(self) -> bool:
+        return self._evidence > PROVEN
 
     def doubt(self) -> str:
         """Say why no pose in this CT can be trusted, or return "" if one can."""

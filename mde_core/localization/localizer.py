@@ -27,6 +27,7 @@ LONGEST_BRIDGE, LONGEST_BLIND = 10.0, 3.0
 IN_THE_WALL = 8.0  # The wall's cost at which a pose has left the airway.
 RAYS = 200
 BRIDGING = "the pose rests on the tracker"
+CONTRADICTION = "the video and the tracker give different poses"
 REPEATS = "it repeats its last pose"
 
 
@@ -49,13 +50,19 @@ class Localizer:
     ) -> Localization:
         """Localize a frame whose depth has the model's own scale. `seconds` is on any clock."""
         period, self._seconds = seconds - self._seconds, seconds
-        if tracking is None or tracking.pose is None:
+        if tracking is None:
             return self._check(frame, seconds, None)
+        if tracking.pose is None:
+            return replace(self._check(frame, seconds, None), tracker_note=tracking.missing)
         if tracking.parent_frame != self._world:
             self._start_world(tracking.parent_frame)
         if (tracked := self._stream(seconds, tracking.pose)) is None:
             return replace(self._check(frame, seconds, None), tracker_note=REPEATS)
         found = self._fused(frame, tracked, period)
+        if not found.ct_fits:  # Poses in the wrong CT say nothing of the tracker.
+            self._registration = TrackerRegistration()
+        elif found.pose is not None and self._registration.contradicts(tracked):
+            found = Localization("lost", note=CONTRADICTION, seconds=seconds)
         state, note = self._registration.status(tracked)
         error = self._registration.errors.scale_error
         return replace(found, tracker=state, tracker_note=note, tracker_scale_error=error)
@@ -115,7 +122,7 @@ class Localizer:
         """Return the tracker's pose for a frame that the video has lost, if it may be sent."""
         if fit is not None:
             self._fitted_at = lost.seconds
-        if not lost.ct_fits:
+        if self._video.doubts_the_ct:
             return lost
         if wall_costs(self._ct.tree, expected.position[None])[0] > IN_THE_WALL:
             return replace(lost, note=f"{lost.note}; the tracker's pose is outside the airway")

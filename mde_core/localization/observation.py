@@ -75,8 +75,10 @@ def observe(
 
 def wall_ranges(frame: DepthFrame, pixels: Array) -> Array:
     """Return the distance along the rays of the view's flat `pixels`, or NaN for no wall."""
-    ranges = frame.view_wall.ravel()[pixels] * frame.view.range_per_depth.ravel()[pixels]
-    usable = (ranges > 0) & np.isfinite(ranges)
+    depth = frame.view_wall.ravel()[pixels]
+    ranges = depth * frame.view.range_per_depth.ravel()[pixels]
+    # Depth past the model's range marks an open lumen, and says nothing of where its wall is.
+    usable = (ranges > 0) & np.isfinite(ranges) & (depth <= frame.max_depth)
     return np.where(usable, ranges, np.nan).astype(np.float32)
 
 

@@ -60,7 +60,7 @@ def register(
     log_range = seen.log_range + np.float32(seen.log_scale)
 
     poses, state = starts, np.zeros((count, size))
-    cast = _cast(caster, seen, poses, jacobian)
+    cast = cast_log_ranges(caster, seen.rays, poses, jacobian)
     state[:, 6] = np.median(cast - log_range, axis=1)
     noise = np.median(np.abs(log_range - cast + state[:, 6:7]) / seen.deviation, axis=1)
     noise += LEAST_NOISE
@@ -75,7 +75,7 @@ def register(
         if step < steps:
             state += change
             state[:, :6] = difference(poses, starts)
-            cast = _cast(caster, seen, poses, jacobian)
+            cast = cast_log_ranges(caster, seen.rays, poses, jacobian)
 
     # The costs are those of the last cast, so they take no credit for a step that was not checked.
     refit = np.linalg.solve(hessian[:, 6:, 6:], gradient[:, 6:])[..., 0]
@@ -126,9 +126,12 @@ def difference(poses: Array, origins: Array) -> Array:
     return np.hstack([poses[:, :3, 3] - origins[:, :3, 3], axes * (angles / sines)[:, None]])
 
 
-def _cast(caster: Raycaster, seen: Observation, poses: Array, jacobian: Array) -> Array:
-    """Return the CT's H x N log ranges, and write their derivatives by pose into `jacobian`."""
-    rays = seen.rays @ poses[:, :3, :3].transpose(0, 2, 1).astype(np.float32)
+def cast_log_ranges(caster: Raycaster, rays: Array, poses: Array, jacobian: Array) -> Array:
+    """Return the CT's H x N log ranges along N x 3 unit rays in the optical frame, from H poses.
+
+    Their derivatives by pose are written into the first six rows of the H x K x N `jacobian`.
+    """
+    rays = rays @ poses[:, :3, :3].transpose(0, 2, 1).astype(np.float32)
     ranges, normals = caster.cast_bundles(poses[:, :3, 3], rays)
     cosines = np.einsum("hni,hni->hn", normals, rays)
     slopes = -cosines / (cosines**2 + np.float32(GRAZING**2)) * (ranges < FARTHEST)

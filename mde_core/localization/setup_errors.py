@@ -15,15 +15,15 @@ PRIOR = np.repeat([0.15, np.radians(9.0), 4 * MM, 0.1], [1, 3, 3, 1])
 MEMORY = 20.0  # In independent comparisons.
 # Each limit, the factor to the unit of its message, and the message.
 LIMITS = (
-    (SCALE, 0.2, 100, "its lengths differ from the CT's by about {:.0f}%; check its unit"),
+    (SCALE, 0.2, 100, "its lengths differ from the CT's by {:.0f}%; check its unit"),
     (
         ROTATION,
         np.radians(17.0),
         np.degrees(1),
-        "the hand-eye rotation is about {:.0f} degrees off",
+        "the hand-eye rotation is {:.0f} degrees off",
     ),
-    (OFFSET, 8 * MM, 1 / MM, "the hand-eye offset is about {:.0f} mm off"),
-    (DELAY, 0.15, 1e3, "the video delay is about {:.0f} ms off"),
+    (OFFSET, 8 * MM, 1 / MM, "the hand-eye offset is {:.0f} mm off"),
+    (DELAY, 0.15, 1e3, "the video delay is {:.0f} ms off"),
 )
 
 
@@ -59,7 +59,7 @@ class SetupErrors:
         """Name the error that is farthest past its limit, or return "" if none is."""
         part, limit, unit, text = max(LIMITS, key=lambda row: length(self._mean[row[0]]) / row[1])
         size = length(self._mean[part])
-        return text.format(size * unit) if size > limit else ""
+        return f"by its motion so far, {text.format(size * unit)}" if size > limit else ""
 
     def _solve(self) -> None:
         covariance = np.linalg.inv(self._information + np.diag(PRIOR**-2))

@@ -59,6 +59,11 @@ class TrackerRegistration:
             return "registering", BROKEN
         return "registered", ""
 
+    def contradicts(self, tracked: TrackerPose) -> bool:
+        """Whether it has just left the video's pose, and nothing shows which of them is wrong."""
+        is_unbroken = self._anchor is not None and tracked.run == self._anchor.tracked.run
+        return is_unbroken and self.status(tracked)[1] == CONFLICT
+
     def predicted(self, tracked: TrackerPose) -> Anchor | None:
         """Return where the tracker puts the camera in the CT, or None unless it is registered."""
         if self._anchor is None or self.status(tracked)[0] != "registered":

@@ -1,10 +1,12 @@
 """Tracks the scope through the CT's airways from the video, and says when it cannot."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mde_core.anatomy.ct import CtAirway
 from mde_core.anatomy.tree import AirwayTree
-from mde_core.localization.evidence import CtFit, Novelty, doubt, faded, weighed
+from mde_core.localization.evidence import CtFit, Novelty, doubt, faded, leads_clearly, weighed
 from mde_core.localization.hypotheses import Hypotheses
 from mde_core.localization.library import build_library
 from mde_core.localization.observation import RAYS, Observation, observe
@@ -21,8 +23,12 @@ from mde_core.view.localization import Localization, State
 # The hypotheses that are kept for their histories, and then for their fit to the latest frame.
 CONTENDERS, DECOYS = 5, 6
 STEPS = 3
-# While it tracks, in seconds: alone, and with a known motion. Otherwise it searches on every frame.
-SEARCH_PERIOD, GUIDED_SEARCH_PERIOD = 0.05, 0.2
+# The seconds between searches while it tracks: as a rule, with a clear lead, and with a known
+# motion as well. Otherwise it searches on every frame.
+SEARCH_PERIOD, EASY_SEARCH_PERIOD, GUIDED_SEARCH_PERIOD = 0.05, 0.12, 0.2
+# With a clear lead, the leader alone is registered for so many seconds after its rivals were,
+# unless its residual grows by this factor or its move has this cost.
+ALONE_FOR, WORSE_FIT, SURPRISING_MOVE = 0.05, 1.25, 4.0
 FIRST_PERIOD = 1 / 30
 LONGEST_PERIOD = 0.15  # The rest of a longer gap between frames counts as unseen.
 SCALE_MEMORY = 10.0  # In seconds, for the model's usual error of scale on this patient.
@@ -30,6 +36,7 @@ SCALE_MEMORY = 10.0  # In seconds, for the model's usual error of scale on this 
 # The filter takes each frame's error as new, and the CT as the patient's exact shape.
 INFLATION = 2.3
 DEFORMATION = np.repeat([0.3 * MM, np.radians(1.0)], 3)
+STRAIN = 0.04  # A patient who is bent or narrower shifts the fit by this share of the range.
 WIDEST = 4 * MM  # The root mean square error of position that still counts as tracking.
 
 
@@ -50,6 +57,7 @@ class VideoLocalizer:
         self._latest: Localization | None = None
         self._tracked: Localization | None = None  # The latest that had a pose.
         self._searched_at = -np.inf
+        self._unweighed = 0.0  # The seconds of video since the hypotheses were last compared.
         self._usual_log_scale = 0.0
 
     def __call__(
@@ -68,12 +76,13 @@ class VideoLocalizer:
             note = frame.refusal or "too little of the wall is in view"
         else:
             prior = self._prior(seconds)
-            polar = polar_image(frame)
-            period = SEARCH_PERIOD if motion is None else GUIDED_SEARCH_PERIOD
-            if not (self._is_tracking and 0 <= seconds - self._searched_at < period):
-                self._bank += self._search(seen, polar, prior, self._bank[:1])
-                self._searched_at = seconds
-            self._update(seen, polar, watched)
+            self._unweighed += watched
+            if not self._follow_leader(seen):
+                polar = polar_image(frame)
+                if seconds - self._searched_at >= self._search_period(motion is not None):
+                    self._bank += self._search(seen, polar, prior, self._bank[:1])
+                    self._searched_at = seconds
+                self._update(seen, polar)
             note = self._doubt(prior, elapsed)
         if note:
             state: State = "lost" if self._tracked else "searching"
@@ -87,6 +96,11 @@ class VideoLocalizer:
         return self._latest
 
     @property
+    def doubts_the_ct(self) -> bool:
+        """Whether so little has fitted lately that no pose in this CT can be trusted."""
+        return bool(self._ct_fit.doubt())
+
+    @property
     def _is_tracking(self) -> bool:
         return self._tracked is not None and self._tracked is self._latest
 
@@ -95,9 +109,32 @@ class VideoLocalizer:
             return MotionPrior(self._tree)
         return MotionPrior(self._tree, self._tracked.pose, max(seconds - self._tracked.seconds, 0))
 
-    def _update(self, seen: Observation, polar: Array, watched: float) -> None:
+    @property
+    def _is_at_ease(self) -> bool:
+        """Whether rivals may be looked at less often, which would flatter a doubtful leader."""
+        return self._is_tracking and self._ct_fit.is_proven and leads_clearly(self._bank)
+
+    def _search_period(self, is_guided: bool) -> float:
+        if self._is_at_ease:
+            return GUIDED_SEARCH_PERIOD if is_guided else EASY_SEARCH_PERIOD
+        return SEARCH_PERIOD if self._is_tracking else -np.inf
+
+    def _follow_leader(self, seen: Observation) -> bool:
+        """Register the leader alone if that is enough, and say whether it was."""
+        if self._unweighed >= ALONE_FOR or not self._is_at_ease:
+            return False
+        leader = self._bank[:1]
+        fit = register(self._caster, seen, leader.poses, leader.information, STEPS)
+        if fit.noise[0] > WORSE_FIT * leader.noise[0] or fit.prior_costs[0] > SURPRISING_MOVE:
+            return False
+        # The costs of one frame can only be compared with each other.
+        leader = replace(leader.corrected(fit), frame_costs=leader.frame_costs)
+        self._bank = leader + self._bank[1:]
+        return True
+
+    def _update(self, seen: Observation, polar: Array) -> None:
         """Register and weigh the hypotheses, and keep the best."""
-        bank = self._bank
+        bank, watched, self._unweighed = self._bank, self._unweighed, 0.0
         fits = register(self._caster, seen, bank.poses, bank.information, STEPS)
         prior_costs = fits.prior_costs + wall_costs(self._tree, fits.poses[:, :3, 3])
         views = self._novelty(polar)
@@ -140,7 +177,8 @@ class VideoLocalizer:
 
 def published_covariance(fitted: Array, usual_range: float) -> Array:
     """Return a pose's 6 x 6 covariance from its fit's, for a view of this range in metres."""
-    return np.asarray(INFLATION * fitted + np.diag(DEFORMATION**2))
+    strain = np.repeat([STRAIN * usual_range, 0], 3)
+    return np.asarray(INFLATION * fitted + np.diag(DEFORMATION**2 + strain**2))
 
 
 def airway_at(tree: AirwayTree, position: Array) -> str:
