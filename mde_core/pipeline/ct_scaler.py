@@ -106,7 +106,7 @@ class CtScaler:
             self._tracker = recent
         if otherwise.scale.source == "pose" and self._tracker.tracker == "disagrees":
             note = f"{NO_POSE_SCALE}: {self._tracker.tracker_note}"
-            otherwise = replace(own, scale=replace(own.scale, note=note))
+            otherwise = replace(own, scale=replace(own.scale, note=note, problem=note))
         if scale is None:
             why = recent.note or "the frame does not fit a recent pose"
             note = "; ".join(filter(None, [f"{NO_CT_SCALE}: {why}", otherwise.scale.note]))

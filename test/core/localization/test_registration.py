@@ -73,6 +73,13 @@ def test_an_instrument_is_left_out(patient):
 
 
 @pytest.mark.slow
+def test_an_open_lumen_is_no_wall(patient):
+    frame = patient.exact_frame(patient.poses[patient.carina + 20])
+    frame.view_depth[20:28, 20:28] = 1.5 * frame.max_depth
+    assert np.exp(observe(frame).log_range).max() < 1.2 * frame.max_depth
+
+
+@pytest.mark.slow
 def test_the_next_branch_is_as_far_as_the_way_round_the_fork(patient):
     tree, pose = patient.ct.tree, patient.poses[patient.carina + 25]
     here = tree.nearest(pose[None, :3, 3])[0]

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -11,6 +12,7 @@ from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
 from mde_core.localization import localizer
 from mde_core.pipeline.ct_scaler import CtScaler
+from mde_core.view.frame import Scale
 
 
 class Scripted:
@@ -110,7 +112,35 @@ def test_poses_give_the_scale_until_the_ct_does(estimator, scripted, flight_fold
     items = islice(open_input(flight_folder, ReaderOptions(poses="poses.txt")), 26)
     scales = [estimator(item.rgb, item.calibration, item.tracking).scale for item in items]
     assert (scales[22].source, scales[22].note[:21]) == ("pose", "the CT gives no scale")
-    assert (scales[25].source, scales[25].factor) == ("ct", 2)
+    assert scales[25].source == "ct"
+    assert scales[22].factor < scales[25].factor <= 2
+
+
+@pytest.mark.parametrize(
+    ("poses", "tracker", "error", "factor", "deviation"),
+    [
+        (1.8, "registered", 0.0, 3.6**0.5, 0.05 / 2**0.5),
+        (1.8, "registered", 0.15, 2 * 0.9 ** (1 / 11), 0.05 * (10 / 11) ** 0.5),
+        (1.8, "disagrees", 0.0, 2, 0.05),
+        (1.2, "registered", 0.0, 2, 0.05),
+    ],
+    ids=["equal errors", "unproven lengths", "a faulty tracker", "far apart"],
+)
+def test_two_scales_are_weighed_by_their_errors(
+    estimator, item, monkeypatch, poses, tracker, error, factor, deviation
+):
+    own = estimator(item.rgb, item.calibration)
+    found = Localization("tracking", np.eye(4), np.eye(6), "", 2.0, 0.05)
+    found = replace(found, tracker=tracker, tracker_scale_error=error)
+    monkeypatch.setattr(localizer, "Localizer", lambda ct: Scripted(ct))
+    monkeypatch.setattr(Scripted, "__call__", lambda *_: found)
+    scaler, by_poses = CtScaler(None), own.rescaled(Scale(poses, "pose", deviation=0.05))
+    scale = scaler(own, by_poses, 0.0).scale
+    assert (scale.factor, scale.deviation) == pytest.approx((factor, deviation))
+    found = Localization("lost", note="smeared", tracker=tracker, tracker_note="it is stuck")
+    scale = scaler(own, by_poses, 0.1).scale
+    expected = ("model", 1, True) if tracker == "disagrees" else ("pose", poses, False)
+    assert (scale.source, scale.factor, "it is stuck" in scale.note) == expected
 
 
 def test_a_ct_that_cannot_be_used_is_refused_with_the_reason(tmp_path, monkeypatch):
