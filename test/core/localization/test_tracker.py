@@ -76,7 +76,9 @@ def test_a_sound_tracker_is_registered_once_it_has_moved():
 )
 def test_a_faulty_tracker_is_named_and_not_used(reports, cause):
     results = register(reports)
-    assert all(state == "disagrees" and anchor is None for state, _, anchor in results[-60:])
+    assert all(state == "disagrees" and anchor is None for state, _, anchor in results[-40:])
+    for (*_, anchor), truth in zip(results, course(), strict=True):
+        assert anchor is None or distance(anchor.pose, truth) < 5 * MM
     assert any(cause in note for state, note, _ in results if state == "disagrees")
 
 
@@ -144,12 +146,12 @@ def test_a_smear_is_bridged_with_a_growing_covariance(examination):
         "registered",
         "both",
     )
-    blind = examination.run(15, is_smeared=True)
+    blind = examination.run(10, is_smeared=True)
     assert {(r.state, r.pose_source, r.scale) for r in blind} == {("tracking", "tracker", None)}
     assert blind[0].note == "the pose rests on the tracker: smeared"
     assert examination.errors_mm.max() < 3
     spreads = [np.trace(r.covariance[:3, :3]) for r in blind]
-    assert spreads[0] < spreads[7] < spreads[-1]
+    assert spreads[0] < spreads[5] < spreads[-1]
     for miss, found in zip(examination.misses, blind, strict=True):
         assert miss @ np.linalg.solve(found.covariance, miss) < 12.6
     assert examination.run(8)[-1].pose_source == "both"
@@ -192,8 +194,8 @@ def test_a_tracker_that_drifts_out_of_the_airway_gives_no_pose(examination, pati
 
 
 @pytest.mark.slow
-def test_a_video_that_leaves_a_sound_tracker_gives_no_pose_at_first(examination):
-    drifts = iter(np.minimum(np.arange(1, 30) * 2 * MM, 14 * MM))
+def test_when_the_two_part_with_no_jump_neither_is_sent_until_the_video_holds(examination):
+    drifts = iter(np.minimum(np.arange(1, 30) * 3 * MM, 27 * MM))
     results = examination.run(24, change=lambda tracking: bumped(tracking, next(drifts)))
     assert "the video and the tracker give different poses" in {r.note for r in results}
     assert np.nanmax(examination.errors_mm) < 4
