@@ -13,6 +13,10 @@
     image_transport: auto
     ct: ""
     scale_source: model
+    steady: true
+    scale_factor: 1.0
+    pose_frame: ""
+    world_frame: ""
     hand_eye: ""
     video_delay_ms: 0.0
     autostart: true

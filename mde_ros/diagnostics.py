@@ -15,8 +15,8 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from mde_core.io.messages import fields
-from mde_core.pipeline.ct_scaler import NO_CT_SCALE
 from mde_core.pipeline.pipeline import FrameResult, Outcome
+from mde_core.pipeline.scale_tally import scale_warning
 from mde_ros.messages import to_message
 
 PERIOD, CHECKS = 1.0, 4  # A new problem is reported at the next check, not the next period.
@@ -56,8 +56,8 @@ class FrameCounter:
         with self._lock:
             self._period.counts["received"] += 1
 
-    def add(self, result: FrameResult) -> None:
-        note = result.frame.scale.note if result.frame else ""
+    def add(self, result: FrameResult, has_ct: bool = False) -> None:
+        note = scale_warning(result.frame.scale, has_ct) if result.frame else ""
         with self._lock:
             self._period.counts[result.outcome] += 1
             self._period.reasons[result.outcome] = result.rejection or note
@@ -125,8 +125,7 @@ class Diagnostics:
         if period.counts["skipped"] > period.counts["received"] / 2:
             warnings.append("frames skipped: they come over twice as fast as the model answers")
         if note := reasons.get("answered"):
-            is_of_ct = note.startswith(NO_CT_SCALE)
-            warnings.append(note if is_of_ct else f"the scale does not follow the poses: {note}")
+            warnings.append(note)
         problems = "; ".join(errors + warnings)
         level = fields.ERROR if errors else fields.WARN if warnings else fields.OK
         header = Header(stamp=self._node.get_clock().now().to_msg())

@@ -3,20 +3,21 @@
 import time
 from collections.abc import Callable
 
-from geometry_msgs.msg import PoseStamped
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from mde_core.geometry.camera import Calibration
 from mde_core.geometry.pose_buffer import PoseBuffer
-from mde_core.io.messages.poses import decode_pose
+from mde_core.geometry.transform_tree import TransformTree
+from mde_core.io.messages import fields
 from mde_core.io.messages.topics import is_rectified
 from mde_core.model.card import ModelCard
 from mde_core.utils.errors import CalibrationError
 from mde_ros.calibrations import LiveCalibration
 from mde_ros.messages import seconds_of
-from mde_ros.subscription import MatchingSubscription
+from mde_ros.pose_inputs import pose_input
+from mde_ros.subscription import MatchingSubscription, published_elsewhere
 
 MATCH_PERIOD = 0.1
 SILENCE = 1.0
@@ -44,11 +45,11 @@ class Inputs:
         transport: str,
         calibration: Calibration | None,
         card: ModelCard,
-        pose_buffer: PoseBuffer | None,
+        poses: PoseBuffer | TransformTree | None,
         on_frame: Callable[[Image | CompressedImage, Callable[[], Calibration | None]], None],
     ) -> None:
         self._node, self._transport, self._on_frame = node, transport, on_frame
-        self._card, self._pose_buffer = card, pose_buffer
+        self._card = card
         self._started = self._last_frame = time.monotonic()
         self._raw = MatchingSubscription(node, Image, "image_raw", self._take_frame)
         compressed = _compressed_topic(node)
@@ -56,7 +57,7 @@ class Inputs:
         self._info = MatchingSubscription(
             node, CameraInfo, "camera_info", self._take_info, latched=True
         )
-        self._pose = MatchingSubscription(node, PoseStamped, "pose", self._take_pose, history=100)
+        self._poses = pose_input(node, poses) if poses else None
         self._fixed = calibration
         self._calibrations = LiveCalibration(self._info.topic, card, takes_rectified(node))
         self._source = self._camera = self._raw
@@ -79,14 +80,16 @@ class Inputs:
                 problems.append(f"no points or rect/*: {self._calibrations.why_none()}")
         except CalibrationError as error:
             problems.append(str(error))
-        if self._pose_buffer and not self._pose.offers():
-            problems.append(f"no poses: nothing publishes a PoseStamped on {self._pose.topic}")
+        if self._poses and (problem := self._poses.problem()):
+            problems.append(f"no poses: {problem}")
         return problems
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
-        for subscription in (self._raw, self._compressed, self._info, self._pose):
+        for subscription in (self._raw, self._compressed, self._info):
             subscription.close()
+        if self._poses:
+            self._poses.close()
 
     def _image_source(self) -> MatchingSubscription:
         only_compressed = (
@@ -100,8 +103,8 @@ class Inputs:
         if self._fixed is None:
             self._look_at_publishers()
             self._info.match(self._info.offers().values())
-        if self._pose_buffer:
-            self._pose.match(self._pose.offers().values())
+        if self._poses:
+            self._poses.match()
         source.match(source.offers().values())
 
     def _look_at_publishers(self) -> None:
@@ -117,14 +120,8 @@ class Inputs:
                 f"no images: {source.topic} has a publisher, but nothing arrives. Check the "
                 "camera; a best-effort one needs config/fastdds_large_frames.xml for large frames"
             )
-        kinds = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
-        own = {publisher.topic_name for publisher in self._node.publishers}
-        others = [
-            topic
-            for topic, types in self._node.get_topic_names_and_types()
-            if kinds & set(types) and topic not in own and self._node.count_publishers(topic)
-        ]
-        hint = f" (images are published on {', '.join(others[:4])})" if others else ""
+        others = published_elsewhere(self._node, (fields.IMAGE, fields.COMPRESSED_IMAGE))
+        hint = f" (images are published on {others})" if others else ""
         return (
             f"no images: nothing publishes {source.topic}. Start the camera, or remap image_raw "
             f"and check image_transport{hint}"
@@ -136,10 +133,6 @@ class Inputs:
             return self._on_frame(message, lambda: self._fixed)
         self._look_at_publishers()  # A new camera's first frame may come before the timer does.
         return self._on_frame(message, self._calibrations.for_frame(seconds_of(message)))
-
-    def _take_pose(self, message: PoseStamped) -> None:
-        assert self._pose_buffer is not None
-        self._pose_buffer.insert(decode_pose(message))
 
     def _take_info(self, message: CameraInfo) -> None:
         self._look_at_publishers()

@@ -2,18 +2,12 @@
 
 import math
 from collections import deque
-from importlib.util import find_spec
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import (
-    PoseStamped,
-    PoseWithCovarianceStamped,
-    Quaternion,
-    TransformStamped,
-    Vector3,
-)
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from nav_msgs.msg import Path
 from rclpy.lifecycle import LifecycleNode
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -23,7 +17,15 @@ from visualization_msgs.msg import MarkerArray
 
 from mde_core.geometry.pose import StampedPose, distance
 from mde_core.io.messages import fields
-from mde_core.io.messages.topics import CT_AIRWAY, CT_FRAME, CT_PATH, CT_POSE, CT_STATUS, CT_VIEW
+from mde_core.io.messages.topics import (
+    CT_AIRWAY,
+    CT_FRAME,
+    CT_PATH,
+    CT_POSE,
+    CT_STATUS,
+    CT_VIEW,
+    TF,
+)
 from mde_core.pipeline.outputs.ct_view import CtView
 from mde_core.pipeline.outputs.localization import pose_message, status_message
 from mde_core.utils.arrays import Array
@@ -32,6 +34,7 @@ from mde_core.view.frame import DepthFrame
 from mde_core.view.localization import Localization
 from mde_ros.markers import airway_markers
 from mde_ros.messages import stamp_in, to_message
+from mde_ros.tf_message import encode_transform, tf_message_type
 
 if TYPE_CHECKING:
     from mde_core.anatomy.ct import CtAirway
@@ -45,9 +48,7 @@ TOPICS: dict[str, tuple[Any, Any]] = {
     CT_AIRWAY: (MarkerArray, LATCHED),
     CT_VIEW: (Image, 3),
 }
-TF = "/tf"
 PATH_STEP, PATH_POSES, PATH_PERIOD = 2 * MM, 1000, 0.25  # The period is in seconds.
-NO_TF = "/tf is not published, since tf2_msgs is missing. ROS 2 has it, and the ros extra does not"
 
 
 class LocalizationOutputs:
@@ -59,12 +60,7 @@ class LocalizationOutputs:
             topic: node.create_lifecycle_publisher(kind, topic, qos)
             for topic, (kind, qos) in TOPICS.items()
         }
-        if find_spec("tf2_msgs"):
-            from tf2_msgs.msg import TFMessage
-
-            self._publishers[TF] = node.create_lifecycle_publisher(TFMessage, TF, 100)
-        else:
-            node.get_logger().warning(NO_TF)
+        self._publishers[TF] = node.create_lifecycle_publisher(tf_message_type(), TF, 100)
         self.clear_path()
 
     def publish_airway(self) -> None:
@@ -82,8 +78,8 @@ class LocalizationOutputs:
             if self._is_wanted(CT_POSE):
                 self._publishers[CT_POSE].publish(pose)
             if self._is_wanted(TF) and header.frame_id not in ("", CT_FRAME):
-                publisher = self._publishers[TF]
-                publisher.publish(publisher.msg_type(transforms=[transform(header, found.pose)]))
+                ct = ct_in_camera(header.frame_id, found.pose)
+                self._publishers[TF].publish(encode_transform(ct, stamp_in(header)))
             if self._path_end is None or distance(found.pose, self._path_end) >= PATH_STEP:
                 self._path.append(PoseStamped(header=pose.header, pose=pose.pose.pose))
                 self._path_end = found.pose
@@ -104,13 +100,10 @@ class LocalizationOutputs:
             self._node.destroy_lifecycle_publisher(publisher)
 
     def _is_wanted(self, topic: str) -> bool:
-        return topic in self._publishers and self._publishers[topic].get_subscription_count() > 0
+        return self._publishers[topic].get_subscription_count() > 0
 
 
-def transform(header: Header, pose: Array) -> TransformStamped:
+def ct_in_camera(optical_frame: str, pose: Array) -> StampedPose:
     """Return the CT as a child of the optical frame, which may have a parent in a robot's tree."""
-    ct = StampedPose.from_matrix(0, np.linalg.inv(pose), header.frame_id)
-    message = TransformStamped(header=header, child_frame_id=CT_FRAME)
-    message.transform.translation = Vector3(**dict(zip("xyz", ct.position, strict=True)))
-    message.transform.rotation = Quaternion(**dict(zip("xyzw", ct.quaternion, strict=True)))
-    return message
+    ct = StampedPose.from_matrix(0, np.linalg.inv(pose), optical_frame)
+    return replace(ct, child_frame=CT_FRAME)

@@ -73,10 +73,18 @@ class LocalizationWorker:
         """What /diagnostics says of localization."""
         latest = self._at(self._newest)
         fits = str(latest.ct_fits).lower()
-        return {"localization": latest.state, "airway": latest.airway, "ct_fits": fits}
+        return {
+            "localization": latest.state,
+            "airway": latest.airway,
+            "ct_fits": fits,
+            "pose_source": latest.pose_source,
+            "tracker": latest.tracker,
+        }
 
     def warnings(self) -> list[str]:
-        return [MISFIT] * (not self._latest.ct_fits)
+        latest = self._latest
+        disagreement = [f"localization does not use the poses: {latest.tracker_note}"]
+        return [MISFIT] * (not latest.ct_fits) + disagreement * (latest.tracker == "disagrees")
 
     def errors(self) -> list[str]:
         if not self.is_running or self._thread.busy_for > TIMEOUT:

@@ -13,7 +13,7 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
 from mde_core.geometry.camera import Calibration
-from mde_core.geometry.pose_buffer import PoseBuffer
+from mde_core.geometry.pose_buffer import HandEye
 from mde_core.io.messages.topics import GEOMETRY, NAMESPACE
 from mde_core.pipeline.ct_scaler import UNNAMED
 from mde_core.pipeline.estimator import DepthEstimator
@@ -35,6 +35,7 @@ from mde_ros.worker import Worker
 class _Configured:
     pipeline: Pipeline
     calibration: Calibration | None  # None leaves it to camera_info.
+    hand_eye: HandEye
     outputs: Outputs
     localization_outputs: LocalizationOutputs | None  # With a CT.
 
@@ -73,7 +74,10 @@ class DepthNode(LifecycleNode):
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         try:
-            calibration = self._parameter_set.settings.calibration(takes_rectified(self))
+            settings = self._parameter_set.settings
+            calibration = settings.calibration(takes_rectified(self))
+            hand_eye = settings.extrinsics()
+            settings.pose_source(hand_eye)  # It refuses frames that could give no poses.
             pipeline = Pipeline(self._load())
             scaler = pipeline.estimator.ct_scaler
             in_ct = LocalizationOutputs(self, scaler.ct) if scaler else None
@@ -82,7 +86,7 @@ class DepthNode(LifecycleNode):
             return TransitionCallbackReturn.FAILURE
         self._failure = ""
         release_freed_memory()  # Preparing a CT takes far more than using it.
-        self._configured = _Configured(pipeline, calibration, Outputs(self), in_ct)
+        self._configured = _Configured(pipeline, calibration, hand_eye, Outputs(self), in_ct)
         self.get_logger().info(pipeline.estimator.describe())
         if scaler and (reason := scaler.ct.unnamed_because):
             self.get_logger().warning(f"{UNNAMED}: {reason}")
@@ -96,7 +100,7 @@ class DepthNode(LifecycleNode):
         result = super().on_activate(state)
         configured.pipeline.restart()
         settings = parameters.settings
-        pose_buffer = PoseBuffer(settings.extrinsics()) if settings.scale_source == "pose" else None
+        poses = settings.pose_source(configured.hand_eye)
         scaler, in_ct = configured.pipeline.estimator.ct_scaler, configured.localization_outputs
         if scaler and in_ct:
             in_ct.publish_airway()
@@ -107,12 +111,12 @@ class DepthNode(LifecycleNode):
             configured.outputs,
             self._counter,
             lambda: parameters.settings,
-            pose_buffer,
+            poses,
             self._localization,
         )
         self._worker = self._while_active.enter_context(closing(worker))
         transport, card = settings.image_transport, configured.pipeline.estimator.card
-        inputs = Inputs(self, transport, configured.calibration, card, pose_buffer, worker.submit)
+        inputs = Inputs(self, transport, configured.calibration, card, poses, worker.submit)
         self._inputs = self._while_active.enter_context(closing(inputs))
         return result
 
@@ -152,8 +156,15 @@ class DepthNode(LifecycleNode):
         self._loading = "loading the model"
         try:
             with self._diagnostics.reporting_from_thread():
-                model, backend, ct = settings.model, settings.backend, settings.ct_file()
-                return DepthEstimator.load(model, backend, settings.framing(), progress, ct)
+                return DepthEstimator.load(
+                    settings.model,
+                    settings.backend,
+                    settings.framing(),
+                    progress,
+                    settings.ct_file(),
+                    settings.steady,
+                    settings.scale_factor,
+                )
         finally:
             self._loading = ""
 
@@ -199,6 +210,8 @@ class DepthNode(LifecycleNode):
             "precision": estimator.card.precision,
             "device": estimator.backend.device,
             "scale_source": self._parameter_set.settings.scale_in_force(),
+            "steady": str(estimator.steady).lower(),
+            "scale_factor": estimator.scale_factor,
             "calibration": self._calibration_source(),
         }
         if self._inputs is None or self._worker is None:

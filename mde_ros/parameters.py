@@ -11,7 +11,11 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from mde_core.geometry.camera import Calibration, Camera, FieldOfView
-from mde_core.geometry.pose_buffer import HandEye
+from mde_core.geometry.pose_buffer import HandEye, PoseBuffer
+from mde_core.geometry.transform_tree import TransformTree, frame_id
+from mde_core.io.messages.topics import CT_FRAME
+from mde_core.io.trajectories.hand_eye_file import read_hand_eye
+from mde_core.pipeline.estimator import check_scale_factor
 from mde_core.pipeline.outputs.topics import Style
 from mde_core.runtime.model_files import BACKENDS
 from mde_core.utils.errors import InputError, MdeError
@@ -56,7 +60,13 @@ class Settings:
         "Where the metric scale comes from. A ct selects ct, and pose with a ct uses both.",
         ("model", "pose", "ct"),
     )
-    hand_eye: str = _setting("", "The optical frame in the pose topic's own: x y z qx qy qz qw.")
+    steady: bool = _setting(True, "false gives each frame the model's own scale.")
+    scale_factor: float = _setting(1.0, "Multiplies the model's scale, for a known size.")
+    pose_frame: str = _setting("", "Takes this frame's poses from TF, for the scale.")
+    world_frame: str = _setting("", "The TF frame that the patient lies still in. Empty: the root.")
+    hand_eye: str = _setting(
+        "", "The optical frame in the poses' own: x y z qx qy qz qw, or mde hand-eye's YAML file."
+    )
     video_delay_ms: float = _setting(0.0, "How much later than the poses the frames are stamped.")
     autostart: bool = _setting(True, "Configure and activate at start-up.")
     frame_id: str = _setting("", "Replaces the images' frame id on all outputs.", live=True)
@@ -82,10 +92,24 @@ class Settings:
                 raise InputError(f"{spec.name} must be {_spelt_out(choices)}, not {value!r}")
         if self.camera_file and self.fov_deg:
             raise InputError("set camera_file or fov_deg, not both")
-        self.extrinsics()
+        check_scale_factor(self.scale_factor)
 
     def extrinsics(self) -> HandEye:
-        return HandEye.parse(self.hand_eye, self.video_delay_ms)
+        """A `video_delay_ms` other than 0 replaces that in a `hand_eye` file."""
+        return read_hand_eye(self.hand_eye, self.video_delay_ms or None)
+
+    def pose_source(self, hand_eye: HandEye) -> PoseBuffer | TransformTree | None:
+        """Return an empty store for the poses, or None if the node takes none."""
+        if self.world_frame and not self.pose_frame:
+            raise InputError("world_frame needs the parameter pose_frame")
+        if self.ct and CT_FRAME in map(frame_id, (self.pose_frame, self.world_frame)):
+            raise InputError(
+                f"the frame {CT_FRAME} is this node's own estimate, so it can give it no poses; "
+                "name frames of the robot or the tracker"
+            )
+        if self.pose_frame:
+            return TransformTree(self.pose_frame, self.world_frame, hand_eye)
+        return PoseBuffer(hand_eye) if self.scale_source == "pose" else None
 
     def ct_file(self) -> Path | None:
         if self.scale_source == "ct" and not self.ct:
@@ -93,6 +117,8 @@ class Settings:
         return Path(self.ct).expanduser() if self.ct else None
 
     def scale_in_force(self) -> str:
+        if self.pose_frame:
+            return "pose"
         return "ct" if self.ct and self.scale_source == "model" else self.scale_source
 
     def calibration(self, rectified: bool = False) -> Calibration | None:
@@ -171,6 +197,8 @@ class Parameters:
                     revised.calibration()
                 if name in ("crop", "mask_file", "screening_threshold"):
                     revised.framing()
+                if name in ("hand_eye", "video_delay_ms"):
+                    revised.extrinsics()
         except MdeError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.settings = revised

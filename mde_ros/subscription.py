@@ -69,3 +69,14 @@ class MatchingSubscription:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
         self._subscription = self._policies = None
+
+
+def published_elsewhere(node: Node, types: Collection[str]) -> str:
+    """Name a few topics of these types that other nodes publish, as a hint for remapping."""
+    own = {publisher.topic_name for publisher in node.publishers}
+    topics = [
+        topic
+        for topic, kinds in node.get_topic_names_and_types()
+        if set(types) & set(kinds) and topic not in own and node.count_publishers(topic)
+    ]
+    return ", ".join(topics[:4])

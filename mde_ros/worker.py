@@ -9,6 +9,7 @@ from std_msgs.msg import Header
 
 from mde_core.geometry.camera import Calibration
 from mde_core.geometry.pose_buffer import PoseBuffer
+from mde_core.geometry.transform_tree import TransformTree
 from mde_core.io.messages.images import decode_image
 from mde_core.pipeline.outputs import topics
 from mde_core.pipeline.pipeline import FrameInput, FrameResult, Pipeline
@@ -45,10 +46,10 @@ class Worker:
         outputs: Outputs,
         counter: FrameCounter,
         settings: Callable[[], Settings],
-        pose_buffer: PoseBuffer | None,
+        poses: PoseBuffer | TransformTree | None,
         localization: LocalizationWorker | None = None,
     ) -> None:
-        self._pose_buffer, self._localization = pose_buffer, localization
+        self._poses, self._localization = poses, localization
         self._pipeline, self._outputs, self._counter = pipeline, outputs, counter
         self._settings = settings
         self._timeout = FIRST_TIMEOUT
@@ -87,7 +88,7 @@ class Worker:
 
         def read() -> FrameInput:
             rgb = decode_image(job.message, self._bit_depth)
-            tracking = self._pose_buffer.at(stamp, POSE_WAIT) if self._pose_buffer else None
+            tracking = self._poses.at(stamp, POSE_WAIT) if self._poses else None
             return FrameInput(rgb, job.calibration(), tracking, stamp)
 
         def publish(frame: DepthFrame) -> None:
@@ -99,7 +100,7 @@ class Worker:
         return result
 
     def _report(self, message: Frame, result: FrameResult) -> None:
-        self._counter.add(result)
+        self._counter.add(result, has_ct=self._localization is not None)
         self._outputs.publish_status(self._header(message), topics.status(result))
         if self._localization:
             self._localization.submit(self._header(message), result)

@@ -23,7 +23,6 @@ from mde_core.evaluation.thresholds import Threshold, with_defaults
 from mde_core.io.sources.discovery import find_left_out
 from mde_core.io.sources.factory import open_inputs
 from mde_core.io.trajectories.poses import write_poses
-from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.outputs.localization import trajectory_of
 from mde_core.runtime.model_files import BUNDLED_NAME
 from mde_core.utils.errors import InputError, ThresholdError
@@ -76,6 +75,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MESH",
         help="the CT's airway wall, to score the registration of single frames on",
     )
+    add(
+        "--known",
+        type=Path,
+        metavar="FILE",
+        help="a table of pixel pairs with their true distance, or of a bore's true diameter",
+    )
     options.add_ct(parser, "it gives the depth its scale, and the tracking in it is scored")
     options.add_framing(parser)
     options.add_screening(parser)
@@ -89,6 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"exit with {ThresholdError.exit_status} if a score is {side} this ({example})",
         )
     add("--overwrite", action="store_true", help="replace an earlier evaluation in DIR")
+    options.add_scale(parser)
     options.add_poses(parser)
     options.add_topics(parser, truth=True)
 
@@ -110,6 +116,11 @@ def _evaluate(args: argparse.Namespace) -> None:
         raise InputError(f"{earlier[0]} exists; add --overwrite or choose another --out")
     reader = replace(options.reader_options(args), recorded=args.recorded or bool(args.depth_topic))
     sources = open_inputs(args.inputs, reader)
+    if args.known and args.known.is_file() and len(sources) > 1:
+        raise InputError(
+            f"{args.known} cannot hold the lengths of {len(sources)} inputs; give --known the name "
+            "of a file that each input's folder has"
+        )
     methods = _methods(args, reader.recorded)
     trajectories = _trajectory_names(methods, len(sources)) if args.ct else []
     listed = (record or {}).get("trajectories")
@@ -126,7 +137,7 @@ def _evaluate(args: argparse.Namespace) -> None:
         tracks = [stack.enter_context(atomic_path(args.out / name)) for name in trajectories]
         page, table, metrics = (stack.enter_context(atomic_path(path)) for path in paths[::-1])
         with table.open("w", newline="", encoding="utf-8") as file:
-            results = evaluate(sources, methods, FrameTable(file), args.surface)
+            results = evaluate(sources, methods, FrameTable(file), args.surface, args.known)
         summary = summarise(results, reader.tolerance)
         summary["left_out"], summary["trajectories"] = left_out, trajectories
         _write_trajectories(tracks, results)
@@ -189,13 +200,14 @@ def _threshold(is_maximum: bool) -> Callable[[str], Threshold]:
 
 
 def _methods(args: argparse.Namespace, recorded: bool) -> list[Method]:
-    framing = options.framing(args)
     files = list(dict.fromkeys(args.model or [Path(BUNDLED_NAME)] * (not recorded)))
+    if not files and (args.scale_factor != 1 or not args.steady):
+        raise InputError("--no-steady and --scale-factor need a model; add --model")
     methods: list[Method] = [
-        Model(name, DepthEstimator.load(file, args.backend, framing), args.ct)
+        Model(name, options.load_estimator(args, file), args.ct)
         for name, file in zip(short_names(files), files, strict=True)
     ]
-    methods += [Recorded(framing)] * recorded
+    methods += [Recorded(options.framing(args))] * recorded
     for method in methods:
         print(f"{method.name}: {method.description}", file=sys.stderr)
     return methods
@@ -213,4 +225,24 @@ def _in_brief(summary: Summary) -> list[str]:
         if scores := model["tracking"]:
             shown_here = (f"{name} {figure(scores[name], f)}" for name, f in BRIEF_TRACKING.items())
             lines.append(f"{model['model']} in the CT: {', '.join(shown_here)}")
+        lines += [f"{model['model']}: {line}" for line in model["scale_summary"]]
+        if model["known"]:
+            lines += _known_in_brief(model["model"], model["known"])
     return lines + [str(each) for each in summary["comparison"]]
+
+
+def _known_in_brief(model: str, known: Summary) -> list[str]:
+    missing = [row for row in known["lengths"] if not row["measured_frames"]]
+    count = len(known["lengths"])
+    lines = [f"{model}: {count - len(missing)} of {count} known lengths measured"]
+    if len(missing) < count:
+        lines[0] += f", mae_mm {known['mae_mm']:.2f}, bias_mm {known['bias_mm']:+.2f}"
+        error, option = figure(known["factor_standard_error"], ".3f"), known["scale_factor"]
+        advice = "" if math.isnan(option) else f": give --scale-factor {option:.3f}"
+        lines.append(
+            f"{model}: the factor that fits is {known['factor']:.3f} (standard error {error}), "
+            f"and leaves mae_mm {known['fitted_mae_mm']:.2f}{advice}"
+        )
+    for row in missing[:LEFT_OUT_SHOWN]:
+        lines.append(printable(f"{model}: line {row['line']} is not measured: {row['reason']}"))
+    return lines

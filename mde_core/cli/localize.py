@@ -28,6 +28,7 @@ from mde_core.pipeline.outputs.localization import (
 )
 from mde_core.pipeline.pipeline import FrameResult
 from mde_core.pipeline.playback import Playback
+from mde_core.pipeline.scale_tally import ScaleTally
 from mde_core.utils.errors import InputError, ModelError
 from mde_core.utils.files.folders import atomic_path, locked
 from mde_core.utils.files.results import Journal, not_ours
@@ -38,7 +39,7 @@ EXAMPLE = "mde localize video.mp4 --camera camera.yaml --ct airway.nii.gz --out 
 FILES = ("poses.txt", "frames.csv", "report.html")
 COLUMNS = (
     *("frame", "state", "airway", "seconds", "x_mm", "y_mm", "z_mm", "position_sd_mm"),
-    *("scale", "scale_sd", "note"),
+    *("scale", "scale_sd", "note", "pose_source", "tracker"),
 )
 
 
@@ -68,7 +69,8 @@ def run(args: argparse.Namespace) -> None:
         playback = Playback(estimator, source)
         print(estimator.describe(), file=sys.stderr)
         report_ct(estimator.ct_scaler)
-        examination = _follow(source, playback, estimator)
+        scales = ScaleTally(has_ct=True, has_poses=source.has_tracking)
+        examination = _follow(source, playback, estimator, scales)
         misfit = misfit_warnings([found.ct_fits for found in examination.track])
         page = render_examination(
             examination,
@@ -90,6 +92,10 @@ def run(args: argparse.Namespace) -> None:
     tracked = sum(found.state == "tracking" for found in examination.track)
     lobes = ", ".join(each.lobe for each in examination.visits() if each.verdict == "visited")
     print(f"tracked {tracked} of {len(examination.track)} frames; lobes visited: {lobes or 'none'}")
+    if source.has_tracking:
+        bridged = sum(found.pose_source == "tracker" for found in examination.track)
+        print(*map(printable, scales.summary()), sep="\n")
+        print(f"the poses bridged {bridged} frames in which the video alone was lost")
     print(printable(f"The report: {args.out / FILES[-1]}"))
     if failed := playback.counts["failed"]:
         raise ModelError(f"{failed} frames have no depth, first {playback.first_failure}")
@@ -112,7 +118,9 @@ def _earlier_results(args: argparse.Namespace, journal: Journal) -> list[str]:
     return earlier
 
 
-def _follow(source: FrameSource, playback: Playback, estimator: DepthEstimator) -> Examination:
+def _follow(
+    source: FrameSource, playback: Playback, estimator: DepthEstimator, scales: ScaleTally
+) -> Examination:
     assert estimator.ct_scaler is not None
     examination, times = Examination(estimator.ct_scaler.ct, source.count), source.times()
     found, seconds = None, -1 / DEFAULT_FRAME_RATE
@@ -124,6 +132,7 @@ def _follow(source: FrameSource, playback: Playback, estimator: DepthEstimator) 
             result, seconds = playback(item), item.time
         if times is not None and item.number < len(times):
             seconds = float(times[item.number])
+        scales.add(result.frame)
         found = localization_of(result, found)
         examination.add(item.name, seconds, found, result.frame)
     playback.finish()
@@ -162,4 +171,5 @@ def _write_table(path: Path, examination: Examination) -> None:
             numbers = (seconds, *position, position_deviation(found) / MM, *scale)
             cells = ["" if math.isnan(value) else f"{value:.4f}" for value in numbers]
             note = spreadsheet_text(found.note)
-            table.writerow([spreadsheet_text(name), found.state, found.airway, *cells, note])
+            place = spreadsheet_text(name), found.state, found.airway
+            table.writerow([*place, *cells, note, found.pose_source, found.tracker])

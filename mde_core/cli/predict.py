@@ -77,7 +77,7 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
     savers: list[Saver] = []
     unsaved: list[tuple[InputFrame | LeftOut, FrameResult]] = []
     outcomes = playback.counts
-    scales = ScaleTally.of(bool(ct), source.has_tracking)
+    scales = ScaleTally(bool(ct), source.has_tracking)
     reasons: dict[str, str | None] = {}
     ct_fits = []
     with ExitStack() as stack:
@@ -96,8 +96,7 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
             for each, saver in product(unsaved, savers):
                 saver.save(*each)
             unsaved.clear()
-            if result.frame and not result.rejection:
-                scales.add(result.frame.scale)
+            scales.add(result.frame)
             if result.frame and result.frame.localization:
                 ct_fits.append(result.frame.localization.ct_fits)
         playback.finish()
@@ -106,8 +105,8 @@ def _predict(args: argparse.Namespace, source: FrameSource, folder: PredictFolde
     report_problems(source)
     for warning in misfit_warnings(ct_fits):
         print(f"warning: {warning}", file=sys.stderr)
-    if scales.given:
-        print(printable(scales.summary()))
+    for line in scales.summary():
+        print(printable(line))
     if dropped := outcomes["dropped"]:
         print(f"warning: {dropped} frames have no depth ({reasons['dropped']})", file=sys.stderr)
     note = (

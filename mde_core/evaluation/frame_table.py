@@ -25,14 +25,13 @@ LEADING = (
     "y_m",
     "z_m",
 )
+TRAILING = ("state", "airway", "pose_source", "tracker")  # Fields of a localization.
 
 
 class FrameTable:
     def __init__(self, file: TextIO) -> None:
         self._writer = csv.writer(file)
-        self._writer.writerow(
-            [*LEADING, *(name.replace(".", "_") for name in COLUMNS), "state", "airway"]
-        )
+        self._writer.writerow([*LEADING, *(name.replace(".", "_") for name in COLUMNS), *TRAILING])
 
     def add(
         self, model: str, sequence: str, item: InputFrame, prediction: Prediction, row: list[float]
@@ -52,6 +51,6 @@ class FrameTable:
                     "" if math.isnan(value) else f"{value:.7g}"
                     for value in (prediction.scale.factor, *position, *row)
                 ),
-                *((found.state, found.airway) if found else ("", "")),
+                *(getattr(found, name) if found else "" for name in TRAILING),
             ]
         )

@@ -44,6 +44,8 @@ class Method(Protocol):
 
     name: str
     description: str
+    steady: bool | None  # This is None and the next NaN if they are unknown.
+    scale_factor: float
 
     def start(self, source: FrameSource) -> None:
         """Forget all earlier frames, and get ready for this source's first."""
@@ -64,6 +66,8 @@ class Model:
         self._ct_in_use: Path | None = None
         self._found: Localization | None = None
         self.description = estimator.describe()
+        self.steady: bool | None = estimator.steady
+        self.scale_factor = estimator.scale_factor
 
     def start(self, source: FrameSource) -> None:
         if source.is_bag and "image" not in source.topics:
@@ -101,6 +105,8 @@ class Recorded:
     """The depth that a node published while the bag was recorded."""
 
     name, description = "recorded", "depth as it was recorded in the bag"
+    steady: bool | None = None
+    scale_factor = np.nan
 
     def __init__(self, framing: Framing) -> None:
         self._framing = framing

@@ -8,11 +8,13 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from mde_core.evaluation.gallery import Gallery
-from mde_core.evaluation.methods import Prediction
+from mde_core.evaluation.known import MeasuredLength
+from mde_core.evaluation.methods import Method, Prediction
 from mde_core.evaluation.metrics import BAND_EDGES_MM, FrameScores, Scores, UncertaintyScores
 from mde_core.evaluation.surface import LocalizationErrors
 from mde_core.evaluation.tracking import Track, TrackedFrame
 from mde_core.io.sources.source import FrameSource
+from mde_core.pipeline.scale_tally import ScaleTally
 from mde_core.utils.arrays import Array
 
 SCORES = tuple(
@@ -62,10 +64,12 @@ def row_of(
 class MethodResults:
     """One method's scores: a row of `COLUMNS` for each frame, and sums for each band of depth."""
 
-    def __init__(self, name: str, description: str) -> None:
-        self.name, self.description = name, description
+    def __init__(self, method: Method, scales: ScaleTally) -> None:
+        self.name, self.description = method.name, method.description
+        self.steady, self.scale_factor = method.steady, method.scale_factor
+        self.scales = scales
+        self.known: list[MeasuredLength] = []
         self.rejections: Counter[str] = Counter()
-        self.scale_sources: Counter[str] = Counter()
         self.tracks: list[Track] = []  # With a CT, a model has one for each sequence.
         self.by_error, self.by_flicker = Gallery(), Gallery()
         self._rows = array("f")
@@ -74,7 +78,7 @@ class MethodResults:
 
     def add(self, prediction: Prediction, scores: FrameScores | None, row: list[float]) -> None:
         self._rows.extend(row)
-        self.scale_sources[prediction.scale.source] += 1
+        self.scales.add(prediction.frame)
         if prediction.rejection:
             self.rejections[prediction.rejection] += 1
         if scores:

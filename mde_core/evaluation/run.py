@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from mde_core.evaluation.frame_table import FrameTable
+from mde_core.evaluation.known import KnownLengths
 from mde_core.evaluation.methods import Method, Model, Prediction
 from mde_core.evaluation.metrics import Scores, mean_scores
 from mde_core.evaluation.results import MethodResults, Results, Sequence
@@ -17,6 +18,7 @@ from mde_core.evaluation.surface import SurfaceScorer
 from mde_core.evaluation.tracking import TrackScorer
 from mde_core.io.sources.source import FrameSource, InputFrame
 from mde_core.pipeline.estimator import DepthEstimator
+from mde_core.pipeline.scale_tally import ScaleTally
 from mde_core.utils.files.text import printable
 
 
@@ -33,24 +35,33 @@ def evaluate(
     methods: list[Method],
     table: FrameTable,
     surface: Path | None = None,
+    known: Path | None = None,
 ) -> Results:
-    """Score the methods on the sources, and write each frame's scores to `table`."""
+    """Score the methods on the sources, and write each frame's scores to `table`.
+
+    `surface` and `known` are files, or the names of files in each source's folder.
+    """
+    known_lengths = [KnownLengths(source, known) if known else None for source in sources]
     # A fault in the last input's set-up should not wait for hours. This also warms the models up.
-    for source in sources:
+    for source, lengths in zip(sources, known_lengths, strict=True):
         _start(source, methods)
         first, predictions = next(_predictions(source, methods))
         score_predictions(source, first, predictions)
         if surface:
             SurfaceScorer(source, surface)(first, predictions)
+        if lengths:
+            lengths.check_pixels(first)
         _track_scorers(source, methods)
-    results = Results([MethodResults(each.name, each.description) for each in methods])
+    results = Results([MethodResults(each, _scale_tally(each, sources)) for each in methods])
+    names = short_names([each.path for each in sources])
     total = sum(source.count for source in sources)
     with tqdm(total=total or None, unit="frame", smoothing=0.05) as bar:
-        for name, source in zip(short_names([each.path for each in sources]), sources, strict=True):
+        for name, source, lengths in zip(names, sources, known_lengths, strict=True):
             localization = SurfaceScorer(source, surface) if surface else None
             _start(source, methods)
             track_scorers = _track_scorers(source, methods)
-            scorer = Scorer(Sequence(name, source), results, table, localization, track_scorers)
+            sequence = Sequence(name, source)
+            scorer = Scorer(sequence, results, table, localization, track_scorers, lengths)
             _run(source, methods, scorer, bar.update)
     return results
 
@@ -82,6 +93,12 @@ def short_names(paths: list[Path]) -> list[str]:
 def _start(source: FrameSource, methods: list[Method]) -> None:
     for method in methods:
         method.start(source)
+
+
+def _scale_tally(method: Method, sources: list[FrameSource]) -> ScaleTally:
+    if not isinstance(method, Model):
+        return ScaleTally()
+    return ScaleTally(bool(method.estimator.ct_scaler), any(s.has_tracking for s in sources))
 
 
 def _track_scorers(source: FrameSource, methods: list[Method]) -> list[TrackScorer | None]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.gallery import Snapshot
+from mde_core.evaluation.known import KnownLengths, MeasuredLength
 from mde_core.evaluation.methods import Prediction
 from mde_core.evaluation.metrics import (
     FlickerMeter,
@@ -38,11 +39,19 @@ class Scorer:
         table: FrameTable,
         localization: SurfaceScorer | None,
         track_scorers: list[TrackScorer | None],
+        known: KnownLengths | None = None,
     ) -> None:
         """`track_scorers` holds one for each method that has a CT."""
         self._track_scorers = track_scorers
         for method, scorer in zip(results.methods, track_scorers, strict=True):
             method.tracks += [scorer.track] if scorer else []
+        self._known = known
+        self._measured = [
+            [MeasuredLength(sequence.name, row) for row in (known.rows if known else ())]
+            for _ in results.methods
+        ]
+        for method, lengths in zip(results.methods, self._measured, strict=True):
+            method.known += lengths
         results.sequences.append(sequence)
         self._sequence, self._results, self._table = sequence, results, table
         self._flicker_meters = [FlickerMeter() for _ in results.methods]
@@ -63,6 +72,8 @@ class Scorer:
             meter, scores = self._flicker_meters[index], all_scores[index]
             track_scorer, found = self._track_scorers[index], prediction.localization
             tracked = track_scorer.add(item, found) if track_scorer and found else None
+            if self._known:
+                self._known.measure(item, prediction, self._measured[index])
             if item.restarts:
                 meter(None)
             depth = prediction.depth

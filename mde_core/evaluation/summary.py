@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mde_core.evaluation.comparison import compare
+from mde_core.evaluation.known import score_known
 from mde_core.evaluation.metrics import BAND_EDGES_MM
 from mde_core.evaluation.results import (
     LOCALIZATION,
@@ -57,6 +58,8 @@ def _model(method: MethodResults, results: Results) -> Summary:
     return {
         "model": method.name,
         "description": method.description,
+        "steady": method.steady,
+        "scale_factor": method.scale_factor,
         **_part(method, everything, numbers),
         **{name: scores if scores["scored_frames"] else None for name, scores in regions.items()},
         "by_distance": _bands(method),
@@ -67,8 +70,10 @@ def _model(method: MethodResults, results: Results) -> Summary:
         "rejected_frames": rejections.total(),
         "rejected_share": rejections.total() / (len(numbers) + unreadable),
         "rejections": dict(rejections.most_common()),
-        "pose_scaled_share": method.scale_sources["pose"] / len(numbers),
-        "ct_scaled_share": method.scale_sources["ct"] / len(numbers),
+        "pose_scaled_share": method.scales.sources["pose"] / len(numbers),
+        "ct_scaled_share": method.scales.sources["ct"] / len(numbers),
+        "scale_summary": [printable(line) for line in method.scales.summary()],
+        "known": score_known(method.known, method.scale_factor) if method.known else None,
         "tracking": score_tracks(method.tracks) if method.tracks else None,
         "latency_ms": percentile(method.column("latency_ms"), 50),
         "latency_p95_ms": percentile(method.column("latency_ms"), 95),

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from mde_core.evaluation import tracking
+from mde_core.evaluation import known, tracking
 from mde_core.evaluation.results import REGIONS, SCORES, UNCERTAINTY
 
 FIGURES = (
@@ -21,6 +21,7 @@ FIGURES = (
     "latency_p95_ms",
     *UNCERTAINTY,
     *(f"tracking.{name}" for name in tracking.FIGURES),
+    *(f"known.{name}" for name in known.FIGURES),
 )
 MOST_REJECTED, LEAST_ANSWERED = 0.05, 0.8
 NAMES = {*SCORES, *FIGURES, *(f"{region}.{score}" for region in REGIONS for score in SCORES)}
@@ -70,4 +71,6 @@ def with_defaults(given: list[Threshold], model: dict[str, Any]) -> list[Thresho
     if model["scored_frames"]:
         floor = LEAST_ANSWERED * (1 - rejected)
         defaults.append(Threshold("answered", floor, is_maximum=False, is_default=True))
+    if model["known"]:
+        defaults.append(Threshold("known.answered", LEAST_ANSWERED, False, is_default=True))
     return given + [each for each in defaults if each.name not in named]

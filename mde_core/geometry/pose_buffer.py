@@ -104,6 +104,8 @@ class PoseBuffer:
         with self._changed:
             if wait and self.reaches(stamp - LONGEST_GAP):
                 self._changed.wait_for(lambda: self.reaches(stamp), wait)
+            if self._changes > MOST_LATE:
+                return None  # The newest may be another tool's.
             times, poses = self._epoch_at(seconds)
             return pose_at(times, poses, seconds)
 

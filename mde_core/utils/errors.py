@@ -23,3 +23,7 @@ class ThresholdError(MdeError):
     """A score is worse than the user requires."""
 
     exit_status = 3  # argparse has 2.
+
+
+class MeasurementError(MdeError):
+    """A length cannot be measured in a depth image."""

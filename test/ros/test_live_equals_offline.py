@@ -6,19 +6,24 @@ import json
 import bags
 import numpy as np
 import pytest
+import robots
 from factories import bordered_frame, make_camera
 from mcap.reader import make_reader
 from rclpy.serialization import deserialize_message
 from ros_rig import values_of
 
 from mde_core.cli.main import main
+from mde_core.geometry.pose import pose_matrix
 from mde_core.io.messages.fields import POSE as POSE_TYPE
+from mde_core.io.messages.fields import TF_MESSAGE
 from mde_core.io.sources.discovery import RECORD
 from mde_core.io.sources.factory import open_input
 from mde_core.runtime.openvino_backend import OpenVinoBackend
 from mde_ros import calibrations
 from mde_ros.messages import CLASSES, depth_pixels, stamp_of
 from mde_ros.outputs import TOPICS
+from mde_ros.pose_inputs import LATCHED
+from mde_ros.tf_message import tf_message_type
 
 pytestmark = pytest.mark.slow
 
@@ -33,10 +38,12 @@ def read_with_rclpy(file):
         return [
             (
                 channel.topic.removeprefix("/endoscope/"),
-                deserialize_message(each.data, CLASSES[schema.name]),
+                deserialize_message(each.data, CLASSES[schema.name])
+                if schema.name in CLASSES
+                else each.data,
             )
             for schema, channel, each in make_reader(stream).iter_messages()
-            if schema.name in CLASSES
+            if schema.name in (*CLASSES, TF_MESSAGE)
         ]
 
 
@@ -54,6 +61,9 @@ def play_live(rig, start_node, monkeypatch):
         publishers = {"camera_info": rig.info_publisher()}
         if parameters.get("scale_source") == "pose":
             publishers["pose"] = rig.create_publisher(CLASSES[POSE_TYPE], "pose", 100)
+        if "pose_frame" in parameters:
+            for topic, qos in (("/tf", 100), ("/tf_static", LATCHED)):
+                publishers[topic] = rig.create_publisher(tf_message_type(), topic, qos)
         rig.until(lambda: all(each.get_subscription_count() for each in publishers.values()))
         camera = next(iter(open_input(bag))).calibration
         warm_up = copy.deepcopy(first)
@@ -184,6 +194,33 @@ def test_poses_set_the_same_scale(flight_folder, mde, tmp_path, rig, play_live):
     play_live(bag, scale_source="pose")
     sources = [each["scale_source"] for each in assert_live_equals(rig, out)]
     assert sources[-6:] == ["pose"] * 3 + ["model"] * 3
+
+
+def test_tf_sets_the_same_scale(flight_folder, mde, tmp_path, rig, play_live, capsys):
+    """A tracker sees the scope and the patient, and sends a pose for every second frame."""
+    frames = list(open_input(flight_folder))[:20]
+    rows = np.loadtxt(flight_folder / "poses.txt")
+    patient, lens = robots.STATIC.values()
+    messages = [
+        (INFO, bags.info(START, frames[0].calibration)),
+        ("/tf_static", robots.tf_message(robots.link(("sensor", "lens"), 0, lens))),
+    ]
+    for n, row in enumerate(rows[: len(frames) + 2]):
+        sensor = patient @ pose_matrix(row[1:4], row[4:]) @ np.linalg.inv(lens)
+        seen = {"patient": patient, "sensor": sensor}.items()
+        links = [robots.link(("tracker", name), n * PERIOD / 1e9, at) for name, at in seen]
+        messages += [("/tf", robots.tf_message(*links, start=START))] * (n % 2 == 0)
+        if n >= 2:
+            messages.append((IMAGES, bags.image(START + (n - 2) * PERIOD, frames[n - 2].rgb)))
+    bag, out = bags.write_bag(tmp_path / "bag", logged_in_order(messages)), tmp_path / "out"
+
+    frame_options = "--pose-frame", "lens", "--world-frame", "patient"
+    assert mde("predict", bag, "--bag", "--out", out, *frame_options) is None
+    summary = capsys.readouterr().out
+    play_live(bag, pose_frame="lens", world_frame="patient")
+    sources = [each["scale_source"] for each in assert_live_equals(rig, out)]
+    assert sources[-3:] == ["pose"] * 3
+    assert f"poses set the scale of {sources.count('pose')} of 20 frames; for most" in summary
 
 
 def test_the_player_keeps_a_bags_stamps_and_the_node_gives_predicts_depth(

@@ -1,5 +1,4 @@
 import threading
-from importlib.util import find_spec
 from unittest.mock import Mock
 
 import numpy as np
@@ -13,9 +12,10 @@ from mde_core.geometry.pose import pose_matrix
 from mde_core.io.sources.factory import open_input
 from mde_core.io.trajectories.poses import read_poses
 from mde_core.pipeline.pipeline import FrameResult
-from mde_ros.localization_outputs import TOPICS, transform
+from mde_ros.localization_outputs import TOPICS, ct_in_camera
 from mde_ros.localization_worker import LocalizationWorker
 from mde_ros.messages import seconds_of
+from mde_ros.tf_message import decode_transforms, tf_message_type
 
 pytestmark = pytest.mark.slow
 POSE, STATUS, PATH, AIRWAY, VIEW = TOPICS
@@ -41,8 +41,10 @@ class Session:
             kind, qos = (TOPICS | {"depth/status": TOPICS[STATUS]})[topic]
             self.subscribe(kind, topic, qos if topic == AIRWAY else 100)
 
-    def subscribe(self, kind, topic, qos=100):
-        heard = self.rig.create_subscription(kind, topic, self.rig.heard[topic].append, qos)
+    def subscribe(self, kind, topic, qos=100, raw=False):
+        heard = self.rig.create_subscription(
+            kind, topic, self.rig.heard[topic].append, qos, raw=raw
+        )
         (sender,) = (each for each in self.node.publishers if each.topic_name == heard.topic_name)
         self.rig.until(lambda: sender.get_subscription_count() and heard.get_publisher_count())
 
@@ -170,26 +172,22 @@ def test_localization_gives_way_for_a_while_once_depth_skips_a_frame():
 
 def test_the_ct_is_a_child_of_the_optical_frame():
     pose = pose_matrix([0.01, -0.2, 0.3], [0.5, -0.5, 0.5, 0.5])
-    message = transform(Header(frame_id="scope"), pose)
-    assert (message.header.frame_id, message.child_frame_id) == ("scope", "ct")
-    ct_to_scope = matrix_of(message.transform.translation, message.transform.rotation)
-    np.testing.assert_allclose(ct_to_scope @ pose, np.eye(4), atol=1e-12)
+    ct = ct_in_camera("scope", pose)
+    assert ct.frames == ("scope", "ct")
+    np.testing.assert_allclose(ct.matrix @ pose, np.eye(4), atol=1e-12)
 
 
-@pytest.mark.skipif(not find_spec("tf2_msgs"), reason="ROS 2's wheels have no tf2_msgs")
 def test_the_transform_goes_on_tf_while_tracking(rig, start_node, examination, scripted):
-    from tf2_msgs.msg import TFMessage
-
     session = Session(rig, start_node, examination)
     session.listen(STATUS)
-    session.subscribe(TFMessage, "/tf")
+    session.subscribe(tf_message_type(), "/tf", raw=True)
     scripted.fits = False
     session.send(0)
     scripted.fits = True
-    header = session.send(3).header
-    ((first,),) = [each.transforms for each in rig.until(lambda: rig.heard["/tf"])]
-    assert (first.header, first.child_frame_id) == (header, "ct")
-    assert first.transform.translation.z == pytest.approx(-0.1)
+    status = session.send(3)
+    ((first,),) = map(decode_transforms, rig.until(lambda: rig.heard["/tf"]))
+    assert (first.seconds, *first.frames) == (seconds_of(status), "scope", "ct")
+    assert first.position[2] == pytest.approx(-0.1)
 
 
 @pytest.mark.usefixtures("_renderer")

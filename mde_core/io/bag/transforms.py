@@ -41,7 +41,7 @@ class RecordedTransforms:
         self._next = next(self._rest, None)
 
     def require_chain(self) -> None:
-        """Read on until the two frames are connected, and raise with the reason if they never are."""
+        """Read on until the two frames are connected, and raise if they never are."""
         while self._next and self._tree.problem():
             self._take(self._next)
         if problem := self._tree.problem():
@@ -61,7 +61,7 @@ class RecordedTransforms:
         return self._tree.at(stamp)
 
     def _is_awaited(self, upcoming: _Logged, stamp: float, logged: float) -> bool:
-        """Whether a link has yet to reach the frame, and reading on costs no later frame its pose."""
+        """Whether a link has yet to reach the frame, and reading on harms no later frame."""
         if not (links := self._tree.moving_links()):
             return upcoming.seconds <= logged + LATEST_POSE
         if all(poses.reaches(stamp) for poses in links.values()):

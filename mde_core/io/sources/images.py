@@ -50,6 +50,9 @@ class ImageSource(SeekableSource):
     def times(self) -> Array | None:
         return self._times
 
+    def frame_names(self) -> list[str]:
+        return [image.stem for image in self._images]
+
     def frame_files(self) -> list[Path]:
         return self._images
 

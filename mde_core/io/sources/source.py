@@ -163,6 +163,10 @@ class FrameSource(ABC):
         """Return each frame's time in seconds, by its number, if the format has times."""
         return None
 
+    def frame_names(self) -> list[str]:
+        """Return each frame's name, by its number."""
+        return [frame_name(number) for number in range(self.count)]
+
     def warnings(self) -> list[str]:
         """Return what is wrong with the recording as a whole."""
         return []

@@ -44,6 +44,13 @@ def split_cells(line: str) -> list[str]:
     return cells
 
 
+def header_names(line: str) -> list[str]:
+    """As `split_cells`, for a header, which may be a comment and have units in brackets."""
+    line = re.sub(r"\s+(?=[\[(])", "", line.lstrip("#%/ ").rstrip())
+    line = re.sub(r"^(columns|format|fields)\s*:", "", line, flags=re.I)
+    return split_cells(re.sub(r"\s+# .*", "", line))
+
+
 def _has_decimal_commas(line: str) -> bool:
     words = line.split()
     return len(words) >= 4 and all("," not in w or _DECIMAL_COMMA.fullmatch(w) for w in words)

@@ -11,10 +11,10 @@ import numpy as np
 
 from mde_core.geometry.pose import WORLD_FRAME, is_pose
 from mde_core.io.trajectories.cells import (
+    header_names,
     is_value,
     number,
     row_cells,
-    split_cells,
     time_value,
     without_comment,
 )
@@ -108,15 +108,9 @@ def _joined_matrices(rows: Iterator[Row]) -> Iterator[Row]:
         raise LogError("the last matrix has fewer than four rows of four numbers", line)
 
 
-def _names(line: str) -> list[str]:
-    line = re.sub(r"\s+(?=[\[(])", "", line.lstrip("#%/ ").rstrip())
-    line = re.sub(r"^(columns|format|fields)\s*:", "", line, flags=re.I)
-    return split_cells(re.sub(r"\s+# .*", "", line))
-
-
 def _layout(preamble: list[str], cells: list[str], options: PoseLogOptions) -> Layout:
     if options.columns:
-        names = _names(options.columns)
+        names = header_names(options.columns)
         layout = layout_of(names, parse_columns(names), options.tool)
         return replace(layout, width=max(layout.width, len(cells)))
     prose = "\n".join(preamble)
@@ -130,7 +124,7 @@ def _layout(preamble: list[str], cells: list[str], options: PoseLogOptions) -> L
 def _header_layout(preamble: list[str], cells: list[str], tool: str | None) -> Layout | None:
     below: list[str] = []
     for line, above in pairwise([*reversed(preamble), ""]):
-        names = with_groups(_names(line), _names(above))
+        names = with_groups(header_names(line), header_names(above))
         if names_a_pose(parse_columns(names)):
             # The line below the names may hold their units.
             for index, word in enumerate(below[: len(names)]):
@@ -144,7 +138,7 @@ def _header_layout(preamble: list[str], cells: list[str], tool: str | None) -> L
             has_time = is_tum and is_value(cells[0]) and not _COUNTER.search(names[0])
             return replace(layout, time=0) if has_time else layout
         below = names if without_comment(line).strip() else []
-    if preamble and len(cells) < 12 and len(names := _names(preamble[-1])) == len(cells):
+    if preamble and len(cells) < 12 and len(names := header_names(preamble[-1])) == len(cells):
         # Unknown names in another order would read without error, as other poses.
         axes = "".join(re.sub(r"[\[(].*", "", name).lower()[-1:] for name in names[1:])
         is_prose = not without_comment(preamble[-1]).strip() and not re.search(r"\d", axes)
