@@ -17,6 +17,7 @@ from mde_core.io.messages import fields
 from mde_core.io.messages.poses import decode_pose
 
 FAST_DDS = b"rosidl_typesupport_fastrtps_c"
+CONVERTERS = ("_CREATE_ROS_MESSAGE", "_CONVERT_FROM_PY", "_CONVERT_TO_PY", "_DESTROY_ROS_MESSAGE")
 _Lookup = CFUNCTYPE(c_void_p, c_void_p, c_char_p)
 _Getter = CFUNCTYPE(c_void_p, c_void_p)
 
@@ -89,6 +90,8 @@ def _renamed(donor: Any, type_name: str, digest: bytes) -> Any:
     kept = {
         "_TYPE_SUPPORT": capsule(ctypes.addressof(support), None, None),
         "_structures": (support, fast_dds, callbacks),  # C holds only their addresses.
+        # rclpy wants these to be there, but never uses them for bytes.
+        **dict.fromkeys(CONVERTERS, NotImplemented),
     }
     return type("Metaclass", (type,), kept)(name, (), {})
 

@@ -114,8 +114,10 @@ def write_bag(path, entries, storage="mcap", compression=None):
     """Entries are (topic, message), which is logged at its stamp, or also have a log time."""
 
     def logged(entry):
+        if len(entry) > 2:
+            return entry[2]
         stamp = entry[1].header.stamp
-        return entry[2] if len(entry) > 2 else stamp.sec * 10**9 + stamp.nanosec
+        return stamp.sec * 10**9 + stamp.nanosec
 
     writer = Writer(path, version=9, storage_plugin=StoragePlugin[storage.upper()])
     if compression:

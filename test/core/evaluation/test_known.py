@@ -29,8 +29,10 @@ def read(tmp_path):
         "frame,x1,y1,x2,y2,distance_mm,diameter_mm\n000012,10,20.5,30,40,5.5\nall,,,,,,12\n",
         "\ufeffKnown distance;;\r\n\r\nFrame no.;X1;Y1;X2;Y2;Distance (cm);Bore [mm];Note\r\n"
         "12,0;10;20,5;30;40;0,55;;a, b\r\n;;;\r\nALL;;;;;;12;\r\n",
-        "# image  x1 y1   x2 y2 length diameter\n12.png 10 20.5 30 40 5.5mm # ruler\nall - - - - - 12mm",
-        "diameter in mm\tdistance_m\timage\tu1\tv1\tu2\tv2\n\t0.0055\t12\t10\t20.5\t30\t40\n12\t\tall",
+        "# image  x1 y1   x2 y2 length diameter\n12.png 10 20.5 30 40 5.5mm # ruler\n"
+        "all - - - - - 12mm",
+        "diameter in mm\tdistance_m\timage\tu1\tv1\tu2\tv2\n"
+        "\t0.0055\t12\t10\t20.5\t30\t40\n12\t\tall",
     ],
 )
 def test_a_table_is_read_as_people_type_or_save_it(read, text):

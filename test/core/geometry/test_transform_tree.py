@@ -97,7 +97,7 @@ def test_a_frame_that_gets_another_parent_follows_it():
     ],
 )
 def test_frames_that_give_no_pose_are_explained(frames, extra, problem):
-    tree = tree_of(LINKS + [link(extra, 2, np.eye(4))] if extra else LINKS, *frames)
+    tree = tree_of([*LINKS, link(extra, 2, np.eye(4))] if extra else LINKS, *frames)
     assert problem in tree.problem()
     assert (tree.at(1).pose, tree.at(1).missing) == (None, tree.problem())
 
