@@ -12,7 +12,7 @@ SHARE = f"share/{PACKAGE}"
 FROM_ROSDEP = [
     "Jinja2>=3.0",
     "numpy>=1.21",
-    "opencv-python-headless>=4.5.4",
+    "opencv-python-headless>=4.5.4,!=5.0.0.93",  # That one lacks calibrateHandEye.
     "PyYAML>=5.4",
     "scipy>=1.8",
     "tqdm>=4.57",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from mde_core.utils.errors import MdeError as MdeError
 
 if TYPE_CHECKING:
+    from mde_core.calibration.hand_eye.calibrate import calibrate_hand_eye as calibrate_hand_eye
     from mde_core.geometry.camera import Camera as Camera
     from mde_core.geometry.camera import FieldOfView as FieldOfView
     from mde_core.geometry.pose import Tracking as Tracking
@@ -25,6 +26,7 @@ _HOMES = {
     "Framing": "view.content.framing",
     "Localization": "view.localization",
     "Tracking": "geometry.pose",
+    "calibrate_hand_eye": "calibration.hand_eye.calibrate",
 }
 __all__ = ["MdeError", *_HOMES]
 

@@ -47,13 +47,14 @@ class BoardFinder:
         """The ChArUco views if there are any, since unread markers pass for a checkerboard."""
         return self._seen[self._family() or CHECKERBOARD]
 
-    def detect(self, grey: Array) -> None:
-        """Search one H x W frame, and keep the board if it shows one."""
+    def detect(self, grey: Array) -> BoardView | None:
+        """Search one H x W frame. Keep and return the board, if it shows one."""
         for kind in self._kinds_to_try():
             found = _checkerboard(grey) if kind == CHECKERBOARD else charuco.corners(grey, kind)
             if found and (view := _refined(grey, *found)):
                 self._seen[kind].append(view)
-                return
+                return view
+        return None
 
     def _family(self) -> str | None:
         return next((each for each in charuco.FAMILIES if len(self._seen[each]) >= self.SURE), None)

@@ -17,6 +17,7 @@ from mde_core.utils.program import report_errors, stopping_cleanly
 COMMANDS = {
     "doctor": "mde_core.cli.doctor.command",
     "calibrate": "mde_core.cli.calibrate",
+    "hand-eye": "mde_core.cli.hand_eye",
     "predict": "mde_core.cli.predict",
     "localize": "mde_core.cli.localize",
     "extract": "mde_core.cli.extract",

@@ -59,7 +59,9 @@ def initial_estimate(
     sizes = length(predicted.translations[known])
     usual = max(float(np.quantile(sizes, 0.9)), 1e-12)
     weights = 1 / np.maximum(sizes / usual, 1)[:, None]  # A glitch must not set the scale.
-    terms = np.dstack([predicted.translations / usual, predicted.sweeps])[known] * weights[..., None]
+    terms = (
+        np.dstack([predicted.translations / usual, predicted.sweeps])[known] * weights[..., None]
+    )
     terms, seen = terms.reshape(-1, 4), (camera.translations[known] * weights).ravel()
     solution = np.linalg.solve(terms.T @ terms + 1e-4 * len(sizes) * np.eye(4), terms.T @ seen)
     if (scale := solution[0] / usual) <= 0:
@@ -71,10 +73,12 @@ class Fit:
     """The robust least-squares problem, linearised at one estimate."""
 
     def __init__(self, camera: CameraMotions, sensor: SensorTrack, estimate: Estimate) -> None:
-        self.estimate, self._camera, self._sensor = estimate, camera, sensor
+        self.estimate, self.camera, self._sensor = estimate, camera, sensor
         predicted = estimate.predict(camera, sensor)
         later, earlier = (
-            _stacked(replace(estimate, delay=estimate.delay + shift).predict(camera, sensor), camera)
+            _stacked(
+                replace(estimate, delay=estimate.delay + shift).predict(camera, sensor), camera
+            )
             for shift in (STEP / 2, -STEP / 2)
         )
         slopes, expected = (later - earlier) / STEP, _stacked(predicted, camera)
@@ -84,6 +88,9 @@ class Fit:
         self._jacobian, self._seen_jacobian = (
             _jacobian(each, camera, slopes)[used] for each in (predicted, camera)
         )
+
+    def at(self, estimate: Estimate) -> "Fit":
+        return Fit(self.camera, self._sensor, estimate)
 
     def refined(self, fixed: Array | None = None) -> "Fit | None":
         """Take Gauss-Newton steps, none of them along the K x 9 orthonormal rows of `fixed`."""
@@ -97,7 +104,7 @@ class Fit:
             )
             if step @ information @ step < CONVERGED:
                 break
-            fit = Fit(self._camera, self._sensor, fit.estimate.stepped(step))
+            fit = self.at(fit.estimate.stepped(step))
         return fit if fit.used.sum() >= FEWEST_MOTIONS else None
 
     @cached_property
@@ -108,7 +115,7 @@ class Fit:
         much. So would the noise in the log, which looks like motion. The information is therefore
         the product of the log's Jacobian and the video's, whose noises are independent.
         """
-        seconds = self._camera.select(self.used).seconds
+        seconds = self.camera.select(self.used).seconds
         count = max(round(seconds / BLOCK_SECONDS), FEWEST_BLOCKS)
         blocks = np.array_split(np.arange(self.used.sum()), count)
         each = self._weighted.transpose(0, 2, 1) @ self._seen_jacobian
@@ -123,7 +130,7 @@ class Fit:
     @cached_property
     def _damping(self) -> Array:
         """The inverse variance of a step that is as long as any could be."""
-        reach = 10 * float(np.median(self._camera.ranges))
+        reach = 10 * float(np.median(self.camera.ranges))
         return np.diag(1 / np.array([1, 1, 1, reach, reach, reach, 0.5, 0.01, 1]) ** 2)
 
     @cached_property

@@ -52,7 +52,9 @@ class Motions:
     @cached_property
     def sweeps(self) -> Array:
         """N x 3 x 3 matrices R - I, which give what each rotation adds at the end of a lever."""
-        return np.asarray(Rotation.from_rotvec(np.nan_to_num(self.rotations)).as_matrix() - np.eye(3))
+        return np.asarray(
+            Rotation.from_rotvec(np.nan_to_num(self.rotations)).as_matrix() - np.eye(3)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,9 @@ def search(
     measured, is_measured = directions(logged), logged.known.astype(float)
 
     counts = _correlate(is_seen, is_measured).round()
-    delays = camera.starts[0] - sensor.times[0] + STEP * (np.arange(len(counts)) + 1 - len(measured))
+    delays = (
+        camera.starts[0] - sensor.times[0] + STEP * (np.arange(len(counts)) + 1 - len(measured))
+    )
     usable = (counts > max(LEAST_OVERLAP * counts.max(), 1)) & (np.abs(delays) <= longest_delay)
     if not usable.any():
         return []
