@@ -64,8 +64,8 @@ def tilted_plane(rays):
     return 0.02 * rays[..., 2] / (rays @ (0.2, -0.1, 1))
 
 
-def save_video(path, frames):
-    writer = VideoWriter(path, 30)
+def save_video(path, frames, rate=30):
+    writer = VideoWriter(path, rate)
     for rgb in frames:
         writer.write(rgb)
     writer.close()

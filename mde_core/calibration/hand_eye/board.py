@@ -12,7 +12,8 @@ import numpy as np
 from mde_core.calibration.boards import BoardFinder, BoardView
 from mde_core.calibration.hand_eye.motions import CameraTrack, SensorTrack
 from mde_core.geometry.camera import Camera
-from mde_core.geometry.pose import Tracking, angle, pose_matrix
+from mde_core.geometry.pose import StampedPose, Tracking, angle, pose_matrix
+from mde_core.geometry.trajectory import interpolate
 from mde_core.utils.arrays import Array, length
 
 SEARCH_EVERY = 1.0  # Seconds between searches while no board is in view.
@@ -34,7 +35,7 @@ class BoardTracker:
     def __init__(self) -> None:
         self._finder, self._segment = BoardFinder(), 0
         self._searched = self._seen = -np.inf
-        self._poses: list[Array] = []  # The segment's last two.
+        self._poses: list[StampedPose] = []  # The segment's last two.
 
     def register(self, rgb: Array, camera: Camera, seconds: float) -> tuple[Tracking, float] | None:
         """Return a frame's pose and its range to the board, or None if it shows no board."""
@@ -45,18 +46,18 @@ class BoardTracker:
         if view is None or (pose := _pose_over(view, camera.for_frame(*rgb.shape[1::-1]))) is None:
             return None
         distance = float(length(pose[:3, 3]))
-        if seconds - self._seen < LONGEST_GAP and (placed := self._placed(pose, view)) is not None:
-            self._poses = [self._poses[-1], placed]
-        else:
-            pose[:2, 3] += view.squares.mean(axis=0) - view.squares[0]
-            self._poses, self._segment = [pose], self._segment + 1
-        self._seen = seconds
-        return Tracking(seconds, self._poses[-1], f"board_{self._segment}"), distance
+        if seconds - self._seen > LONGEST_GAP or (placed := self._placed(pose, view, seconds)) is None:
+            placed, self._poses, self._segment = pose, [], self._segment + 1
+            placed[:2, 3] += view.squares.mean(axis=0) - view.squares[0]
+        name, self._seen = f"board_{self._segment}", seconds
+        self._poses = [*self._poses[-1:], StampedPose.from_matrix(seconds, placed, name)]
+        return Tracking(seconds, placed, name), distance
 
-    def _placed(self, pose: Array, view: BoardView) -> Array | None:
+    def _placed(self, pose: Array, view: BoardView, seconds: float) -> Array | None:
         """Move a pose about the view's centre into the segment's frame, if it follows on."""
         before, last = self._poses[0], self._poses[-1]
-        to_segment = last @ np.linalg.solve(before, last) @ np.linalg.inv(pose)
+        expected = last if before is last else interpolate(before, last, seconds)
+        to_segment = expected.matrix @ np.linalg.inv(pose)
         symmetry = max(SYMMETRIES, key=lambda each: np.sum(each * to_segment[:3, :3]))
         centre = symmetry[:, :2] @ (view.squares.mean(axis=0) - view.squares[0])
         shift = (to_segment[:3, 3] - centre) * (1, 1, 0)

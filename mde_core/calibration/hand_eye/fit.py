@@ -18,7 +18,8 @@ ITERATIONS, CONVERGED = 15, 0.01
 DEGREES_OF_FREEDOM = 4  # Of the residuals' Student distribution.
 LEAST_NOISE = 5e-4  # In radians, and in median ranges.
 BLOCK_SECONDS, FEWEST_BLOCKS = 3.0, 6
-FEWEST_MOTIONS = 20
+FEWEST_MOTIONS = 12
+LEAST_SHARED = 0.5  # Of the log's information, what the video must confirm.
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class Fit:
         for _ in range(ITERATIONS):
             if fit.used.sum() < FEWEST_MOTIONS:
                 return None
-            information = np.einsum("nia,nib->ab", fit._weighted, fit._jacobian, optimize=True)
+            information = fit._information
             step = free @ np.linalg.solve(
                 free @ information @ free + fit._damping, free @ fit._gradients.sum(axis=0)
             )
@@ -123,9 +124,17 @@ class Fit:
         gradients = np.array([self._gradients[rows].sum(axis=0) for rows in blocks])
         rest = information.sum(axis=0) - information + self._damping
         changes = np.linalg.solve(rest, gradients[..., None])[..., 0]
-        # What no motion has touched keeps the damping's variance.
-        untouched = np.linalg.inv(information.sum(axis=0) + self._damping)
-        return np.asarray(changes.T @ changes + untouched @ self._damping @ untouched.T)
+        covariance, shared = changes.T @ changes, information.sum(axis=0)
+        for part in (TURN, SHIFT):
+            # Where the log's motion is mostly its noise, only chance would give a small variance.
+            own, axes = np.linalg.eigh((self._information + self._damping)[part, part])
+            noisy = axes[:, np.diag(axes.T @ shared[part, part] @ axes) < LEAST_SHARED * own]
+            covariance[part, part] += noisy @ noisy.T / self._damping[part, part].max()
+        return np.asarray(covariance)
+
+    @cached_property
+    def _information(self) -> Array:
+        return np.asarray(self._weighted.reshape(-1, 9).T @ self._jacobian.reshape(-1, 9))
 
     @cached_property
     def _damping(self) -> Array:
@@ -173,7 +182,7 @@ def _stacked(motions: Motions, camera: CameraMotions) -> Array:
 
 
 def _jacobian(motions: Motions, camera: CameraMotions, slopes: Array) -> Array:
-    """Return how stacked motions change with a step, as N x 6 x 9. `slopes` are the delay's part."""
+    """Return the N x 6 x 9 change of stacked motions with a step. `slopes` are the delay's."""
     stacked, jacobian = _stacked(motions, camera), np.zeros((len(slopes), 6, 9))
     for rows in (slice(0, 3), slice(3, 6)):
         jacobian[:, rows, TURN] = np.cross(np.eye(3), stacked[:, None, rows])

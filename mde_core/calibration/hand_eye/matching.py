@@ -21,10 +21,10 @@ from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 
 LONGEST_DELAY = LONGEST_DELAY_MS / 1e3
-LEAST_CORRELATION = 0.7
-CHANCE_SECONDS = 2.0  # Unrelated motions look alike for about this long.
+# The correlation that a long motion needs, and the time constant with which the need falls to it.
+LEAST_CORRELATION, CHANCE_SECONDS = 0.6, 12.0
 CLEARLY_BETTER = 0.7  # The ratio of what two fits leave unexplained.
-LEAST_CHANGE = 0.2  # The deviation of the motions' directions, below which they are steady.
+LEAST_CHANGE = 0.25  # The deviation of the motions' directions, below which they are steady.
 
 
 def _inverted(log: Trajectory) -> Trajectory:
@@ -44,7 +44,7 @@ FAULTS: dict[str, Callable[[Trajectory], Trajectory]] = {
     "the poses fit only if their quaternions start with w; give the order with --pose-columns": (
         lambda log: replace(log, quaternions=np.roll(log.quaternions, -1, axis=1))
     ),
-    "the poses fit only a mirrored video; turn off the picture's flip, or give right-handed poses": (
+    "the poses fit only a mirrored video; turn off its flip, or give right-handed poses": (
         lambda log: replace(log, positions=-log.positions)
     ),
 }
@@ -61,8 +61,8 @@ class Match:
     @property
     def is_convincing(self) -> bool:
         """The shorter the motion, the better an unrelated log may fit it."""
-        by_chance = 1 - (1 - LEAST_CORRELATION) * (
-            1 - math.exp(-self.seconds / (4 * CHANCE_SECONDS))
+        by_chance = LEAST_CORRELATION + (1 - LEAST_CORRELATION) * math.exp(
+            -self.seconds / CHANCE_SECONDS
         )
         return self.seconds >= LEAST_MOTION and self.correlation >= by_chance
 
@@ -77,10 +77,6 @@ class Match:
 def match(recording: Recording) -> Match:
     """Fit the log as it is, or raise an `InputError` that names why it does not fit."""
     camera = CameraMotions.of(recording.camera)
-    if _changes(camera, camera.known).std(axis=0).max() < LEAST_CHANGE / 2:
-        raise InputError(
-            "the camera's motion is too steady to show the delay; stop, back out and steer"
-        )
     found = _best_match(recording, camera, recording.log, LONGEST_DELAY)
     rivals = {
         cause: _best_match(recording, camera, _mended(recording.log, mend), LONGEST_DELAY)
@@ -96,6 +92,10 @@ def match(recording: Recording) -> Match:
         raise InputError(max(better)[1])
     if found and found.is_convincing:
         return found
+    if _changes(camera, camera.known).std(axis=0).max() < LEAST_CHANGE:
+        raise InputError(
+            "the camera's motion is too steady to show the delay; stop, back out and steer"
+        )
     raise InputError(
         "the poses do not fit the video: their motions correlate by "
         f"{max(found.correlation, 0) if found else 0:.2f} at best. They may be from another "
@@ -111,7 +111,7 @@ def _is_far(found: Match) -> bool:
 def _another_clock(delay: float) -> str:
     return (
         f"the poses are on another clock: they fit the video {abs(delay):.2f} s away, and a delay "
-        f"is at most {LONGEST_DELAY:g} s. Add {delay:.2f} s to their times, or synchronise the clocks"
+        f"is at most {LONGEST_DELAY:g} s. Add {delay:.2f} s to their times"
     )
 
 
@@ -129,7 +129,7 @@ def _mended(log: Trajectory, mend: Callable[[Trajectory], Trajectory]) -> Trajec
 def _best_match(
     recording: Recording, camera: CameraMotions, log: Trajectory, longest_delay: float
 ) -> Match | None:
-    sensor, moving, matches = SensorTrack(log), camera.select(camera.is_moving), []
+    sensor, moving, matches = SensorTrack(log), camera.moving, []
     for delay, rotation in search(camera, sensor, longest_delay):
         solved = solve_rotation(recording.camera, sensor, delay) if recording.has_board else None
         for each in (rotation,) if solved is None else (solved, rotation):

@@ -10,10 +10,11 @@ from scipy.spatial.transform import Rotation
 from mde_core.geometry.trajectory import LONGEST_GAP, Trajectory
 from mde_core.utils.arrays import Array, interpolated, length
 
-SPAN = 0.5  # Seconds that one motion lasts. Longer ones gather more drift and breathing.
+SPANS = (0.25, 0.5, 1.0)  # Seconds that one motion may last.
+AMPLE = 6.0  # A motion this many times that of a resting camera stands clear of the noise.
 STEP = 1 / 30  # Seconds between the samples of a log, and between the delays that are tried.
 # A camera that moves less in one span is at rest: an angle, and a share of the median range.
-REST_ANGLE, REST_TRAVEL = np.radians(1.5), 0.04
+REST_ANGLE, REST_TRAVEL = np.radians(1.2), 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +68,19 @@ class CameraMotions(Motions):
 
     @classmethod
     def of(cls, track: CameraTrack) -> "CameraMotions":
-        """Pair each frame with the one that comes a span later in its segment."""
+        """Take the shortest span with ample motion, since longer ones gather drift and breathing."""
+        for span in SPANS:
+            motions = cls._over(track, span)
+            if len(motions.starts) and np.quantile(motions.sizes, 0.9) > AMPLE:
+                break
+        return motions
+
+    @classmethod
+    def _over(cls, track: CameraTrack, span: float) -> "CameraMotions":
+        """Pair each frame with the one that comes `span` seconds later in its segment."""
         times = track.times
-        later = np.searchsorted(times, times + SPAN - STEP / 2).clip(max=len(times) - 1)
-        is_pair = np.abs(times[later] - times - SPAN) < SPAN / 2
+        later = np.searchsorted(times, times + span - STEP / 2).clip(max=len(times) - 1)
+        is_pair = np.abs(times[later] - times - span) < span / 4
         first = np.flatnonzero(is_pair & (track.segments == track.segments[later]))
         quaternions = Rotation.from_matrix(track.poses[:, :3, :3]).as_quat()
         rows, second = np.hstack([track.poses[:, :3, 3], quaternions]), later[first]
@@ -82,14 +92,19 @@ class CameraMotions(Motions):
         return replace(self, **{each.name: getattr(self, each.name)[rows] for each in fields(self)})
 
     @property
-    def is_moving(self) -> Array:
-        has_turned = length(self.rotations) > REST_ANGLE
-        return np.asarray(has_turned | (length(self.translations) > REST_TRAVEL * self.ranges))
+    def sizes(self) -> Array:
+        """Each motion as a multiple of what a resting camera may show."""
+        travel = length(self.translations) / self.ranges
+        return np.asarray(np.maximum(length(self.rotations) / REST_ANGLE, travel / REST_TRAVEL))
+
+    @property
+    def moving(self) -> "CameraMotions":
+        return self.select(self.sizes > 1)
 
     @property
     def seconds(self) -> float:
         """How much of the video these motions cover."""
-        return float(np.minimum(np.diff(self.starts), SPAN / 2).sum())
+        return float(np.minimum(np.diff(self.starts), SPANS[0]).sum())
 
 
 class SensorTrack:

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mde_core.calibration.hand_eye.board import BoardTracker
-from mde_core.calibration.hand_eye.motions import SPAN, STEP, CameraMotions, CameraTrack
+from mde_core.calibration.hand_eye.motions import SPANS, STEP, CameraMotions, CameraTrack
 from mde_core.geometry.camera import Camera
 from mde_core.geometry.clock import mark_stamps
 from mde_core.geometry.pose import StampedPose, Tracking
@@ -37,7 +37,7 @@ class Recording:
 
 
 def read_recording(source: FrameSource, estimator: DepthEstimator, start: float = 0.0) -> Recording:
-    """Follow the camera from `start` seconds into a source with poses, until it has moved enough."""
+    """Follow the camera from `start` seconds into a source, until it has moved enough."""
     if not source.has_tracking:
         raise InputError("give the tracker's poses with --poses, or a bag's TF with --pose-frame")
     if not source.calibrated:
@@ -131,7 +131,7 @@ class _Follower:
 
     def obstacle(self, log: list[StampedPose]) -> str:
         """Say what most likely kept the camera from being followed for longer."""
-        if (seconds := log[-1].seconds - log[0].seconds) < LEAST_MOTION + 2 * SPAN:
+        if (seconds := log[-1].seconds - log[0].seconds) < LEAST_MOTION + SPANS[-1]:
             return (
                 f"the poses cover only {seconds:.1f} s of the video. Record for longer, or check "
                 "whether they are on another clock"
@@ -149,5 +149,4 @@ def _motion_of(frames: list[Placed]) -> tuple[float, CameraTrack | None]:
         return 0.0, None
     rows = [(each.seconds, each.pose, each.parent_frame, reach) for each, reach in frames]
     track = CameraTrack(*map(np.array, zip(*rows, strict=True)))
-    motions = CameraMotions.of(track)
-    return motions.select(motions.is_moving).seconds, track
+    return CameraMotions.of(track).moving.seconds, track

@@ -8,8 +8,6 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from mde_core.calibration.hand_eye.motions import (
-    REST_ANGLE,
-    SPAN,
     STEP,
     CameraMotions,
     Motions,
@@ -17,6 +15,7 @@ from mde_core.calibration.hand_eye.motions import (
 )
 from mde_core.utils.arrays import Array, length
 
+SMALL_TURN = np.radians(3.0)  # Smaller turns are not enlarged, since they may be all noise.
 LEAST_OVERLAP = 0.3  # Of the most motions that any delay pairs.
 
 
@@ -28,7 +27,7 @@ def directions(motions: Motions) -> Array:
     vectors = np.nan_to_num(np.stack([motions.rotations, motions.translations], axis=1))
     sizes = length(vectors)
     usual = np.quantile(sizes[motions.known], 0.9, axis=0) / 2 if motions.known.any() else 0
-    return np.asarray(vectors / np.hypot(sizes, np.maximum(usual, (REST_ANGLE, 1e-12)))[..., None])
+    return np.asarray(vectors / np.hypot(sizes, np.maximum(usual, (SMALL_TURN, 1e-12)))[..., None])
 
 
 def search(
@@ -39,7 +38,7 @@ def search(
     One guess uses all of the motion. The other uses only the rotations, which a long lever arm
     does not disturb.
     """
-    logged = sensor.motions(sensor.times, sensor.times + SPAN)
+    logged = sensor.motions(sensor.times, sensor.times + np.median(camera.ends - camera.starts))
     cells = np.rint((camera.starts - camera.starts[0]) / STEP).astype(int)
     seen, is_seen = np.zeros((cells[-1] + 1, 2, 3)), np.zeros(cells[-1] + 1)
     seen[cells], is_seen[cells] = directions(camera), 1

@@ -20,6 +20,7 @@ from mde_core.utils.units import MM
 MODEL_TOLERANCE, BOARD_TOLERANCE, ANY_BOARD_TOLERANCE, USUAL_SQUARE = 4.0, 1.15, 20.0, 5 * MM
 # Errors that a whole recording shares, and so its residuals hide: metres, radians and seconds.
 ODOMETRY_BIAS, BOARD_BIAS = (0.5 * MM, np.radians(0.5), 0.005), (0.1 * MM, np.radians(0.1), 0.001)
+LEVER_BIAS = 0.005  # Noise in the log's rotations shortens a lever arm by such a share.
 ROUGH_ANGLE, ROUGH_DELAY = np.radians(1.5), 0.010  # Standard errors that are worth a warning.
 NOTABLE_DRIFT, LARGEST_DRIFT = 0.04, 0.2  # Seconds, from the first motion to the last.
 
@@ -39,6 +40,7 @@ def solve(recording: Recording, square: float | None = None) -> HandEyeCalibrati
     if (lever := length(estimate.position)) > LONGEST_HAND_EYE:
         raise InputError(f"the lens would be {lever:.1f} m from the sensor; check the poses' unit")
     covariance, bias = fit.covariance, BOARD_BIAS if recording.has_board else ODOMETRY_BIAS
+    bias = (math.hypot(bias[0], LEVER_BIAS * lever), *bias[1:])
     shifts = _errors(covariance[SHIFT, SHIFT] / fit.estimate.scale**2, unobservable.shifts, bias[0])
     turns = _errors(covariance[TURN, TURN], unobservable.turns, bias[1])
     delay = math.hypot(covariance[DELAY, DELAY] ** 0.5, bias[2])
@@ -97,7 +99,7 @@ def _check_drift(fit: Fit) -> list[str]:
     if change < NOTABLE_DRIFT or drift**2 < SIGNIFICANT**2 * fit.covariance[DRIFT, DRIFT]:
         return []
     problem = (
-        f"the delay changes by {change * 1e3:.0f} ms during the recording, so the two clocks differ "
+        f"the delay changes by {change * 1e3:.0f} ms during the recording, so the clocks differ "
         f"in pace by {abs(drift):.2%}; check the video's frame rate"
     )
     if change > LARGEST_DRIFT:
