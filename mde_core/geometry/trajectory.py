@@ -84,7 +84,7 @@ def pose_at(
     if last >= 0 and times[last] == seconds:
         return poses[last]
     if 0 < after < len(times) and times[after] - times[last] <= LONGEST_GAP:
-        return _interpolate(poses[last], poses[after], seconds)
+        return interpolate(poses[last], poses[after], seconds)
     if after < len(times) and times[after] - seconds <= nearest:
         return replace(poses[after], seconds=seconds)
     if last < 0 or (age := seconds - times[last]) > farthest:
@@ -92,11 +92,11 @@ def pose_at(
     # Live, the newest pose is often a little old. A shorter baseline would amplify its noise.
     earlier = bisect.bisect(times, times[last] - max(2 * age, NEAREST)) - 1
     if earlier >= 0 and times[last] - times[earlier] <= LONGEST_GAP:
-        return _interpolate(poses[earlier], poses[last], seconds)
+        return interpolate(poses[earlier], poses[last], seconds)
     return replace(poses[last], seconds=seconds) if age <= NEAREST else None
 
 
-def _interpolate(first: StampedPose, second: StampedPose, seconds: float) -> StampedPose:
+def interpolate(first: StampedPose, second: StampedPose, seconds: float) -> StampedPose:
     """Move and turn at a constant rate (slerp). Unlike SciPy's `Slerp`, it also extrapolates."""
     share = (seconds - first.seconds) / (second.seconds - first.seconds)
     start = rotation_of(first.quaternion)

@@ -46,7 +46,10 @@ class BoardTracker:
         if view is None or (pose := _pose_over(view, camera.for_frame(*rgb.shape[1::-1]))) is None:
             return None
         distance = float(length(pose[:3, 3]))
-        if seconds - self._seen > LONGEST_GAP or (placed := self._placed(pose, view, seconds)) is None:
+        if (
+            seconds - self._seen > LONGEST_GAP
+            or (placed := self._placed(pose, view, seconds)) is None
+        ):
             placed, self._poses, self._segment = pose, [], self._segment + 1
             placed[:2, 3] += view.squares.mean(axis=0) - view.squares[0]
         name, self._seen = f"board_{self._segment}", seconds

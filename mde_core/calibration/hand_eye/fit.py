@@ -124,7 +124,9 @@ class Fit:
         gradients = np.array([self._gradients[rows].sum(axis=0) for rows in blocks])
         rest = information.sum(axis=0) - information + self._damping
         changes = np.linalg.solve(rest, gradients[..., None])[..., 0]
-        covariance, shared = changes.T @ changes, information.sum(axis=0)
+        # The factor is the variance of Student's distribution, for so few blocks.
+        covariance = changes.T @ changes * (count - 1) / (count - 3)
+        shared = information.sum(axis=0)
         for part in (TURN, SHIFT):
             # Where the log's motion is mostly its noise, only chance would give a small variance.
             own, axes = np.linalg.eigh((self._information + self._damping)[part, part])

@@ -23,6 +23,7 @@ from mde_core.utils.errors import InputError
 LONGEST_DELAY = LONGEST_DELAY_MS / 1e3
 # The correlation that a long motion needs, and the time constant with which the need falls to it.
 LEAST_CORRELATION, CHANCE_SECONDS = 0.6, 12.0
+LIKELY = 0.85  # A correlation that only a longer motion could confirm.
 CLEARLY_BETTER = 0.7  # The ratio of what two fits leave unexplained.
 LEAST_CHANGE = 0.25  # The deviation of the motions' directions, below which they are steady.
 
@@ -92,6 +93,11 @@ def match(recording: Recording) -> Match:
         raise InputError(max(better)[1])
     if found and found.is_convincing:
         return found
+    if found and found.correlation > LIKELY:
+        raise InputError(
+            f"the poses and the video share {found.seconds:.1f} s of motion, which is too little to "
+            "tell whether they belong together; record for longer"
+        )
     if _changes(camera, camera.known).std(axis=0).max() < LEAST_CHANGE:
         raise InputError(
             "the camera's motion is too steady to show the delay; stop, back out and steer"

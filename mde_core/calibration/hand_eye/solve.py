@@ -19,7 +19,7 @@ from mde_core.utils.units import MM
 # By what factor the log's lengths may differ from the model's, a known board's and any board's.
 MODEL_TOLERANCE, BOARD_TOLERANCE, ANY_BOARD_TOLERANCE, USUAL_SQUARE = 4.0, 1.15, 20.0, 5 * MM
 # Errors that a whole recording shares, and so its residuals hide: metres, radians and seconds.
-ODOMETRY_BIAS, BOARD_BIAS = (0.5 * MM, np.radians(0.5), 0.005), (0.1 * MM, np.radians(0.1), 0.001)
+ODOMETRY_BIAS, BOARD_BIAS = (0.7 * MM, np.radians(0.5), 0.005), (0.1 * MM, np.radians(0.1), 0.001)
 LEVER_BIAS = 0.005  # Noise in the log's rotations shortens a lever arm by such a share.
 ROUGH_ANGLE, ROUGH_DELAY = np.radians(1.5), 0.010  # Standard errors that are worth a warning.
 NOTABLE_DRIFT, LARGEST_DRIFT = 0.04, 0.2  # Seconds, from the first motion to the last.

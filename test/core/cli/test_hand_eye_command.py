@@ -8,7 +8,10 @@ from factories import make_camera, save_video
 from scipy.spatial.transform import Rotation
 
 from mde_core import Camera, MdeError, calibrate_hand_eye
+from mde_core.calibration.boards import BoardFinder, BoardView
 from mde_core.calibration.hand_eye import recording
+from mde_core.calibration.hand_eye.board import SYMMETRIES, BoardTracker
+from mde_core.geometry.pose import pose_matrix
 from mde_core.geometry.pose_buffer import HandEye
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.sources.factory import open_input
@@ -46,7 +49,7 @@ def there_and_back(flight_folder):
 
 
 @pytest.mark.slow
-def test_an_airway_in_a_bag_gives_a_file_that_predict_takes(
+def test_an_airway_in_a_bag_gives_the_nodes_parameters(
     mde, there_and_back, flight_folder, tmp_path
 ):
     (frames, log), camera = there_and_back, Camera.from_yaml(flight_folder / "camera.yaml")
@@ -88,9 +91,8 @@ def over_board(times):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", [None, "DICT_4X4_50"])
-def test_a_board_that_is_only_partly_in_view_will_do(estimator, family, tmp_path):
-    camera, sheet = make_camera("pinhole", 320, 240), boards.printed(11, 8, family)
+def test_a_board_that_is_only_partly_in_view_will_do(estimator, tmp_path):
+    camera, sheet = make_camera("pinhole", 320, 240), boards.printed(11, 8, "DICT_4X4_50")
     times = np.arange(110) / 20
 
     def picture(position, rotation):
@@ -109,3 +111,19 @@ def test_a_board_that_is_only_partly_in_view_will_do(estimator, family, tmp_path
     result = calibrate_hand_eye(video, log, tmp_path / "camera.yaml", estimator=estimator)
     assert_true(result.hand_eye, 0.5, 0.5, 3)
     assert result.square == pytest.approx(SQUARE, rel=0.02)
+
+
+def test_a_checkerboard_may_be_numbered_from_any_corner_in_each_frame(monkeypatch, rng):
+    camera, tracker, times = make_camera(), BoardTracker(), np.arange(40) / 30
+    found, true = [], []
+    for seconds, position, rotation in zip(times, *over_board(times), strict=True):
+        corners = np.argwhere(np.ones((5, 4))) + rng.integers(-3, 0, 2)
+        pixels = camera.project(rotation.inv().apply(np.pad(corners, ((0, 0), (0, 1))) - position))
+        squares = corners @ SYMMETRIES[rng.integers(8)][:2, :2] + rng.integers(9, size=2)
+        view = BoardView(squares.astype(float), pixels)
+        monkeypatch.setattr(BoardFinder, "detect", lambda *_, view=view: view)
+        found.append(tracker.register(np.zeros((240, 320, 3), np.uint8), camera, seconds)[0])
+        true.append(pose_matrix(position, rotation.as_quat()))
+    assert len({each.parent_frame for each in found}) == 1
+    motions = np.linalg.inv(found[0].pose) @ [each.pose for each in found]
+    assert motions == pytest.approx(np.linalg.inv(true[0]) @ true, abs=1e-3)
