@@ -95,8 +95,8 @@ def match(recording: Recording) -> Match:
         return found
     if found and found.correlation > LIKELY:
         raise InputError(
-            f"the poses and the video share {found.seconds:.1f} s of motion, which is too little to "
-            "tell whether they belong together; record for longer"
+            f"the poses and the video share {found.seconds:.1f} s of motion, which is too little "
+            "to tell whether they belong together; record for longer"
         )
     if _changes(camera, camera.known).std(axis=0).max() < LEAST_CHANGE:
         raise InputError(

@@ -68,7 +68,7 @@ class CameraMotions(Motions):
 
     @classmethod
     def of(cls, track: CameraTrack) -> "CameraMotions":
-        """Take the shortest span with ample motion, since longer ones gather drift and breathing."""
+        """Take the shortest span with ample motion, since longer ones gather more drift."""
         for span in SPANS:
             motions = cls._over(track, span)
             if len(motions.starts) and np.quantile(motions.sizes, 0.9) > AMPLE:
