@@ -31,6 +31,8 @@ SEARCH_PERIOD, EASY_SEARCH_PERIOD, GUIDED_SEARCH_PERIOD = 0.05, 0.12, 0.2
 ALONE_FOR, WORSE_FIT, SURPRISING_MOVE = 0.05, 1.25, 4.0
 FIRST_PERIOD = 1 / 30
 LONGEST_PERIOD = 0.15  # The rest of a longer gap between frames counts as unseen.
+# The seconds without doubt that end a loss in clear video, since a wrong place can lead briefly.
+SETTLING = 0.15
 SCALE_MEMORY = 10.0  # In seconds, for the model's usual error of scale on this patient.
 
 # The filter takes each frame's error as new, and the CT as the patient's exact shape.
@@ -57,6 +59,7 @@ class VideoLocalizer:
         self._latest: Localization | None = None
         self._tracked: Localization | None = None  # The latest that had a pose.
         self._searched_at = -np.inf
+        self._doubted_at: float | None = None  # Only during a loss that began in clear video.
         self._unweighed = 0.0  # The seconds of video since the hypotheses were last compared.
         self._usual_log_scale = 0.0
 
@@ -74,6 +77,7 @@ class VideoLocalizer:
         self._bank = faded(self._bank.predicted(elapsed, motion), elapsed - watched)
         if seen is None:
             note = frame.refusal or "too little of the wall is in view"
+            self._doubted_at = None
         else:
             prior = self._prior(seconds)
             self._unweighed += watched
@@ -83,7 +87,7 @@ class VideoLocalizer:
                     self._bank += self._search(seen, polar, prior, self._bank[:1])
                     self._searched_at = seconds
                 self._update(seen, polar)
-            note = self._doubt(prior, elapsed)
+            note = self._settled(self._doubt(prior, elapsed), seconds)
         if note:
             state: State = "lost" if self._tracked else "searching"
             self._latest = Localization(
@@ -155,6 +159,16 @@ class VideoLocalizer:
         if np.trace(self._covariance()[:3, :3]) > WIDEST**2:
             return "the view does not fix the position"
         return ""
+
+    def _settled(self, note: str, seconds: float) -> str:
+        """Return a frame's doubt, or the last one if that is too fresh."""
+        if note and (self._is_tracking or self._doubted_at is not None):
+            self._doubted_at = seconds
+        elif self._latest and self._doubted_at is not None:
+            if seconds - self._doubted_at < SETTLING:
+                return self._latest.note
+            self._doubted_at = None
+        return note
 
     def _covariance(self) -> Array:
         return published_covariance(self._bank.covariances[0, :6, :6], self._bank.ranges[0])
