@@ -8,6 +8,7 @@ import numpy as np
 from mde_core.anatomy.raycast import Raycaster
 from mde_core.localization.observation import observe
 from mde_core.localization.registration import Fits, register
+from mde_core.localization.width import PATIENT_DEVIATION
 from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame
@@ -19,7 +20,6 @@ RAYS, STEPS = 100, 3
 SHIFT, SPEED = 0.7 * MM, 12 * MM
 TURN, TURN_RATE = 0.05, 0.8
 WORSE_FIT, SMALL_RESIDUAL = 1.8, 0.03  # A frame fits up to this many times the recent residual.
-PATIENT_DEVIATION = 0.05  # Of the logarithm of the patient's width over the CT's.
 
 
 def newer_scale(

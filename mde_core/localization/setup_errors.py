@@ -15,15 +15,10 @@ PRIOR = np.repeat([0.15, np.radians(9.0), 4 * MM, 0.1], [1, 3, 3, 1])
 MEMORY = 20.0  # In independent comparisons.
 # Each limit, the factor to the unit of its message, and the message.
 LIMITS = (
-    (SCALE, 0.2, 100, "its lengths differ from the CT's by {:.0f}%; check its unit"),
-    (
-        ROTATION,
-        np.radians(17.0),
-        np.degrees(1),
-        "the hand-eye rotation is {:.0f} degrees off",
-    ),
-    (OFFSET, 8 * MM, 1 / MM, "the hand-eye offset is {:.0f} mm off"),
-    (DELAY, 0.15, 1e3, "the video delay is {:.0f} ms off"),
+    (SCALE, 0.2, 100, "its lengths differ from the CT's by about {:g}%; check its unit"),
+    (ROTATION, np.radians(17.0), np.degrees(1), "the hand-eye rotation is about {:g} degrees off"),
+    (OFFSET, 8 * MM, 1 / MM, "the hand-eye offset is about {:g} mm off"),
+    (DELAY, 0.15, 1e3, "the video delay is about {:g} ms off"),
 )
 
 
@@ -59,7 +54,8 @@ class SetupErrors:
         """Name the error that is farthest past its limit, or return "" if none is."""
         part, limit, unit, text = max(LIMITS, key=lambda row: length(self._mean[row[0]]) / row[1])
         size = length(self._mean[part])
-        return f"by its motion so far, {text.format(size * unit)}" if size > limit else ""
+        # With one digit, the note stays the same from frame to frame.
+        return text.format(float(f"{size * unit:.1g}")) if size > limit else ""
 
     def _solve(self) -> None:
         covariance = np.linalg.inv(self._information + np.diag(PRIOR**-2))

@@ -127,9 +127,8 @@ def _mismatch(start: Anchor, seen: Anchor) -> str:
     """Say how the tracker's way since `start` differs from the video's."""
     tracker = length(seen.tracked.motion_since(start.tracked)[:3, 3])
     video = length(seen.position - start.position)
-    if video > 2 * STEP[0] and not 1 / OTHER_UNIT**2 < tracker / video < OTHER_UNIT**2:
-        return (
-            f"it moved {tracker / MM:.1f} mm while the video moved {video / MM:.1f} mm; "
-            "check its unit, and that it is not stuck"
-        )
+    if tracker > OTHER_UNIT**2 * max(video, TRIAL_STEPS * STEP[0]):
+        return "it moves far more than the video does; check its unit"
+    if video > OTHER_UNIT**2 * max(tracker, STEP[0] / 2):
+        return "it moves far less than the video does; check its unit, and that it is not stuck"
     return MISMATCH

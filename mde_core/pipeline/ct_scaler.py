@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import Tracking
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
+from mde_core.localization.width import PatientWidth
 from mde_core.utils.extras import needs_extra
 from mde_core.view.frame import DepthFrame, Scale
 from mde_core.view.localization import Localization
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 NO_CT_SCALE = "the CT gives no scale"
 NO_POSE_SCALE = "the tracker disagrees with the CT"
-GATE = 3.0  # In deviations. Of two scales that differ by more, the CT's is taken.
 MISFIT = "the CT does not fit the video; is it this patient's, and is neither of them mirrored?"
 UNNAMED = "not every airway of the CT has a name"
 LONGEST_STEP = 5.0  # Seconds. A wild stamp must not carry the hypotheses out of the patient.
@@ -41,22 +41,6 @@ def misfit_warnings(fits: Sequence[bool]) -> list[str]:
     return [f"in {misfits} of {len(fits)} frames, {MISFIT}"] * bool(misfits)
 
 
-def combined(ct: Scale, poses: Scale, tracker_error: float) -> Scale:
-    """Weigh the CT's scale and the poses' by their errors.
-
-    `tracker_error` is that of the logarithm of the tracker's lengths, which the poses cannot see.
-    """
-    assert ct.deviation is not None
-    if poses.deviation is None:
-        return ct
-    variance = ct.deviation**2 + poses.deviation**2 + tracker_error**2
-    apart, gain = math.log(poses.factor / ct.factor), ct.deviation**2 / variance
-    if apart**2 > GATE**2 * variance:
-        return ct
-    deviation = ct.deviation * math.sqrt(1 - gain)
-    return replace(ct, factor=ct.factor * math.exp(gain * apart), deviation=deviation)
-
-
 class CtScaler:
     """Rescales each frame's depth while the scope is tracked. It starts afresh when time does.
 
@@ -76,9 +60,8 @@ class CtScaler:
 
     def restart(self) -> None:
         """Forget the frames seen so far."""
-        self._clock, self._elapsed = Clock(), 0.0
-        self._tracker = SEARCHING  # The latest result that judged the tracker.
-        self.epoch += 1
+        self._clock = Clock()
+        self._start_epoch()
 
     def __call__(
         self,
@@ -91,7 +74,7 @@ class CtScaler:
 
         A frame with no time follows the last one at the usual video rate.
         """
-        elapsed = self._advance(seconds)
+        before, elapsed = self._elapsed, self._advance(seconds)
         localize = partial(self._localize, own, tracking, self.epoch, elapsed, self._clock.newest)
         found, scale = None, None
         if self.is_deferred:
@@ -102,20 +85,38 @@ class CtScaler:
             found = recent = localize()
             if found.scale is not None and found.scale_deviation is not None:
                 scale = found.scale, found.scale_deviation
-        if recent.tracker != "absent":
-            self._tracker = recent
-        if otherwise.scale.source == "pose" and self._tracker.tracker == "disagrees":
-            note = f"{NO_POSE_SCALE}: {self._tracker.tracker_note}"
-            otherwise = replace(own, scale=replace(own.scale, note=note, problem=note))
+        otherwise = self._unless_faulty(own, otherwise, recent)
         if scale is None:
             why = recent.note or "the frame does not fit a recent pose"
             note = "; ".join(filter(None, [f"{NO_CT_SCALE}: {why}", otherwise.scale.note]))
             return replace(otherwise, scale=replace(otherwise.scale, note=note), localization=found)
         fitted = Scale(scale[0], "ct", deviation=scale[1])
         if otherwise.scale.source == "pose":
-            from_poses = replace(otherwise.scale, factor=otherwise.scale.factor / own.scale.factor)
-            fitted = combined(fitted, from_poses, self._tracker.tracker_scale_error or 0)
+            by_poses = replace(otherwise.scale, factor=otherwise.scale.factor / own.scale.factor)
+            self._width.update(fitted, by_poses, max(elapsed - before, 0))
+        fitted = self._width.corrected(fitted, self._judged.tracker_scale_error or 0)
         return replace(own.rescaled(fitted), localization=found, odometry=otherwise.odometry)
+
+    def _start_epoch(self) -> None:
+        self._elapsed, self._width = 0.0, PatientWidth()
+        self._judged = SEARCHING  # The latest result that judged the tracker.
+        self.epoch += 1
+
+    def _unless_faulty(
+        self, own: DepthFrame, scaled: DepthFrame, recent: Localization
+    ) -> DepthFrame:
+        """Return `scaled`, or `own` if its scale comes from a tracker that the CT contradicts."""
+        if recent.tracker != "absent":
+            self._judged = recent
+        if self._judged.tracker != "disagrees":
+            return scaled
+        self._width = PatientWidth()
+        if scaled.scale.source != "pose":
+            return scaled
+        note = f"{NO_POSE_SCALE}: {self._judged.tracker_note}"
+        return replace(
+            own, scale=replace(own.scale, note=note, problem=note), odometry=scaled.odometry
+        )
 
     def _advance(self, seconds: float | None) -> float:
         """Return the frame's time on a clock that starts at 0 and never goes back."""
@@ -123,7 +124,7 @@ class CtScaler:
         if seconds is None:
             seconds = 0.0 if math.isinf(last) else last + 1 / DEFAULT_FRAME_RATE
         if self._clock.restarts(seconds):
-            self._elapsed, self._tracker, self.epoch = 0.0, SEARCHING, self.epoch + 1
+            self._start_epoch()
         elif not math.isinf(last):
             self._elapsed += min(max(self._clock.newest - last, 0), LONGEST_STEP)
         return self._elapsed

@@ -7,7 +7,7 @@ import pytest
 import trimesh
 from examinations import CT
 
-from mde_core import DepthEstimator, FieldOfView, Localization, MdeError
+from mde_core import DepthEstimator, FieldOfView, Localization, MdeError, Tracking
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
 from mde_core.localization import localizer
@@ -28,6 +28,7 @@ class Scripted:
 
     def __call__(self, frame, seconds, tracking):
         assert frame.scale.factor == 1
+        self.tracking = tracking
         self.times.append(round(seconds, 3))
         if frame.refusal or seconds < self.start:
             return Localization("searching", note="not yet", seconds=seconds)
@@ -106,6 +107,15 @@ def test_deferred_depth_uses_the_last_pose_but_none_from_before_a_restart(
     assert estimator(item.rgb, item.calibration, seconds=5.2).scale.source == "model"
 
 
+def test_deferred_work_keeps_its_own_frames_pose(estimator, scripted, item):
+    estimator.ct_scaler.is_deferred, first = True, Tracking(5.0, np.eye(4))
+    estimator(item.rgb, item.calibration, first)
+    late = estimator.ct_scaler.deferred
+    estimator(item.rgb, item.calibration, Tracking(5.1, None))
+    late()
+    assert scripted.tracking is first
+
+
 @pytest.mark.slow
 def test_poses_give_the_scale_until_the_ct_does(estimator, scripted, flight_folder):
     scripted.start = 0.8
@@ -117,17 +127,17 @@ def test_poses_give_the_scale_until_the_ct_does(estimator, scripted, flight_fold
 
 
 @pytest.mark.parametrize(
-    ("poses", "tracker", "error", "factor", "deviation"),
+    ("poses", "tracker", "error", "share"),
     [
-        (1.8, "registered", 0.0, 3.6**0.5, 0.05 / 2**0.5),
-        (1.8, "registered", 0.15, 2 * 0.9 ** (1 / 11), 0.05 * (10 / 11) ** 0.5),
-        (1.8, "disagrees", 0.0, 2, 0.05),
-        (1.2, "registered", 0.0, 2, 0.05),
+        (1.8, "registered", 0.0, 0.52),
+        (1.8, "registered", 0.15, 0.09),
+        (1.8, "disagrees", 0.0, 0),
+        (1.2, "registered", 0.0, 0),
     ],
-    ids=["equal errors", "unproven lengths", "a faulty tracker", "far apart"],
+    ids=["sound", "unproven lengths", "a faulty tracker", "far apart"],
 )
 def test_two_scales_are_weighed_by_their_errors(
-    estimator, item, monkeypatch, poses, tracker, error, factor, deviation
+    estimator, item, monkeypatch, poses, tracker, error, share
 ):
     own = estimator(item.rgb, item.calibration)
     found = Localization("tracking", np.eye(4), np.eye(6), "", 2.0, 0.05)
@@ -135,10 +145,12 @@ def test_two_scales_are_weighed_by_their_errors(
     monkeypatch.setattr(localizer, "Localizer", lambda ct: Scripted(ct))
     monkeypatch.setattr(Scripted, "__call__", lambda *_: found)
     scaler, by_poses = CtScaler(None), own.rescaled(Scale(poses, "pose", deviation=0.05))
-    scale = scaler(own, by_poses, 0.0).scale
-    assert (scale.factor, scale.deviation) == pytest.approx((factor, deviation))
+    first, *_, last = (scaler(own, by_poses, step / 5).scale for step in range(80))
+    assert (first.factor, first.deviation) == (2, 0.05)
+    assert np.log(last.factor / 2) / np.log(poses / 2) == pytest.approx(share, abs=0.01)
+    assert last.deviation == pytest.approx(0.05 * (1 - share) ** 0.5, rel=0.02)
     found = Localization("lost", note="smeared", tracker=tracker, tracker_note="it is stuck")
-    scale = scaler(own, by_poses, 0.1).scale
+    scale = scaler(own, by_poses, 16.0).scale
     expected = ("model", 1, True) if tracker == "disagrees" else ("pose", poses, False)
     assert (scale.source, scale.factor, "it is stuck" in scale.note) == expected
 
