@@ -102,7 +102,7 @@ def _row(line: int, cells: list[str], columns: dict[str, tuple[int, str | None]]
     }
     kinds = [key for key in ("distance", "diameter") if key in given]
     if len(kinds) != 1:
-        raise ValueError("give either a distance or a diameter")
+        raise ValueError(f"give either a distance or a diameter; its cells read {cells!r:.120}")
     (kind,) = kinds
     axes = [key for key in ("x1", "y1", "x2", "y2") if key in given]
     if kind == "distance" and len(axes) != 4:
