@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import Tracking
 from mde_core.io.video.container import DEFAULT_FRAME_RATE
+from mde_core.localization.width import PatientWidth
 from mde_core.utils.extras import needs_extra
 from mde_core.view.frame import DepthFrame, Scale
 from mde_core.view.localization import Localization
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from mde_core.anatomy.ct import CtAirway
 
 NO_CT_SCALE = "the CT gives no scale"
+NO_POSE_SCALE = "the tracker disagrees with the CT"
 MISFIT = "the CT does not fit the video; is it this patient's, and is neither of them mirrored?"
 UNNAMED = "not every airway of the CT has a name"
 LONGEST_STEP = 5.0  # Seconds. A wild stamp must not carry the hypotheses out of the patient.
@@ -60,8 +60,8 @@ class CtScaler:
 
     def restart(self) -> None:
         """Forget the frames seen so far."""
-        self._clock, self._elapsed = Clock(), 0.0
-        self.epoch += 1
+        self._clock = Clock()
+        self._start_epoch()
 
     def __call__(
         self,
@@ -74,28 +74,48 @@ class CtScaler:
 
         A frame with no time follows the last one at the usual video rate.
         """
-        elapsed = self._advance(seconds)
+        before, elapsed = self._elapsed, self._advance(seconds)
         localize = partial(self._localize, own, tracking, self.epoch, elapsed, self._clock.newest)
         found, scale = None, None
         if self.is_deferred:
             self.deferred, (epoch, recent) = localize, self._recent
             recent = recent if epoch == self.epoch else SEARCHING
-            scale = self._localizer.scale_of(own, elapsed, recent, tracking) if own.camera else None
-            why = recent.note or "the frame does not fit a recent pose"
+            scale = self._localizer.scale_of(own, elapsed, recent) if own.camera else None
         else:
-            found = localize()
+            found = recent = localize()
             if found.scale is not None and found.scale_deviation is not None:
                 scale = found.scale, found.scale_deviation
-            why = found.note
+        otherwise = self._unless_faulty(own, otherwise, recent)
         if scale is None:
+            why = recent.note or "the frame does not fit a recent pose"
             note = "; ".join(filter(None, [f"{NO_CT_SCALE}: {why}", otherwise.scale.note]))
             return replace(otherwise, scale=replace(otherwise.scale, note=note), localization=found)
-        factor, deviation = scale
+        fitted = Scale(scale[0], "ct", deviation=scale[1])
+        if otherwise.scale.source == "pose":
+            by_poses = replace(otherwise.scale, factor=otherwise.scale.factor / own.scale.factor)
+            self._width.update(fitted, by_poses, max(elapsed - before, 0))
+        fitted = self._width.corrected(fitted, self._judged.tracker_scale_error or 0)
+        return replace(own.rescaled(fitted), localization=found, odometry=otherwise.odometry)
+
+    def _start_epoch(self) -> None:
+        self._elapsed, self._width = 0.0, PatientWidth()
+        self._judged = SEARCHING  # The latest result that judged the tracker.
+        self.epoch += 1
+
+    def _unless_faulty(
+        self, own: DepthFrame, scaled: DepthFrame, recent: Localization
+    ) -> DepthFrame:
+        """Return `scaled`, or `own` if its scale comes from a tracker that the CT contradicts."""
+        if recent.tracker != "absent":
+            self._judged = recent
+        if self._judged.tracker != "disagrees":
+            return scaled
+        self._width = PatientWidth()
+        if scaled.scale.source != "pose":
+            return scaled
+        note = f"{NO_POSE_SCALE}: {self._judged.tracker_note}"
         return replace(
-            own,
-            view_depth=own.view_depth * np.float32(factor),
-            scale=Scale(factor, "ct", deviation=deviation),
-            localization=found,
+            own, scale=replace(own.scale, note=note, problem=note), odometry=scaled.odometry
         )
 
     def _advance(self, seconds: float | None) -> float:
@@ -104,7 +124,7 @@ class CtScaler:
         if seconds is None:
             seconds = 0.0 if math.isinf(last) else last + 1 / DEFAULT_FRAME_RATE
         if self._clock.restarts(seconds):
-            self._elapsed, self.epoch = 0.0, self.epoch + 1
+            self._start_epoch()
         elif not math.isinf(last):
             self._elapsed += min(max(self._clock.newest - last, 0), LONGEST_STEP)
         return self._elapsed
