@@ -43,7 +43,9 @@ def align(frame: ImagePyramid, keyframe: ImagePyramid, guess: Array) -> Alignmen
     modes = keyframe.shape_modes(source.template.points)
     motion, shape = _refine(source, target, motion, keyframe.median_range, modes)
     points, values, _ = source.template
-    seen = target.ray_table.sample(target.texture, _transform(points * np.exp(shape @ modes), motion))
+    seen = target.ray_table.sample(
+        target.texture, _transform(points * np.exp(shape @ modes), motion)
+    )
     ratios = _log_range_ratios(frame, keyframe, motion, shape)
     if len(ratios) < FEWEST_POINTS or not (score := ncc(values, seen[0])):
         return None

@@ -15,13 +15,13 @@ from mde_core.odometry.alignment import Alignment, align, search
 from mde_core.odometry.pyramid import ImagePyramid
 from mde_core.utils.arrays import Array
 
-# A keyframe is replaced past any of these. The baseline is in median ranges.
-MAX_BASELINE, MAX_TURN, MIN_OVERLAP, KEYFRAME_NCC = 0.3, 0.3, 0.45, 0.45
-# Unrelated views of an airway look alike, so a first link must be better than one in a chain.
-MIN_NCC, MIN_FIRST_NCC, MIN_GUIDED_NCC = 0.35, 0.6, 0.3
-MAX_SHAPE_GAP, MAX_LOG_RANGE_RATIO = 0.25, 0.7
+# A keyframe is replaced past any of these: median ranges, radians, and shares of its first frame's.
+MAX_BASELINE, MAX_TURN, MIN_OVERLAP, MIN_NCC_SHARE = 0.3, 0.3, 0.45, 0.6
+# Unrelated views of an airway reach an NCC of 0.25. Less will do if something else agrees too.
+MIN_NCC, MIN_BACKED_NCC = 0.33, 0.2
+MAX_SHAPE_GAP, CLOSE_SHAPE_GAP, MAX_LOG_RANGE_RATIO = 0.2, 0.06, 0.7
 GUIDED_TURN = np.radians(4.0)  # How near to the guess's rotation a weak alignment must stay.
-NCC_DROP = 0.75  # An NCC under this share of the last one's starts a search.
+NCC_DROP, USUAL_NCC = 0.7, 0.8  # An NCC under this share of the last one's starts a search.
 GRACE = 0.12  # Seconds for which a keyframe outlasts frames that cannot be aligned.
 FORWARD_SEARCH = np.linspace(-0.3, 0.3, 7)  # In median ranges.
 GUESS_SCALES = np.geomspace(0.25, 4, 21)
@@ -46,6 +46,7 @@ class Step:
     previous: Node
     keyframe: Node
     alignment: Alignment
+    first_ncc: float  # Of the first frame that was aligned with this keyframe.
     is_first: bool  # Then `previous` is the keyframe, and begins a new chain.
 
     @property
@@ -111,7 +112,7 @@ class Odometry:
         guided = None
         if frame.guess is not None and keyframe.guess is not None:
             guided = np.linalg.solve(frame.guess, keyframe.guess)
-        expected = max(last.alignment.ncc, MIN_FIRST_NCC) if last else 1.0
+        expected = last.alignment.ncc if last else USUAL_NCC
         tries = [found]
         if not found or found.ncc < NCC_DROP * expected:
             groups = [[_shifted(still, still[:3, 3] + (0, 0, z * reach)) for z in FORWARD_SEARCH]]
@@ -119,12 +120,12 @@ class Odometry:
                 groups.append([_shifted(guided, guided[:3, 3] / scale) for scale in GUESS_SCALES])
             starts = (search(*pyramids, group) for group in groups)
             tries += [align(*pyramids, start) for start in starts if start is not None]
-        least = MIN_NCC if last else MIN_FIRST_NCC
-        credible = [each for each in tries if each and _is_credible(each, least, guided)]
+        credible = [each for each in tries if each and _is_credible(each, bool(last), guided)]
         if not credible:
             return None
         best = max(credible, key=lambda each: each.ncc)
-        return Step(_placed(frame, keyframe, best), previous, keyframe, best, last is None)
+        first_ncc = last.first_ncc if last and last.keyframe is keyframe else best.ncc
+        return Step(_placed(frame, keyframe, best), previous, keyframe, best, first_ncc, not last)
 
 
 def _needs_keyframe(step: Step) -> bool:
@@ -133,15 +134,16 @@ def _needs_keyframe(step: Step) -> bool:
         np.linalg.norm(found.motion[:3, 3]) > MAX_BASELINE * step.keyframe.pyramid.median_range
         or angle(found.motion[:3, :3]) > MAX_TURN
         or found.overlap < MIN_OVERLAP
-        or found.ncc < KEYFRAME_NCC
+        or found.ncc < MIN_NCC_SHARE * step.first_ncc
     )
 
 
-def _is_credible(found: Alignment, least_ncc: float, guided: Array | None) -> bool:
-    if guided is not None and angle(found.motion[:3, :3] @ guided[:3, :3].T) < GUIDED_TURN:
-        least_ncc = MIN_GUIDED_NCC
+def _is_credible(found: Alignment, is_in_chain: bool, guided: Array | None) -> bool:
+    is_backed = (is_in_chain and found.shape_gap < CLOSE_SHAPE_GAP) or (
+        guided is not None and angle(found.motion[:3, :3] @ guided[:3, :3].T) < GUIDED_TURN
+    )
     return (
-        found.ncc > least_ncc
+        found.ncc > (MIN_BACKED_NCC if is_backed else MIN_NCC)
         and found.shape_gap < MAX_SHAPE_GAP
         and abs(found.log_range_ratio) < MAX_LOG_RANGE_RATIO
     )

@@ -12,7 +12,6 @@ from mde_core.utils.arrays import Array
 
 LONGEST_HOLD, WAY_WHILE_HELD = 0.25, 0.2  # Seconds and median ranges, for a slow tracker.
 FULL_SECONDS, FADE_SECONDS = 1.0, 0.5  # With no measurement, the factor is kept, and then fades.
-NO_POSE = "no pose lies near the frame's stamp"
 STUCK = "the pose stands still while the picture moves"
 NOT_ALIGNED = "the pictures cannot be aligned: they are blurred, too smooth or too far apart"
 
@@ -36,14 +35,19 @@ class PoseScale:
         self._held_seconds = self._held_way = self._idle_seconds = 0.0
         self._is_new = True
 
-    def update(self, step: Step | None, pose: Array | None, elapsed: float) -> PoseEstimate:
-        """Take a frame's step and its 4 x 4 pose, `elapsed` seconds after the frame before it."""
+    def update(
+        self, step: Step | None, pose: Array | None, elapsed: float, missing: str
+    ) -> PoseEstimate:
+        """Take a frame's step and its 4 x 4 pose, `elapsed` seconds after the frame before it.
+
+        `missing` says why there is no pose, if there is none.
+        """
         is_new, self._is_new = self._is_new, False
         if step:
             self._filter.predict(step)
             if step.is_first:
                 self._check.restart(step.keyframe)
-        problem = NO_POSE if pose is None else self._measure(step, pose, elapsed)
+        problem = missing if pose is None else self._measure(step, pose, elapsed)
         if self._check.is_refuted:
             self._filter = ScaleFilter()
         self._idle_seconds = self._idle_seconds + elapsed if problem else 0.0

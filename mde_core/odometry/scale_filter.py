@@ -25,18 +25,18 @@ STATES = 15
 
 # Standard deviations, and the way or the seconds over which each error changes.
 PATIENT_SIGMA, PATIENT_WAY = 0.35, 200.0
-LOCAL_SIGMA, LOCAL_WAY = 0.2, 2.5
-DRIFT_SIGMA, DRIFT_WAY = 0.03, 50.0
-LENGTH_SIGMA, LENGTH_WAY = 0.04, 1.0
-BREATH_SIGMA, BREATH_SECONDS, BREATH_PERIOD = 1.0 * MM, 8.0, 4.0
-DELAY_SIGMA, LENGTH_PER_DRIFT = 0.02, 0.7
+LOCAL_SIGMA, LOCAL_WAY = 0.22, 3.5
+DRIFT_SIGMA, DRIFT_WAY = 0.03, 100.0
+LENGTH_SIGMA, LENGTH_WAY = 0.04, 2.0
+BREATH_SIGMA, BREATH_SECONDS, BREATH_PERIOD = 1.0 * MM, 6.0, 4.0
+DELAY_SIGMA, LENGTH_PER_DRIFT = 0.03, 1.0
 FLICKER = 0.04  # Of the model's scale, from frame to frame.
 CARRY_SIGMA = 0.05  # What carrying the factor over one median range adds to it.
-SLIP = 0.04  # Of the odometry's position, as a share of the motion.
+SLIP = 0.025  # Of the odometry's position, as a share of the motion.
 JITTER = 0.01  # Of the odometry's position, in median ranges.
 WAY_AT_REST = 0.1  # For each second.
 TRACKER_NOISE, LEAST_NOISE, NOISE_MEMORY = 0.25 * MM, 0.1 * MM, 30  # The last is in frames.
-GATE = 16.0  # Of the squared Mahalanobis distance. A cough or a glitch lies beyond it.
+GATE = 25.0  # Of the squared Mahalanobis distance. A cough or a glitch lies beyond it.
 SHARED = 0.04  # What no measurement removes, since all of them rest on the model's shape.
 
 

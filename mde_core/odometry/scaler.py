@@ -8,12 +8,13 @@ from mde_core.geometry.clock import LEAP, Clock
 from mde_core.geometry.pose import Tracking
 from mde_core.odometry.freeze import FreezeDetector
 from mde_core.odometry.odometry import Odometry, Step
-from mde_core.odometry.pose_scale import NO_POSE, PoseEstimate, PoseScale
+from mde_core.odometry.pose_scale import PoseEstimate, PoseScale
 from mde_core.odometry.pyramid import PyramidBuilder
-from mde_core.odometry.steady import SteadyScale
+from mde_core.odometry.steady import LONGEST_FIRST_STEP, SteadyScale
 from mde_core.view.frame import DepthFrame, Scale
 
 STEADY = "steady"
+NO_POSE = "no pose lies near the frame's stamp"
 UNCALIBRATED = "poses need the camera's calibration"
 FROZEN = "the picture is frozen while the pose moves"
 
@@ -49,8 +50,9 @@ class MotionScaler:
             return frame
         if frame.camera is None:
             return _unscaled(frame, UNCALIBRATED if tracking else "")
+        missing = (tracking.missing if tracking else "") or NO_POSE
         if self._is_wild(tracking):
-            return _unscaled(frame, NO_POSE)
+            return _unscaled(frame, missing)
         pose = tracking.pose if tracking else None
         world = tracking.parent_frame if tracking and pose is not None else self._parent_frame
         if self._clock.restarts(seconds) or self._parent_frame not in (None, world):
@@ -65,8 +67,10 @@ class MotionScaler:
             return frame.refused(FROZEN)
         odometry, step = self._odometry.register(pyramid, seconds, pose), self._odometry.step
         scale = self._steadied(frame.scale.deviation, step, elapsed)
-        posed = self._poses.update(step, pose, elapsed or 0.0)
-        return replace(frame.rescaled(_with(posed, scale) if tracking else scale), odometry=odometry)
+        posed = self._poses.update(step, pose, elapsed or 0.0, missing)
+        return replace(
+            frame.rescaled(_with(posed, scale) if tracking else scale), odometry=odometry
+        )
 
     def _is_wild(self, tracking: Tracking | None) -> bool:
         """One frame with a wild stamp finds no pose, and must not cost the others their scale."""
@@ -79,9 +83,9 @@ class MotionScaler:
         before, self._deviation = self._deviation, deviation
         if elapsed is None or elapsed > LEAP or not self._is_steady:
             self._steady = None
-        elif step:
-            if step.is_first or not self._steady:
-                self._steady = SteadyScale(before)
+        elif step and (step.is_first or not self._steady):
+            self._steady = SteadyScale(before) if step.travel < LONGEST_FIRST_STEP else None
+        if step and self._steady:
             self._steady.update(step, deviation)
             return Scale(math.exp(self._steady.log_factor), "model", STEADY, self._steady.deviation)
         return Scale(deviation=deviation)

@@ -5,10 +5,11 @@ import math
 from mde_core.odometry.odometry import Step
 
 # In median ranges. Over a longer way, the odometry's drift costs more than the averaging gains.
-WINDOW = 2.5
-FIRST_WEIGHT = 0.3  # The way that a chain's first frame counts for.
-WAY_AT_REST = 0.3  # What each second counts for, so that a resting camera averages too.
-FAR = 0.3  # A log factor past this is likelier to be drift than the model's error.
+WINDOW = 3.5
+FIRST_WEIGHT = 0.4  # The way that a chain's first frame counts for.
+WAY_AT_REST = 0.5  # What each second counts for, so that a resting camera averages too.
+FAR = 0.5  # A log factor past this is likelier to be drift than the model's error.
+LONGEST_FIRST_STEP = 0.2  # Pictures that lie farther apart may not be a video's.
 
 
 class SteadyScale:

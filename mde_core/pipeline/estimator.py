@@ -42,7 +42,7 @@ def check_scale_factor(factor: object) -> None:
 
 
 class DepthEstimator:
-    """Metric depth for one stream of frames. Without a CT or poses, only the border carries over.
+    """Metric depth for one stream of frames. Frames with no time share only the border.
 
     Calls from several threads take turns.
     """
@@ -120,7 +120,8 @@ class DepthEstimator:
     ) -> DepthFrame:
         """Estimate the depth of an H x W x 3 uint8 RGB frame. `tracking` gives it its pose.
 
-        With a CT, give the frame's time in `seconds` or in `tracking`, unless frames come at 30 Hz.
+        A steady scale needs the frame's time, in `seconds` or in `tracking`. So does a CT, unless
+        frames come at 30 Hz.
         """
         _check_frame(rgb)
         if not isinstance(camera, Calibration | None):
@@ -138,6 +139,11 @@ class DepthEstimator:
             frame = self._scaled(own, tracking, seconds)
             if self.ct_scaler:
                 frame = self.ct_scaler(frame if frame.refusal else own, frame, seconds, tracking)
+        if self.scale_factor != 1 and frame.scale.source == "model":
+            note = "; ".join(
+                filter(None, [frame.scale.note, f"scale factor {self.scale_factor:g}"])
+            )
+            frame = replace(frame, scale=replace(frame.scale, note=note))
         if frame.scale.source == "ct" and isinstance(camera, FieldOfView):
             # The fit to the CT rests on the same angles as the model does.
             frame = replace(frame, scale=_widened(frame.scale))

@@ -23,7 +23,7 @@ def validate(
     network: nn.Module, card: ModelCard, data: Data, is_last: bool, folder: Path
 ) -> Review:
     # Validation may use any scope, also one that the finished model will refuse.
-    estimator = DepthEstimator(TorchBackend(network, card.for_any_scope()))
+    estimator = DepthEstimator(TorchBackend(network, card.for_any_scope()), steady=False)
     overall, mask, boundary = score_sources(estimator, data.validation.sources)
     scores = overall._asdict() | {"boundary_rmse_mm": boundary.rmse_mm}
     if not np.isnan(mask.d1):
