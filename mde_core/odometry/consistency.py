@@ -73,7 +73,7 @@ class ConsistencyCheck:
 
 
 def _judge(start: Node, frame: Node) -> tuple[str | None, bool]:
-    """Return a stretch's fault, "" for none, or None for no evidence, and whether it is complete."""
+    """Return a stretch's fault, "" for none or None for no evidence, and if it is complete."""
     assert start.guess is not None
     assert frame.guess is not None
     turn, way = relative(frame.guess, start.guess)

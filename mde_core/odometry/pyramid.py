@@ -144,7 +144,7 @@ class ImagePyramid:
     def shape_modes(self, points: Array) -> Array:
         """Return smooth errors of log range, as 6 x N for 3 x N points.
 
-        Over the whole picture, each has a mean of 0 and a deviation of 1, so it leaves the scale be.
+        Over the whole picture, each has a mean of 0 and a deviation of 1, and so keeps the scale.
         """
         mean, deviation = self._field_moments
         return np.asarray((_smooth_fields(points) - mean) / deviation)

@@ -28,10 +28,11 @@ PATIENT_SIGMA, PATIENT_WAY = 0.35, 200.0
 LOCAL_SIGMA, LOCAL_WAY = 0.22, 3.5
 DRIFT_SIGMA, DRIFT_WAY = 0.03, 100.0
 LENGTH_SIGMA, LENGTH_WAY = 0.04, 2.0
-BREATH_SIGMA, BREATH_SECONDS, BREATH_PERIOD = 1.0 * MM, 6.0, 4.0
+BREATH_SIGMA, BREATH_SECONDS, BREATH_PERIOD = 1.0 * MM, 6.0, 4.2
 DELAY_SIGMA, LENGTH_PER_DRIFT = 0.03, 1.0
 FLICKER = 0.04  # Of the model's scale, from frame to frame.
-CARRY_SIGMA = 0.05  # What carrying the factor over one median range adds to it.
+# What carrying the factor adds to it: over one median range, and for the two shapes' disagreement.
+CARRY_SIGMA, CARRY_PER_GAP = 0.03, 0.3
 SLIP = 0.025  # Of the odometry's position, as a share of the motion.
 JITTER = 0.01  # Of the odometry's position, in median ranges.
 WAY_AT_REST = 0.1  # For each second.
@@ -56,7 +57,7 @@ class ScaleFilter:
         """Return the log factor of the newest frame, aligned or not, and its standard deviation."""
         if step:
             row, known = _factor_row(step), step.alignment.log_range_ratio
-            variance = CARRY_SIGMA**2 * _baseline(step)
+            variance = _carry_variance(step)
         else:
             row, known, variance = _row(PATIENT, LOCAL), 0.0, LOCAL_SIGMA**2 / 2
         variance += row @ self._covariance @ row + SHARED**2
@@ -145,7 +146,7 @@ class ScaleFilter:
         transition[FACTOR] = row = _factor_row(last)
         self._state[FACTOR] = row @ self._state + last.alignment.log_range_ratio
         self._transform(transition, POSITION, slip)
-        self._covariance[FACTOR, FACTOR] += CARRY_SIGMA**2 * max(_baseline(last), 0.1)
+        self._covariance[FACTOR, FACTOR] += _carry_variance(last)
 
     def _age(self, way: float, seconds: float) -> None:
         """Let the errors change over a way and a time. Breathing is a damped oscillator."""
@@ -155,7 +156,7 @@ class ScaleFilter:
             (LOCAL, LOCAL_SIGMA, way / LOCAL_WAY),
             (DRIFT, DRIFT_SIGMA, way / DRIFT_WAY),
             (LENGTH, LENGTH_SIGMA, way / LENGTH_WAY),
-            (BREATH_RATE, 2**0.5 * BREATH_SIGMA, seconds / BREATH_SECONDS),
+            (BREATH_RATE, BREATH_SIGMA * 2 / 3, seconds / BREATH_SECONDS),
             (BREATH, 0, seconds / BREATH_SECONDS),
         ):
             kept[index], variances[index] = math.exp(-share), -(sigma**2) * math.expm1(-2 * share)
@@ -166,6 +167,10 @@ class ScaleFilter:
         transition = turn * kept
         self._state = transition @ self._state
         self._covariance = transition @ self._covariance @ transition.T + np.diag(variances)
+        # Breaths keep their direction and about their depth, so they may change most along it.
+        swing = np.stack([self._state[BREATH], self._state[BREATH_RATE]])
+        share = -math.expm1(-2 * seconds / BREATH_SECONDS)
+        self._covariance[BREATH_RATE, BREATH_RATE] += share * swing.T @ swing
 
     def _transform(self, transition: Array, noisy: slice, variance: float) -> None:
         self._covariance = transition @ self._covariance @ transition.T
@@ -191,8 +196,9 @@ def _length_row() -> Array:
     return _row(FACTOR, LENGTH) + LENGTH_PER_DRIFT * _row(DRIFT)
 
 
-def _baseline(step: Step) -> float:
-    return math.hypot(*step.alignment.motion[:3, 3]) / step.keyframe.pyramid.median_range
+def _carry_variance(step: Step) -> float:
+    way = math.hypot(*step.alignment.motion[:3, 3]) / step.keyframe.pyramid.median_range
+    return CARRY_SIGMA**2 * way + (CARRY_PER_GAP * step.alignment.shape_gap) ** 2
 
 
 def _factor_row(step: Step) -> Array:

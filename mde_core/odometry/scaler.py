@@ -4,16 +4,15 @@ import math
 from dataclasses import replace
 from functools import lru_cache
 
-from mde_core.geometry.clock import LEAP, Clock
+from mde_core.geometry.clock import Clock
 from mde_core.geometry.pose import Tracking
 from mde_core.odometry.freeze import FreezeDetector
-from mde_core.odometry.odometry import Odometry, Step
+from mde_core.odometry.odometry import Odometry
 from mde_core.odometry.pose_scale import PoseEstimate, PoseScale
 from mde_core.odometry.pyramid import PyramidBuilder
-from mde_core.odometry.steady import LONGEST_FIRST_STEP, SteadyScale
+from mde_core.odometry.steady import SteadyScale
 from mde_core.view.frame import DepthFrame, Scale
 
-STEADY = "steady"
 NO_POSE = "no pose lies near the frame's stamp"
 UNCALIBRATED = "poses need the camera's calibration"
 FROZEN = "the picture is frozen while the pose moves"
@@ -36,9 +35,12 @@ class MotionScaler:
     def _restart(self) -> None:
         self._odometry.restart()
         self._poses, self._freeze = PoseScale(), FreezeDetector()
-        self._steady: SteadyScale | None = None
-        self._deviation: float | None = None  # The model's, for the last frame.
-        self._seconds: float | None = None  # Of the last frame, unless that was refused.
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        """A refused spell ends the steady scale, and its seconds do not fade that of the poses."""
+        self._steady = SteadyScale()
+        self._seconds: float | None = None
 
     def __call__(
         self, frame: DepthFrame, tracking: Tracking | None = None, seconds: float | None = None
@@ -46,7 +48,7 @@ class MotionScaler:
         """Take every frame in turn, refused or not. One with no time is left as it is."""
         seconds = tracking.seconds if tracking else seconds
         if frame.refusal or seconds is None or not (tracking or self._is_steady):
-            self._steady = self._seconds = None
+            self._interrupt()
             return frame
         if frame.camera is None:
             return _unscaled(frame, UNCALIBRATED if tracking else "")
@@ -60,14 +62,16 @@ class MotionScaler:
         self._parent_frame = world
         # A frame that was overtaken looks like a small step back, in which no time passes.
         seconds = self._clock.newest
-        elapsed = None if self._seconds is None else max(seconds - self._seconds, 0)
+        elapsed = 0.0 if self._seconds is None else max(seconds - self._seconds, 0)
         self._seconds, pyramid = seconds, self._builder_for(frame.view)(frame)
         if tracking and self._freeze.is_frozen(pyramid, seconds, pose):
-            self._steady = self._seconds = None
+            self._interrupt()
             return frame.refused(FROZEN)
         odometry, step = self._odometry.register(pyramid, seconds, pose), self._odometry.step
-        scale = self._steadied(frame.scale.deviation, step, elapsed)
-        posed = self._poses.update(step, pose, elapsed or 0.0, missing)
+        scale = Scale(deviation=frame.scale.deviation)
+        if self._is_steady:
+            scale = self._steady.update(step, seconds, scale.deviation)
+        posed = self._poses.update(step, pose, elapsed, missing)
         return replace(
             frame.rescaled(_with(posed, scale) if tracking else scale), odometry=odometry
         )
@@ -77,18 +81,6 @@ class MotionScaler:
         is_far = bool(tracking and tracking.pose is None and self._clock.is_far(tracking.seconds))
         self._was_wild = is_far and not self._was_wild
         return self._was_wild
-
-    def _steadied(self, deviation: float | None, step: Step | None, elapsed: float | None) -> Scale:
-        """Return the steady scale, or the model's own after a cut, a refusal or a leap in time."""
-        before, self._deviation = self._deviation, deviation
-        if elapsed is None or elapsed > LEAP or not self._is_steady:
-            self._steady = None
-        elif step and (step.is_first or not self._steady):
-            self._steady = SteadyScale(before) if step.travel < LONGEST_FIRST_STEP else None
-        if step and self._steady:
-            self._steady.update(step, deviation)
-            return Scale(math.exp(self._steady.log_factor), "model", STEADY, self._steady.deviation)
-        return Scale(deviation=deviation)
 
 
 def _with(posed: PoseEstimate, otherwise: Scale) -> Scale:
