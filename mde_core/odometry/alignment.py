@@ -19,6 +19,7 @@ ITERATIONS, CONVERGED = 4, 0.1  # For each level, and a step in its pixels.
 CAUCHY_SCALE = 0.5  # In the texture's standard deviations.
 DAMPING = 1 / 0.01**2  # A step in radians, or in median ranges, counts against it.
 SHAPE_STIFFNESS = 20 / 0.035**2  # Each mode is about 3.5% off, and 20 residuals count as one.
+MOST_TRUST = 1.5  # A point counts as its range in median ranges, up to this.
 OUTLYING = 0.15  # A log ratio of ranges this far from the median is at an occlusion.
 OVERSHOOT = 1.5  # Noise in the gradients makes every step too short.
 
@@ -105,10 +106,12 @@ def _refine(
     # A point that lies farther away moves as it would in a shorter motion.
     parallax = (motion[:3, 3] @ motion[:3, :3]).astype(np.float32) @ rigid[3:]
     jacobian = np.vstack([rigid, -parallax * modes])
+    # A near wall is smooth, and what shows on it is mostly shading and noise that do not move.
+    trust = np.minimum(lengths(points) / np.float32(reach), np.float32(MOST_TRUST))
     for _ in range(ITERATIONS):
         moved = _transform(points * np.exp(shape @ modes), motion)
         residual = target.ray_table.sample(target.texture, moved)[0] - values
-        weighted = jacobian * cv2.patchNaNs(1 / (CAUCHY_SCALE**2 + residual * residual))
+        weighted = jacobian * cv2.patchNaNs(trust / (CAUCHY_SCALE**2 + residual * residual))
         gradient = OVERSHOOT * (weighted @ cv2.patchNaNs(residual))
         gradient[6:] += SHAPE_STIFFNESS * shape
         step = -np.linalg.solve(weighted @ jacobian.T + stiffness, gradient)

@@ -16,7 +16,7 @@ from mde_core.odometry.pyramid import ImagePyramid
 from mde_core.utils.arrays import Array
 
 # A keyframe is replaced past any of these: median ranges, radians, and shares of its first frame's.
-MAX_BASELINE, MAX_TURN, MIN_OVERLAP, MIN_NCC_SHARE = 0.3, 0.3, 0.45, 0.6
+MAX_BASELINE, MAX_TURN, MIN_OVERLAP, MIN_NCC_SHARE = 0.25, 0.3, 0.45, 0.6
 # Unrelated views of an airway reach an NCC of 0.25. Less will do if something else agrees too.
 MIN_NCC, MIN_BACKED_NCC = 0.33, 0.2
 MAX_SHAPE_GAP, CLOSE_SHAPE_GAP, MAX_LOG_RANGE_RATIO = 0.2, 0.06, 0.7

@@ -16,7 +16,7 @@ from mde_core.view.model_view import ModelView, equidistant_camera
 
 SIDES = (64, 128)  # Coarse to fine.
 FINE_BLUR, COARSE_BLUR, CONTRAST_BLUR = 0.8, 2.2, 3.0  # In pixels of each level.
-FAINTEST = 0.005  # Texture of less contrast than this is mostly noise.
+FAINTEST = 0.012  # Texture of less contrast than this is mostly noise.
 HIGHLIGHT = 245
 NO_OFFSET = np.zeros((1, 2), np.float32)
 POINTS, FEWEST_POINTS = (800, 2000), 100
