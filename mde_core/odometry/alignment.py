@@ -15,7 +15,7 @@ from mde_core.utils.arrays import Array, pixel_grid
 SEARCH_OFFSETS = 1.7 * (pixel_grid(7, 7).reshape(-1, 2) - 3).astype(np.float32)  # In pixels.
 SEARCH_POINTS = 200
 OCTAVE, FARTHEST = 1.5, 2.5
-ITERATIONS, CONVERGED = 4, 0.1  # For each level, and a step in its pixels.
+ITERATIONS, CONVERGED = 4, 0.15  # For each level, and a step in its pixels.
 CAUCHY_SCALE = 0.5  # In the texture's standard deviations.
 DAMPING = 1 / 0.01**2  # A step in radians, or in median ranges, counts against it.
 SHAPE_STIFFNESS = 20 / 0.035**2  # Each mode is about 3.5% off, and 20 residuals count as one.
@@ -109,12 +109,12 @@ def _refine(
     # A near wall is smooth, and what shows on it is mostly shading and noise that do not move.
     trust = np.minimum(lengths(points) / np.float32(reach), np.float32(MOST_TRUST))
     for _ in range(ITERATIONS):
-        moved = _transform(points * np.exp(shape @ modes), motion)
+        moved = _transform(points * np.exp(shape @ modes) if shape.any() else points, motion)
         residual = target.ray_table.sample(target.texture, moved)[0] - values
         weighted = jacobian * cv2.patchNaNs(trust / (CAUCHY_SCALE**2 + residual * residual))
         gradient = OVERSHOOT * (weighted @ cv2.patchNaNs(residual))
         gradient[6:] += SHAPE_STIFFNESS * shape
-        step = -np.linalg.solve(weighted @ jacobian.T + stiffness, gradient)
+        step = -cv2.solve(weighted @ jacobian.T + stiffness, gradient[:, None].astype(float))[1][:, 0]
         motion, shape = motion @ _exp(step[:6]), shape + step[6:].astype(np.float32)
         if np.abs(step[:6] * units).max() * source.ray_table.camera.fx < CONVERGED:
             break

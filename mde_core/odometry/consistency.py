@@ -97,4 +97,4 @@ def _judge(start: Node, frame: Node) -> tuple[str | None, bool]:
         return TOO_SHORT, True
     if length < LEAST_WAY or along < MIN_COSINE * length:
         return None, is_final
-    return TOO_FAR if along > LARGEST_FACTOR * seen_length else "", is_final
+    return TOO_FAR if along > LARGEST_FACTOR * seen_length + NOISE else "", is_final

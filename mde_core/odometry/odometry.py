@@ -6,6 +6,7 @@ fails, so neither their noise nor their faults get into it.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -49,7 +50,7 @@ class Step:
     first_ncc: float  # Of the first frame that was aligned with this keyframe.
     is_first: bool  # Then `previous` is the keyframe, and begins a new chain.
 
-    @property
+    @cached_property
     def travel(self) -> float:
         """How much the view has changed since `previous`, in median ranges."""
         motion = np.linalg.solve(self.previous.pose, self.frame.pose)
@@ -144,7 +145,7 @@ def _is_credible(found: Alignment, is_in_chain: bool, guided: Array | None) -> b
     )
     return (
         found.ncc > (MIN_BACKED_NCC if is_backed else MIN_NCC)
-        and found.shape_gap < MAX_SHAPE_GAP
+        and found.shape_gap < MAX_SHAPE_GAP * max(found.ncc / MIN_NCC, 1)
         and abs(found.log_range_ratio) < MAX_LOG_RANGE_RATIO
     )
 

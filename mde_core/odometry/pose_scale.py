@@ -36,9 +36,9 @@ class PoseScale:
         self._is_new = True
 
     def update(
-        self, step: Step | None, pose: Array | None, elapsed: float, missing: str
+        self, step: Step | None, pose: Array | None, seconds: float, elapsed: float, missing: str
     ) -> PoseEstimate:
-        """Take a frame's step and its 4 x 4 pose, `elapsed` seconds after the frame before it.
+        """Take a frame's step, 4 x 4 pose and time, and the seconds since the frame before it.
 
         `missing` says why there is no pose, if there is none.
         """
@@ -55,7 +55,8 @@ class PoseScale:
             is_sharper = problem and doubt == NOT_MOVED and not (is_new and pose is not None)
             return PoseEstimate(problem=problem if is_sharper or pose is None else doubt)
         weight = min(max(1 - (self._idle_seconds - FULL_SECONDS) / FADE_SECONDS, 0), 1)
-        return PoseEstimate(*self._filter.estimate(step), weight, problem)
+        estimate = self._filter.estimate(step) if step else self._filter.expect(seconds)
+        return PoseEstimate(*estimate, weight, problem)
 
     def _measure(self, step: Step | None, pose: Array, elapsed: float) -> str:
         """Use a pose, or return why it cannot be used."""

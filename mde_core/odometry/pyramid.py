@@ -19,7 +19,7 @@ FINE_BLUR, COARSE_BLUR, CONTRAST_BLUR = 0.8, 2.2, 3.0  # In pixels of each level
 FAINTEST = 0.012  # Texture of less contrast than this is mostly noise.
 HIGHLIGHT = 245
 NO_OFFSET = np.zeros((1, 2), np.float32)
-POINTS, FEWEST_POINTS = (800, 2000), 100
+POINTS, FEWEST_POINTS = (600, 2000), 100
 
 
 def ncc(first: Array, second: Array) -> float:

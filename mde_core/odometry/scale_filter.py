@@ -8,6 +8,7 @@ share ends up in the factor. Ways are in median ranges, since the errors grow wi
 
 import math
 
+import cv2
 import numpy as np
 
 from mde_core.odometry.odometry import Step
@@ -21,10 +22,10 @@ DRIFT = 3  # The odometry's, for each median range forward. Backing out undoes i
 LENGTH = 4  # The error in the length of the odometry's motion.
 DELAY = 5
 POSITION, BREATH, BREATH_RATE = slice(6, 9), slice(9, 12), slice(12, 15)  # In the tracker's world.
-STATES = 15
+STATES, EYE = 15, np.eye(3)
 
 # Standard deviations, and the way or the seconds over which each error changes.
-PATIENT_SIGMA, PATIENT_WAY = 0.35, 200.0
+PATIENT_SIGMA, PATIENT_WAY = 0.4, 200.0
 LOCAL_SIGMA, LOCAL_WAY = 0.22, 3.5
 DRIFT_SIGMA, DRIFT_WAY = 0.03, 100.0
 LENGTH_SIGMA, LENGTH_WAY = 0.04, 2.0
@@ -35,7 +36,8 @@ FLICKER = 0.04  # Of the model's scale, from frame to frame.
 CARRY_SIGMA, CARRY_PER_GAP = 0.03, 0.3
 SLIP = 0.025  # Of the odometry's position, as a share of the motion.
 JITTER = 0.01  # Of the odometry's position, in median ranges.
-WAY_AT_REST = 0.1  # For each second.
+WAY_AT_REST, WAY_WHILE_LOST = 0.1, 10.0  # For each second.
+LINEAR = 0.1  # After a larger change of the log factor, the update is linearised again.
 TRACKER_NOISE, LEAST_NOISE, NOISE_MEMORY = 0.25 * MM, 0.1 * MM, 30  # The last is in frames.
 GATE = 25.0  # Of the squared Mahalanobis distance. A cough or a glitch lies beyond it.
 SHARED = 0.04  # What no measurement removes, since all of them rest on the model's shape.
@@ -53,15 +55,19 @@ class ScaleFilter:
         self._has_position = False
         self._noise, self._innovation = TRACKER_NOISE**2, np.zeros(3)
 
-    def estimate(self, step: Step | None) -> tuple[float, float]:
-        """Return the log factor of the newest frame, aligned or not, and its standard deviation."""
-        if step:
-            row, known = _factor_row(step), step.alignment.log_range_ratio
-            variance = _carry_variance(step)
-        else:
-            row, known, variance = _row(PATIENT, LOCAL), 0.0, LOCAL_SIGMA**2 / 2
-        variance += row @ self._covariance @ row + SHARED**2
-        return float(row @ self._state) + known, math.sqrt(variance)
+    def estimate(self, step: Step) -> tuple[float, float]:
+        """Return the log factor of the frame that was last predicted, and its deviation."""
+        row = _factor_row(step)
+        variance = row @ self._covariance @ row + _carry_variance(step) + SHARED**2
+        return float(row @ self._state) + step.alignment.log_range_ratio, math.sqrt(variance)
+
+    def expect(self, seconds: float) -> tuple[float, float]:
+        """As `estimate`, for a frame at this time that could not be aligned."""
+        lost = max(seconds - self._last.frame.seconds, 0) if self._last else math.inf
+        kept = math.exp(-lost * WAY_WHILE_LOST / LOCAL_WAY)
+        row = _row(PATIENT) + kept * _row(LOCAL)
+        variance = row @ self._covariance @ row + (1 - kept**2) * LOCAL_SIGMA**2
+        return float(row @ self._state), math.sqrt(variance + FLICKER**2 + SHARED**2)
 
     def predict(self, step: Step) -> None:
         """Move on to a step's frame, and weigh in the scale that the model gave it."""
@@ -81,40 +87,34 @@ class ScaleFilter:
         """Take the next pose as it comes, since the poses have jumped."""
         self._has_position = False
 
-    def _place(self, pose: Array) -> None:
-        """Take the camera's 4 x 4 pose at the keyframe that a new chain begins with."""
-        self._state[POSITION] = pose[:3, 3] - self._state[BREATH]
-        transition = np.eye(STATES)
-        transition[POSITION] = -transition[BREATH]
-        self._transform(transition, POSITION, self._noise)
-        self._has_position = True
-
     def correct(self, step: Step, pose: Array) -> None:
         """Take the camera's 4 x 4 pose at the frame of the step that was last predicted."""
-        self._offset = offset = -pose[:3, :3] @ step.alignment.motion[:3, 3]
+        self._offset = -pose[:3, :3] @ step.alignment.motion[:3, 3]
+        self._observe(step, pose, self._offset)
+
+    def _observe(self, step: Step, pose: Array, offset: Array) -> None:
+        """Weigh in the pose of a camera that the odometry puts at `offset` from the keyframe."""
         velocity = pose[:3, :3] @ _velocity(step)
-        factor = math.exp(self._state[FACTOR])
         visual = (JITTER * step.keyframe.pyramid.median_range) ** 2 + SLIP**2 * offset @ offset
-        noise = (self._noise + factor**2 * visual) * np.eye(3)
+        noise = (self._noise + math.exp(2 * self._state[FACTOR]) * visual) * EYE
         rows, expected = _position(self._state, offset, velocity)
         innovation = pose[:3, 3] - expected
-        spread = rows @ self._covariance @ rows.T + noise
         if not self._has_position:
             self._state[POSITION] += innovation
-            self._covariance[POSITION, POSITION] += np.eye(3)
-            self._has_position, innovation = True, np.zeros(3)
-        else:
-            self._learn_noise(innovation)
-            weights = np.linalg.solve(spread, innovation)
-            # The model may be wrong by far more than the linearised position allows for.
-            along = rows[:, FACTOR] @ weights * self._covariance[FACTOR, FACTOR]
-            if abs(along) > 0.1:
-                point = self._state + _row(FACTOR) * math.log1p(min(max(along, -0.7), 3))
-                rows, expected = _position(point, offset, velocity)
-                innovation = pose[:3, 3] - expected - rows @ (self._state - point)
-                weights = np.linalg.solve(rows @ self._covariance @ rows.T + noise, innovation)
-            if innovation @ weights > GATE:
-                self._covariance[POSITION, POSITION] += np.outer(innovation, innovation)
+            self._covariance[POSITION, POSITION] += EYE
+            self._has_position = True
+            self._update(rows, np.zeros(3), noise)
+            return
+        self._learn_noise(innovation)
+        weights = _inverse(rows @ self._covariance @ rows.T + noise) @ innovation
+        change = self._covariance[FACTOR] @ rows.T @ weights
+        if abs(change) > LINEAR:
+            point = self._state + _row(FACTOR) * math.log1p(min(max(change, -0.7), 3))
+            rows, expected = _position(point, offset, velocity)
+            innovation = pose[:3, 3] - expected - rows @ (self._state - point)
+            weights = _inverse(rows @ self._covariance @ rows.T + noise) @ innovation
+        if innovation @ weights > GATE:
+            self._covariance[POSITION, POSITION] += np.outer(innovation, innovation)
         self._update(rows, innovation, noise)
 
     def _learn_noise(self, innovation: Array) -> None:
@@ -125,14 +125,14 @@ class ScaleFilter:
 
     def _begin(self, step: Step, lost_seconds: float) -> None:
         """Start a chain from what is known of the patient."""
-        self._age(LOCAL_WAY * min(lost_seconds, 2), lost_seconds)
+        self._age(WAY_WHILE_LOST * min(lost_seconds, 2), lost_seconds)
         transition = np.eye(STATES)
         transition[FACTOR] = _row(PATIENT, LOCAL)
         self._state = transition @ self._state
         self._transform(transition, slice(FACTOR, FACTOR + 1), FLICKER**2)
         self._has_position = False
         if step.is_first and step.keyframe.guess is not None:
-            self._place(step.keyframe.guess)
+            self._observe(step, step.keyframe.guess, np.zeros(3))
 
     def _change_keyframe(self, last: Step) -> None:
         transition, slip = np.eye(STATES), 0.0
@@ -161,8 +161,8 @@ class ScaleFilter:
         ):
             kept[index], variances[index] = math.exp(-share), -(sigma**2) * math.expm1(-2 * share)
         turn, phase = np.eye(STATES), 2 * math.pi * seconds / BREATH_PERIOD
-        turn[BREATH, BREATH] = turn[BREATH_RATE, BREATH_RATE] = math.cos(phase) * np.eye(3)
-        turn[BREATH, BREATH_RATE] = math.sin(phase) * np.eye(3)
+        turn[BREATH, BREATH] = turn[BREATH_RATE, BREATH_RATE] = math.cos(phase) * EYE
+        turn[BREATH, BREATH_RATE] = math.sin(phase) * EYE
         turn[BREATH_RATE, BREATH] = -turn[BREATH, BREATH_RATE]
         transition = turn * kept
         self._state = transition @ self._state
@@ -178,10 +178,14 @@ class ScaleFilter:
 
     def _update(self, rows: Array, innovation: Array, noise: Array) -> None:
         cross = rows @ self._covariance
-        gain = np.linalg.solve(cross @ rows.T + noise, cross).T
+        gain = cross.T @ _inverse(cross @ rows.T + noise)
         self._state += gain @ innovation
         covariance = self._covariance - gain @ cross
         self._covariance = (covariance + covariance.T) / 2
+
+
+def _inverse(matrix: Array) -> Array:
+    return cv2.invert(matrix)[1]  # NumPy's takes several times as long.
 
 
 def _row(*indices: int) -> Array:
@@ -222,5 +226,5 @@ def _position(state: Array, offset: Array, velocity: Array) -> tuple[Array, Arra
     way = factor * (offset + state[DELAY] * velocity)
     rows = np.outer(factor * offset, _length_row())
     rows[:, DELAY] = factor * velocity
-    rows[:, POSITION] = rows[:, BREATH] = np.eye(3)
+    rows[:, POSITION] = rows[:, BREATH] = EYE
     return rows, state[POSITION] + way + state[BREATH]

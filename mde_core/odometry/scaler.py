@@ -71,10 +71,10 @@ class MotionScaler:
         scale = Scale(deviation=frame.scale.deviation)
         if self._is_steady:
             scale = self._steady.update(step, seconds, scale.deviation)
-        posed = self._poses.update(step, pose, elapsed, missing)
-        return replace(
-            frame.rescaled(_with(posed, scale) if tracking else scale), odometry=odometry
-        )
+        if tracking or self._parent_frame is not None:
+            posed = self._poses.update(step, pose, seconds, elapsed, missing)
+            scale = _with(posed, scale) if tracking else scale
+        return replace(frame.rescaled(scale), odometry=odometry)
 
     def _is_wild(self, tracking: Tracking | None) -> bool:
         """One frame with a wild stamp finds no pose, and must not cost the others their scale."""
