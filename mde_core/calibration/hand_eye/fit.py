@@ -134,6 +134,11 @@ class Fit:
             covariance[part, part] += noisy @ noisy.T / self._damping[part, part].max()
         return np.asarray(covariance)
 
+    @property
+    def position_covariance(self) -> Array:
+        """The lever arm's 3 x 3 covariance in the optical frame, in the log's unit."""
+        return np.asarray(self.covariance[SHIFT, SHIFT] / self.estimate.scale**2)
+
     @cached_property
     def _information(self) -> Array:
         return np.asarray(self._weighted.reshape(-1, 9).T @ self._jacobian.reshape(-1, 9))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mde_core.calibration.hand_eye.board import solve_rotation
-from mde_core.calibration.hand_eye.fit import Fit, initial_estimate
+from mde_core.calibration.hand_eye.fit import Estimate, Fit, initial_estimate
 from mde_core.calibration.hand_eye.motions import CameraMotions, Motions, SensorTrack
 from mde_core.calibration.hand_eye.recording import LEAST_MOTION, Recording
 from mde_core.calibration.hand_eye.search import directions, search
@@ -23,6 +23,7 @@ from mde_core.utils.errors import InputError
 LONGEST_DELAY = LONGEST_DELAY_MS / 1e3
 # The correlation that a long motion needs, and the time constant with which the need falls to it.
 LEAST_CORRELATION, CHANCE_SECONDS = 0.6, 12.0
+WORTH_REFINING = 0.4
 LIKELY = 0.85  # A correlation that only a longer motion could confirm.
 CLEARLY_BETTER = 0.7  # The ratio of what two fits leave unexplained.
 LEAST_CHANGE = 0.25  # The deviation of the motions' directions, below which they are steady.
@@ -103,10 +104,8 @@ def match(recording: Recording) -> Match:
             "the camera's motion is too steady to show the delay; stop, back out and steer"
         )
     raise InputError(
-        "the poses do not fit the video: their motions correlate by "
-        f"{max(found.correlation, 0) if found else 0:.2f} at best. They may be from another "
-        "recording, another tool or another clock. Otherwise check the calibration and the "
-        "video's frame rate, and record for longer"
+        "the poses do not fit the video; they may be from another recording, another tool or "
+        "another clock. Otherwise check the calibration and the frame rate, and record for longer"
     )
 
 
@@ -135,15 +134,21 @@ def _mended(log: Trajectory, mend: Callable[[Trajectory], Trajectory]) -> Trajec
 def _best_match(
     recording: Recording, camera: CameraMotions, log: Trajectory, longest_delay: float
 ) -> Match | None:
-    sensor, moving, matches = SensorTrack(log), camera.moving, []
-    for delay, rotation in search(camera, sensor, longest_delay):
-        solved = solve_rotation(recording.camera, sensor, delay) if recording.has_board else None
-        for each in (rotation,) if solved is None else (solved, rotation):
-            estimate = initial_estimate(moving, sensor, delay, each)
-            if estimate and (fit := Fit(moving, sensor, estimate).refined()):
-                correlation = _correlation(camera, fit.estimate.predict(camera, sensor))
-                matches.append(Match(fit, correlation, moving.select(fit.used).seconds))
-    return max(matches, key=lambda each: each.correlation, default=None)
+    sensor, moving = SensorTrack(log), camera.moving
+
+    def correlation(estimate: Estimate) -> float:
+        return _correlation(camera, estimate.predict(camera, sensor))
+
+    guesses = search(camera, sensor, longest_delay)
+    if recording.has_board:
+        solved = [(delay, solve_rotation(recording.camera, sensor, delay)) for delay, _ in guesses]
+        guesses += [(delay, rotation) for delay, rotation in solved if rotation is not None]
+    estimates = filter(None, (initial_estimate(moving, sensor, *guess) for guess in guesses))
+    best = max(estimates, key=correlation, default=None)
+    if best is None or correlation(best) < WORTH_REFINING:
+        return None
+    fit = Fit(moving, sensor, best).refined()
+    return fit and Match(fit, correlation(fit.estimate), moving.select(fit.used).seconds)
 
 
 def _correlation(seen: Motions, predicted: Motions) -> float:

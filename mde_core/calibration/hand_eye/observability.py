@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 
-from mde_core.calibration.hand_eye.fit import SHIFT, TURN, Estimate, Fit
+from mde_core.calibration.hand_eye.fit import TURN, Estimate, Fit
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.units import MM
@@ -36,7 +36,7 @@ class Unobservable:
         turns = axes.T[variances > UNOBSERVABLE_ANGLE**2]
         if len(turns) > 1:
             raise InputError("the motion does not determine the rotation; advance, steer and roll")
-        variances, axes = np.linalg.eigh(fit.covariance[SHIFT, SHIFT] / estimate.scale**2)
+        variances, axes = np.linalg.eigh(fit.position_covariance)
         # A long lever arm that is roughly known is still far better than none.
         lengths = estimate.position @ estimate.rotation @ axes
         bounds = np.maximum(UNOBSERVABLE_LENGTH, np.abs(lengths) / SIGNIFICANT)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from tqdm import tqdm
@@ -13,6 +14,7 @@ from mde_core.calibration.hand_eye.motions import SPANS, STEP, CameraMotions, Ca
 from mde_core.geometry.camera import Camera
 from mde_core.geometry.clock import mark_stamps
 from mde_core.geometry.pose import StampedPose, Tracking
+from mde_core.geometry.pose_buffer import LONGEST_DELAY_MS
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.sources.source import FrameSource, InputFrame
 from mde_core.odometry.odometry import Odometry
@@ -44,10 +46,13 @@ def read_recording(source: FrameSource, estimator: DepthEstimator, start: float 
         raise CalibrationError(
             f"{source.path} has no calibration; give --camera YAML, or --fov DEG"
         )
-    follower, log = _Follower(source, estimator), []
+    follower, log, last_seen = _Follower(source, estimator), [], 0.0
     for item, tracking in _frames(source, start):
         log.append(_stamped(tracking))
-        follower.take(item, tracking.seconds)
+        last_seen = last_seen if tracking.pose is None else tracking.seconds
+        # Motion during a long dropout is of no use.
+        if tracking.seconds - last_seen <= LONGEST_DELAY_MS / 1e3:
+            follower.take(item, tracking.seconds)
         if len(log) % CHECK_EVERY == 0 and follower.best()[0] >= ENOUGH_MOTION:
             break
     follower.playback.finish()
@@ -131,7 +136,7 @@ class _Follower:
 
     def obstacle(self, log: list[StampedPose]) -> str:
         """Say what most likely kept the camera from being followed for longer."""
-        if (seconds := log[-1].seconds - log[0].seconds) < LEAST_MOTION + SPANS[-1]:
+        if (seconds := _covered(log)) < LEAST_MOTION + SPANS[-1]:
             return (
                 f"the poses cover only {seconds:.1f} s of the video. Record for longer, or check "
                 "whether they are on another clock"
@@ -141,7 +146,12 @@ class _Follower:
             return (
                 f"most frames were refused ({reason}). A board needs --camera, and must be in focus"
             )
-        return "move and steer the scope smoothly, with a clear view, at 5 frames a second or more"
+        return "move and steer the scope smoothly, with a clear view, at 10 frames a second or more"
+
+
+def _covered(log: list[StampedPose]) -> float:
+    """Return the seconds for which there are poses."""
+    return sum(b.seconds - a.seconds for a, b in pairwise(log) if a.is_valid and b.is_valid)
 
 
 def _motion_of(frames: list[Placed]) -> tuple[float, CameraTrack | None]:

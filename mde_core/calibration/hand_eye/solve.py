@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from mde_core.calibration.hand_eye.fit import DELAY, DRIFT, SHIFT, TURN, Fit
+from mde_core.calibration.hand_eye.fit import DELAY, DRIFT, TURN, Fit
 from mde_core.calibration.hand_eye.matching import match
 from mde_core.calibration.hand_eye.observability import SIGNIFICANT, Unobservable
 from mde_core.calibration.hand_eye.recording import Recording
 from mde_core.calibration.hand_eye.result import HandEyeCalibration
-from mde_core.geometry.pose import StampedPose
 from mde_core.geometry.pose_buffer import LONGEST_HAND_EYE, HandEye
 from mde_core.io.trajectories.options import LENGTH_UNITS
 from mde_core.utils.arrays import Array, length
@@ -31,6 +31,8 @@ def solve(recording: Recording, square: float | None = None) -> HandEyeCalibrati
     fit = found.fit
     _check_unit(1 / fit.estimate.scale, recording.has_board, square)
     warnings = _check_drift(fit)
+    if square and not recording.has_board:
+        warnings.append("no board was followed for long enough, so the result is the odometry's")
     unobservable = Unobservable.of(fit)
     if len(unobservable.rows):
         safe = fit.at(unobservable.made_safe(fit.estimate))
@@ -39,16 +41,14 @@ def solve(recording: Recording, square: float | None = None) -> HandEyeCalibrati
         estimate = fit.estimate
     if (lever := length(estimate.position)) > LONGEST_HAND_EYE:
         raise InputError(f"the lens would be {lever:.1f} m from the sensor; check the poses' unit")
-    covariance, bias = fit.covariance, BOARD_BIAS if recording.has_board else ODOMETRY_BIAS
-    bias = (math.hypot(bias[0], LEVER_BIAS * lever), *bias[1:])
-    shifts = _errors(covariance[SHIFT, SHIFT] / fit.estimate.scale**2, unobservable.shifts, bias[0])
-    turns = _errors(covariance[TURN, TURN], unobservable.turns, bias[1])
-    delay = math.hypot(covariance[DELAY, DELAY] ** 0.5, bias[2])
+    shift_bias, turn_bias, delay_bias = BOARD_BIAS if recording.has_board else ODOMETRY_BIAS
+    shift_bias = math.hypot(shift_bias, LEVER_BIAS * lever)
+    shifts = _errors(fit.position_covariance, unobservable.shifts, shift_bias)
+    turns = _errors(fit.covariance[TURN, TURN], unobservable.turns, turn_bias)
+    delay = math.hypot(fit.covariance[DELAY, DELAY] ** 0.5, delay_bias)
     if delay > ROUGH_DELAY or any(ROUGH_ANGLE < each < math.inf for each in turns):
         warnings.append("the result is rough; record for longer, and steer and roll more")
-    rotation = np.eye(4)
-    rotation[:3, :3] = estimate.rotation
-    quaternion = StampedPose.from_matrix(0, rotation, "").quaternion
+    quaternion = tuple(Rotation.from_matrix(estimate.rotation).as_quat().tolist())
     return HandEyeCalibration(
         HandEye(tuple(estimate.position.tolist()), quaternion, float(estimate.delay)),
         shifts,

@@ -71,7 +71,9 @@ def stated(result):
 
 
 def scaled(factor):
-    return lambda poses: poses * np.where(np.arange(16) % 4 == 3, factor, 1).reshape(4, 4)
+    return lambda poses: (
+        poses * np.where(np.isin(np.arange(16), (3, 7, 11)), factor, 1).reshape(4, 4)
+    )
 
 
 @pytest.mark.parametrize(("seed", "lever"), [(1, 0.01), (2, 0.01), (3, 0.0), (4, 0.3)])
@@ -162,3 +164,13 @@ def test_a_steady_advance_is_refused():
     steady.log.positions[:, 0] += 0.02 * steady.camera.times
     with pytest.raises(MdeError, match="too steady"):
         solve(steady)
+
+
+def test_a_board_of_known_size_checks_the_unit():
+    airway = recording()
+    poses = scaled(1 / 1.3 / 0.004)(airway.camera.poses)
+    track = replace(airway.camera, poses=poses, ranges=airway.camera.ranges / 0.004)
+    board = replace(airway, camera=track, has_board=True)
+    assert solve(board, 0.004).square == pytest.approx(0.004, rel=0.03)
+    with pytest.raises(MdeError, match="perhaps cm read as mm"):
+        solve(board, 0.04)
