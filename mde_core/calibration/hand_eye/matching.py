@@ -152,8 +152,13 @@ def _best_match(
 
 
 def _correlation(seen: Motions, predicted: Motions) -> float:
-    first, second = (_changes(each, predicted.known) for each in (seen, predicted))
-    return float(np.sum(first * second) / np.sqrt(np.sum(first**2) * np.sum(second**2) + 1e-12))
+    """Any two examinations go in and out, so clear turns must also correlate by themselves."""
+    both = np.array([_changes(each, predicted.known) for each in (seen, predicted)])
+    turns = both[:, :, 0]
+    parts = (both, turns) if turns.std(axis=1).max() > LEAST_CHANGE else (both,)
+    return min(
+        float(np.sum(a * b) / np.sqrt(np.sum(a * a) * np.sum(b * b) + 1e-12)) for a, b in parts
+    )
 
 
 def _changes(motions: Motions, rows: Array) -> Array:

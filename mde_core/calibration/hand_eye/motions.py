@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, median_filter
 from scipy.spatial.transform import Rotation
 
 from mde_core.geometry.trajectory import LONGEST_GAP, Trajectory
@@ -13,6 +13,7 @@ from mde_core.utils.arrays import Array, interpolated, length
 SPANS = (0.25, 0.5, 1.0)  # Seconds that one motion may last.
 AMPLE = 6.0  # A motion this many times that of a resting camera stands clear of the noise.
 STEP = 1 / 30  # Seconds between the samples of a log, and between the delays that are tried.
+GLITCH = 5.0  # In long steps of the log.
 # A camera that moves less in one span is at rest: an angle, and a share of the median range.
 REST_ANGLE, REST_TRAVEL = np.radians(1.2), 0.03
 
@@ -122,7 +123,9 @@ class SensorTrack:
         quaternions = known.quaternions.copy()
         flips = np.einsum("ij,ij->i", quaternions[1:], quaternions[:-1]) < 0
         quaternions[1:] *= np.cumprod(1 - 2 * flips)[:, None]
-        rows = interpolated(self.times, known.times, np.hstack([known.positions, quaternions]))
+        sound = ~(_glitches(known.positions) | _glitches(quaternions))
+        values = np.hstack([known.positions, quaternions])
+        rows = interpolated(self.times, known.times[sound], values[sound])
         before = (np.searchsorted(known.times, self.times, "right") - 1).clip(0, len(known) - 2)
         is_gap = (np.diff(known.times) > LONGEST_GAP) | (np.diff(np.flatnonzero(is_known)) > 1)
         rows[is_gap[before]] = np.nan
@@ -134,3 +137,10 @@ class SensorTrack:
     def at(self, times: Array) -> Array:
         """Return N x 7 positions and quaternions, which are NaN in a dropout or outside the log."""
         return interpolated(times, self.times, self._rows)
+
+
+def _glitches(values: Array) -> Array:
+    """Return which of N rows lie far from the running median, as when metal passes a sensor."""
+    medians = median_filter(values, (7, 1), mode="nearest")
+    long_step = np.quantile(length(np.diff(medians, axis=0)), 0.98)
+    return np.asarray(length(values - medians) > GLITCH * long_step + 1e-12)

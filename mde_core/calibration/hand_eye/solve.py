@@ -72,7 +72,7 @@ def _errors(covariance: Array, hidden: Array, bias: float) -> tuple[float, ...]:
 def _check_unit(metres: float, has_board: bool, square: float | None) -> None:
     """`metres` is the log's length for one of the video's."""
     ratio, tolerance = metres, MODEL_TOLERANCE
-    problem = f"the poses move {ratio:.3g} times as far as the video shows"
+    problem = f"the poses move {ratio:.4g} times as far as the video shows"
     if has_board:
         ratio = metres / (square or USUAL_SQUARE)
         tolerance = BOARD_TOLERANCE if square else ANY_BOARD_TOLERANCE

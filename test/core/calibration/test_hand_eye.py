@@ -118,6 +118,24 @@ def test_turns_about_one_axis_hide_the_lever_arm_along_it():
     assert errors(result)[3:6].max() < 1.5
 
 
+def test_glitches_in_the_log_do_no_harm():
+    glitchy = recording()
+    glitchy.log.positions[7::40] += 0.3
+    glitchy.log.quaternions[20::50] = (0, 1, 0, 0)
+    result = solve(glitchy)
+    assert (errors(result) < (1, 1, 1, 1, 1, 1, 5)).all()
+
+
+def test_the_same_way_with_other_turns_is_another_recording():
+    with pytest.raises(MdeError, match="another recording"):
+        solve(
+            replace(
+                recording(seconds=30, turns=(0, 0, 0)),
+                log=recording(seconds=30, turns=(0, 0, 0.2)).log,
+            )
+        )
+
+
 def transposed(poses):
     poses[:, :3, :3] = poses[:, :3, :3].transpose(0, 2, 1).copy()
     return poses
