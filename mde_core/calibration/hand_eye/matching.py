@@ -22,9 +22,9 @@ from mde_core.utils.errors import InputError
 
 LONGEST_DELAY = LONGEST_DELAY_MS / 1e3
 # The correlation that a long motion needs, and the time constant with which the need falls to it.
-LEAST_CORRELATION, CHANCE_SECONDS = 0.6, 12.0
+LEAST_CORRELATION, CHANCE_SECONDS = 0.7, 10.0
 WORTH_REFINING = 0.4
-LIKELY = 0.85  # A correlation that only a longer motion could confirm.
+LIKELY = 0.85  # Unrelated motions rarely correlate better, however short they are.
 CLEARLY_BETTER = 0.7  # The ratio of what two fits leave unexplained.
 LEAST_CHANGE = 0.25  # The deviation of the motions' directions, below which they are steady.
 

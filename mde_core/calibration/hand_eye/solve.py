@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mde_core.calibration.hand_eye.fit import DELAY, DRIFT, TURN, Fit
-from mde_core.calibration.hand_eye.matching import match
+from mde_core.calibration.hand_eye.matching import LIKELY, match
 from mde_core.calibration.hand_eye.observability import SIGNIFICANT, Unobservable
 from mde_core.calibration.hand_eye.recording import Recording
 from mde_core.calibration.hand_eye.result import HandEyeCalibration
@@ -33,6 +33,8 @@ def solve(recording: Recording, square: float | None = None) -> HandEyeCalibrati
     warnings = _check_drift(fit)
     if square and not recording.has_board:
         warnings.append("no board was followed for long enough, so the result is the odometry's")
+    if found.correlation < LIKELY:
+        warnings.append("the poses fit only loosely; check that they are this recording's")
     unobservable = Unobservable.of(fit)
     if len(unobservable.rows):
         safe = fit.at(unobservable.made_safe(fit.estimate))
