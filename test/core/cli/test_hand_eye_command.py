@@ -68,6 +68,7 @@ def test_an_airway_in_a_bag_gives_the_nodes_parameters(
     assert "exists" in mde("hand-eye", bag, "--poses", "/tip", "--out", out)
 
 
+@pytest.mark.slow
 def test_too_little_input_is_refused_with_what_is_missing(mde, sequence_folder, tmp_path):
     words = ["hand-eye", sequence_folder, "--out", tmp_path / "hand_eye.yaml"]
     assert "--poses" in mde(*words)
