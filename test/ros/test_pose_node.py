@@ -16,9 +16,9 @@ pytestmark = pytest.mark.slow
 
 def test_a_node_that_is_to_use_poses_says_when_none_come(rig, start_node):
     start_node(scale_source="pose", fov_deg=100, steady=False, scale_factor=0.5)
-    rig.listen("depth/status")
+    rig.listen("depth", "depth/status")
     rig.start_camera()
-    (status,) = rig.stream_until("depth/status")
+    _, status = rig.stream_until("depth", "depth/status")
     assert [values_of(status)[key] for key in ("scale", "scale_source")] == ["0.5", "model"]
     diagnosis = rig.diagnosis("no poses")
     assert "/pose" in diagnosis.status[0].message
@@ -61,11 +61,11 @@ def test_tf_gives_the_poses_and_names_its_frames_until_it_can(
     base, tip = (robots.serialised(robots.tf_message(each)) for each in robots.static_links())
     rig.create_publisher(tf_message_type(), "/tf_static", LATCHED).publish(base)
     start_node(pose_frame="/tip", world_frame="patient", hand_eye=str(file), fov_deg=100)
-    rig.listen("depth/status")
+    rig.listen("depth", "depth/status")
     rig.start_camera()
     moving = rig.create_publisher(tf_message_type(), "/tf", 100)
     rig.until(moving.get_subscription_count)
-    rig.stream_until("depth/status")
+    rig.stream_until("depth")
     start = (rig.stamp + 1) * 10**9 - 300_000_000  # The next frame comes at 0.3 s.
     moving.publish(robots.serialised(robots.tf_message(*robots.moving_links(0.4), start=start)))
     diagnosis = rig.diagnosis("TF has no frame tip; its frames are arm, base, patient, room, wrist")

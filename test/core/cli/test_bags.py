@@ -41,7 +41,8 @@ def contents(folder):
 def test_a_bag_gives_what_python_gives(bag, mde, tmp_path, estimator):
     assert mde("predict", bag, "--out", tmp_path / "out", "--preview") is None
     for index in range(6):
-        expected = estimator(bags.picture(index), bags.CAMERA).depth
+        seconds = bags.stamp_at(index) / 10**9
+        expected = estimator(bags.picture(index), bags.CAMERA, seconds=seconds).depth
         np.testing.assert_array_equal(np.load(tmp_path / f"out/depth/{index:06d}.npy"), expected)
 
 
