@@ -71,7 +71,9 @@ def stated(result):
 
 
 def scaled(factor):
-    return lambda poses: poses * np.where(np.arange(16) % 4 == 3, factor, 1).reshape(4, 4)
+    return lambda poses: (
+        poses * np.where(np.isin(np.arange(16), (3, 7, 11)), factor, 1).reshape(4, 4)
+    )
 
 
 @pytest.mark.parametrize(("seed", "lever"), [(1, 0.01), (2, 0.01), (3, 0.0), (4, 0.3)])
@@ -114,6 +116,24 @@ def test_turns_about_one_axis_hide_the_lever_arm_along_it():
     lever = MOUNT.inv().apply(result.hand_eye.position)
     assert lever == pytest.approx((0, 0, 0.01), abs=1e-3)
     assert errors(result)[3:6].max() < 1.5
+
+
+def test_glitches_in_the_log_do_no_harm():
+    glitchy = recording()
+    glitchy.log.positions[7::40] += 0.3
+    glitchy.log.quaternions[20::50] = (0, 1, 0, 0)
+    result = solve(glitchy)
+    assert (errors(result) < (1, 1, 1, 1, 1, 1, 5)).all()
+
+
+def test_the_same_way_with_other_turns_is_another_recording():
+    with pytest.raises(MdeError, match="another recording"):
+        solve(
+            replace(
+                recording(seconds=30, turns=(0, 0, 0)),
+                log=recording(seconds=30, turns=(0, 0, 0.2)).log,
+            )
+        )
 
 
 def transposed(poses):
@@ -162,3 +182,13 @@ def test_a_steady_advance_is_refused():
     steady.log.positions[:, 0] += 0.02 * steady.camera.times
     with pytest.raises(MdeError, match="too steady"):
         solve(steady)
+
+
+def test_a_board_of_known_size_checks_the_unit():
+    airway = recording()
+    poses = scaled(1 / 1.3 / 0.004)(airway.camera.poses)
+    track = replace(airway.camera, poses=poses, ranges=airway.camera.ranges / 0.004)
+    board = replace(airway, camera=track, has_board=True)
+    assert solve(board, 0.004).square == pytest.approx(0.004, rel=0.03)
+    with pytest.raises(MdeError, match="perhaps cm read as mm"):
+        solve(board, 0.04)
