@@ -16,7 +16,7 @@ NOISE, BREATHING, BREATHING_SPEED = 0.9 * MM, 5 * MM, 3 * MM
 SIDEWAYS_SHARE, TURN_NOISE, TURN_SHARE = 0.3, np.radians(4.0), 0.35
 MIN_COSINE = 0.8
 # Wrong poses agree with the pictures now and then by chance, and right ones disagree in a cough.
-MEMORY, MIN_AGREEMENT = 0.7, 0.25
+MEMORY, MIN_AGREEMENT = 0.82, 0.2
 
 NOT_MOVED = "the camera has not moved far enough"
 JUMPED = f"the pose jumped by over {JUMP / MM:.0f} mm; is it in metres?"

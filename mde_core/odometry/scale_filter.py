@@ -35,10 +35,10 @@ FLICKER = 0.04  # Of the model's scale, from frame to frame.
 # What carrying the factor adds to it: over one median range, and for the two shapes' disagreement.
 CARRY_SIGMA, CARRY_PER_GAP = 0.03, 0.3
 SLIP = 0.025  # Of the odometry's position, as a share of the motion.
-JITTER = 0.01  # Of the odometry's position, in median ranges.
+JITTER = 0.005  # Of the odometry's position, in median ranges.
 WAY_AT_REST, WAY_WHILE_LOST = 0.1, 10.0  # For each second.
 LINEAR = 0.1  # After a larger change of the log factor, the update is linearised again.
-TRACKER_NOISE, LEAST_NOISE, NOISE_MEMORY = 0.25 * MM, 0.1 * MM, 30  # The last is in frames.
+TRACKER_NOISE, LEAST_NOISE, NOISE_MEMORY = 0.22 * MM, 0.1 * MM, 30  # The last is in frames.
 GATE = 25.0  # Of the squared Mahalanobis distance. A cough or a glitch lies beyond it.
 SHARED = 0.04  # What no measurement removes, since all of them rest on the model's shape.
 

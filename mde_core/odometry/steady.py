@@ -29,7 +29,7 @@ class SteadyScale:
         self._last_deviation: float | None = None
 
     def update(self, step: Step | None, seconds: float, deviation: float | None) -> Scale:
-        """Take a frame's step, if it has one, and the model's deviation. Return the frame's scale."""
+        """Take a frame's step, if it has one, and the model's deviation. Return its scale."""
         has_leapt, self._seconds = seconds - self._seconds > LEAP, seconds
         before, self._last_deviation = self._last_deviation, deviation
         self._frames += 1
@@ -46,7 +46,9 @@ class SteadyScale:
         self._is_video |= begins_well or self._steps >= STEPS_OF_A_VIDEO
         if not self._is_video:
             return Scale(deviation=deviation)
-        return Scale(math.exp(self._log_factor), "model", STEADY, self._deviation)
+        # The farther the average lies from the model's own scale, the more of it may be drift.
+        widened = self._deviation and math.hypot(self._deviation, self._log_factor / 2)
+        return Scale(math.exp(self._log_factor), "model", STEADY, widened)
 
     def _average(self, step: Step, deviation: float | None) -> None:
         """Carry the factor to the step's frame, and move it a little toward the model's own."""

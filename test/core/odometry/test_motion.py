@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from mde_core import DepthEstimator, Tracking
+from mde_core import Tracking
 from mde_core.evaluation.metrics import score_frame
 from mde_core.geometry.pose import pose_matrix
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
-from mde_core.io.trajectories.poses import read_poses, write_poses
+from mde_core.io.trajectories.poses import write_poses
 from mde_core.odometry.odometry import Odometry
 from mde_core.odometry.pyramid import PyramidBuilder
 from mde_core.odometry.scaler import MotionScaler
@@ -21,19 +21,8 @@ from mde_core.odometry.scaler import MotionScaler
 STILL = (0, 0, 0, 1)
 
 
-@pytest.fixture(scope="module")
-def flight(flight_folder):
-    """Each frame with the model's own depth, its truth, and its pose."""
-    estimator, poses = DepthEstimator.load(), read_poses(flight_folder / "poses.txt")
-    items = open_input(flight_folder, ReaderOptions(truth=True))
-    frames, truths = zip(
-        *((estimator(each.rgb, each.calibration), each.truth.depth) for each in items), strict=True
-    )
-    return frames, truths, np.array([pose.matrix for pose in poses])
-
-
-def scaled(frames, poses, times=None):
-    scaler, times = MotionScaler(), np.arange(len(frames)) / 30 if times is None else times
+def scaled(frames, poses, times=None, steady=False):
+    scaler, times = MotionScaler(steady), np.arange(len(frames)) / 30 if times is None else times
     return [
         scaler(frame, Tracking(*rest)) for frame, *rest in zip(frames, times, poses, strict=True)
     ]
@@ -74,10 +63,9 @@ def test_noisy_poses_in_any_world_give_the_patients_size(flight, rng, size):
 
 
 def test_noise_of_a_tenth_of_the_way_to_the_wall_still_gains(flight, rng):
-    """Here the scale is lost and found again, at frames that depend on rounding."""
     frames, truths, poses = flight
     found = scaled(frames, noisy(resized(poses, 0.6), rng))
-    assert scale_errors(found, truths, 0.6).mean() < 0.8 * scale_errors(frames, truths, 0.6).mean()
+    assert scale_errors(found, truths, 0.6).mean() < 0.3 * scale_errors(frames, truths, 0.6).mean()
 
 
 def test_frames_a_second_and_9_mm_apart_are_enough(flight):
@@ -115,15 +103,16 @@ def test_initial_guesses_put_the_odometry_in_their_world(flight):
 
 def test_a_lost_odometry_says_so_and_starts_a_new_world(flight):
     frames = flight[0]
-    blank = replace(frames[5], rgb=np.full_like(frames[5].rgb, 128))
-    found = odometry_of([*frames[:5], *[blank] * 3, *frames[30:33]])
-    assert [each.pose is None for each in found] == [False] * 5 + [True] * 3 + [False] * 3
+    blank = replace(frames[5], view_rgb=np.full_like(frames[5].view_rgb, 128))
+    found = odometry_of([*frames[:5], *[blank] * 3, *frames[30:34]])
+    # A new world begins only once two frames have been aligned.
+    assert [each.pose is None for each in found] == [False] * 5 + [True] * 4 + [False] * 3
     assert (found[4].parent_frame, found[-1].parent_frame) == ("odom_1", "odom_2")
 
 
 def test_another_parent_frame_starts_the_scale_afresh(flight):
     frames, _, poses = flight
-    scaler = MotionScaler()
+    scaler = MotionScaler(steady=False)
     found = [
         scaler(frames[n], Tracking(n / 30, poses[n], "base" if n < 15 else "map")).scale
         for n in range(25)
@@ -144,9 +133,11 @@ def test_only_past_frames_count(flight):
     ("fault", "note"),
     [
         (lambda poses: resized(poses, 1000), "is it in metres"),
-        (lambda poses: resized(poses, 10), "poses"),
-        (lambda poses: poses[::-1], "poses"),
-        (lambda poses: poses @ pose_matrix((0, 0, 0), (0.5, -0.5, 0.5, -0.5)), "poses"),
+        (lambda poses: resized(poses, 10), "times as far"),
+        (lambda poses: resized(poses, 0.1), "under a quarter"),
+        (lambda poses: poses[::-1], "hand-eye"),
+        (lambda poses: poses @ pose_matrix((0, 0, 0), (0.5, -0.5, 0.5, -0.5)), "hand-eye"),
+        (lambda poses: poses[[0] * len(poses)], "stands still"),
         (lambda poses: [None] * len(poses), "no pose"),
     ],
 )
@@ -154,7 +145,7 @@ def test_wrong_poses_leave_the_models_depth_as_it_is(flight, fault, note):
     frames, _, poses = flight
     found = scaled(frames, fault(poses))
     assert {(frame.scale.source, frame.scale.factor) for frame in found} == {("model", 1)}
-    assert any(note in frame.scale.note for frame in found)
+    assert note in found[-1].scale.problem in found[-1].scale.note
     np.testing.assert_array_equal(found[-1].depth, frames[-1].depth)
 
 
@@ -162,8 +153,43 @@ def test_a_dropout_fades_to_the_models_scale(flight):
     frames, _, poses = flight
     times = np.r_[np.arange(30) / 30, 1 + np.arange(15) / 5]
     found = [each.scale for each in scaled(frames, [*resized(poses, 2)[:30], *[None] * 15], times)]
-    assert found[29].factor > found[32].factor > found[34].factor > 1
+    assert found[34].factor > 1.5
+    assert 1 < found[36].factor < 0.9 * found[34].factor
     assert (found[32].note[:6], found[-1].source, found[-1].factor) == ("fading", "model", 1)
+
+
+def test_wrong_poses_leave_the_steady_scale_as_it_is(flight):
+    frames, _, poses = (each[:20] for each in flight)
+    scaler = MotionScaler()
+    steady = [scaler(frame, seconds=n / 30).scale.factor for n, frame in enumerate(frames)]
+    found = scaled(frames, np.linalg.inv(poses), steady=True)
+    assert [frame.scale.factor for frame in found] == steady
+
+
+def test_a_trace_of_noise_in_the_poses_hardly_changes_a_factor(flight, rng):
+    frames, _, poses = (each[:25] for each in flight)
+    poses = noisy(poses, rng)
+    shaken = poses.copy()
+    shaken[:, :3, 3] += rng.normal(0, 1e-5, (len(poses), 3))
+    first, second = ([f.scale.factor for f in scaled(frames, each)] for each in (poses, shaken))
+    np.testing.assert_allclose(first[5:], second[5:], 0.01)
+
+
+def test_breathing_along_a_slow_way_does_not_become_scale(flight, rng):
+    """The breath moves the tracker half as fast as the scope goes."""
+    frames, truths, poses = flight
+    times, poses = np.arange(len(poses)) / 5, noisy(poses, rng)
+    poses[:, :3, 3] += 0.002 * np.sin(times * np.pi / 2)[:, None] * poses[20, :3, 2]
+    assert scale_errors(scaled(frames, poses, times), truths)[20:].mean() < 0.06
+
+
+def test_the_patients_size_outlasts_a_refused_spell(flight):
+    frames, truths, poses = flight
+    frames = [f.refused("smeared") if 20 <= n < 35 else f for n, f in enumerate(frames)]
+    times = np.arange(len(frames)) / 30 + 3 * (np.arange(len(frames)) > 30)
+    found = scaled(frames, resized(poses, 2), times)[35:]
+    assert {frame.scale.source for frame in found} == {"pose"}
+    assert scale_errors(found, truths[35:], 2).mean() < 0.15
 
 
 def test_a_jump_of_the_pose_does_not_become_scale(flight):
@@ -279,8 +305,8 @@ def factors_in(folder):
 @pytest.mark.slow
 def test_a_file_a_topic_and_python_give_the_same_scale(flight, flight_folder, mde, tmp_path):
     frames, _, matrices = flight
-    expected = [frame.scale.factor for frame in scaled(frames, matrices)]
-    assert mde("predict", flight_folder, "--out", tmp_path / "plain") is None
+    expected = [frame.scale.factor for frame in scaled(frames, matrices, steady=True)]
+    assert mde("predict", flight_folder, "--no-steady", "--out", tmp_path / "plain") is None
     np.testing.assert_array_equal(np.load(tmp_path / "plain/depth/000040.npy"), frames[40].depth)
     assert mde("predict", flight_folder, "--poses", "poses.txt", "--out", tmp_path / "a") is None
     np.testing.assert_allclose(factors_in(tmp_path / "a"), expected, atol=2e-3)
@@ -329,7 +355,7 @@ def test_poses_improve_scores_and_any_scale_registers(flight, flight_folder, mde
         assert mde("evaluate", flight_folder, *words) is None
         return json.loads((tmp_path / "metrics.json").read_text())
 
-    plain, posed = evaluate(), evaluate("--poses", flight_folder / "poses.txt")
+    plain, posed = evaluate("--no-steady"), evaluate("--poses", flight_folder / "poses.txt")
     own = np.mean(
         [score_frame(frame.depth, truth).absrel for frame, truth in zip(*flight[:2], strict=True)]
     )
