@@ -28,7 +28,7 @@ from mde_core.view.frame import DepthFrame
 
 POSITION_NOISE, ANGLE_NOISE, BREATH_SECONDS = 0.2 * MM, np.radians(0.3), 3.5
 WORLD = pose_matrix((1, -2, 0.5), (0.5, -0.1, 0.7, 0.5))
-HEADINGS = "Scale", "AbsRel", "Worst run", "Answered", "Change", "Within 2σ", "From poses", "ms"
+HEADINGS = "Scale", "AbsRel", "Worst run", "Answered", "Change", "Within 2 SD", "From poses", "ms"
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Recording:
 
 
 def frame_scores(frame: DepthFrame, truth: Array) -> list[float]:
-    """Return AbsRel, the share answered, the log of the scale's error, and the share within 2σ."""
+    """Return AbsRel, the share answered, the log scale error, and the share within 2 SD."""
     scores, both = score_frame(frame.depth, truth), has_distance(frame.depth) & is_scored(truth)
     if not both.any():
         return [np.nan, 0, np.nan, np.nan]

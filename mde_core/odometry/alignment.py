@@ -114,9 +114,8 @@ def _refine(
         weighted = jacobian * cv2.patchNaNs(trust / (CAUCHY_SCALE**2 + residual * residual))
         gradient = OVERSHOOT * (weighted @ cv2.patchNaNs(residual))
         gradient[6:] += SHAPE_STIFFNESS * shape
-        step = -cv2.solve(weighted @ jacobian.T + stiffness, gradient[:, None].astype(float))[1][
-            :, 0
-        ]
+        hessian = weighted @ jacobian.T + stiffness
+        step = -cv2.solve(hessian, gradient[:, None].astype(float))[1][:, 0]
         motion, shape = motion @ _exp(step[:6]), shape + step[6:].astype(np.float32)
         if np.abs(step[:6] * units).max() * source.ray_table.camera.fx < CONVERGED:
             break

@@ -51,7 +51,7 @@ class ScaleFilter:
         sigmas = [0, PATIENT_SIGMA, LOCAL_SIGMA, DRIFT_SIGMA, LENGTH_SIGMA, DELAY_SIGMA, 0, 0, 0]
         self._covariance = np.diag(np.square([*sigmas, *[BREATH_SIGMA] * 6]))
         self._last: Step | None = None
-        self._offset: Array | None = None  # From the keyframe to the last frame, in model lengths.
+        self._to_tracker = EYE  # Turns the odometry's world into the tracker's.
         self._has_position = False
         self._noise, self._innovation = TRACKER_NOISE**2, np.zeros(3)
 
@@ -78,7 +78,7 @@ class ScaleFilter:
             self._change_keyframe(last)
         seconds = step.frame.seconds - step.previous.seconds
         self._age(step.travel + WAY_AT_REST * seconds, seconds)
-        self._last, self._offset = step, None
+        self._last = step
         row = (_factor_row(step) - _row(PATIENT, LOCAL))[None]
         innovation = -step.alignment.log_range_ratio - row @ self._state
         self._update(row, innovation, FLICKER**2 * np.eye(1))
@@ -89,8 +89,13 @@ class ScaleFilter:
 
     def correct(self, step: Step, pose: Array) -> None:
         """Take the camera's 4 x 4 pose at the frame of the step that was last predicted."""
-        self._offset = -pose[:3, :3] @ step.alignment.motion[:3, 3]
-        self._observe(step, pose, self._offset)
+        self._to_tracker = pose[:3, :3] @ step.frame.pose[:3, :3].T
+        self._observe(step, pose, self._offset(step))
+
+    def _offset(self, step: Step) -> Array:
+        """Return the way from the keyframe, along the tracker's axes and in the model's lengths."""
+        motion = step.alignment.motion
+        return np.asarray(-self._to_tracker @ step.frame.pose[:3, :3] @ motion[:3, 3])
 
     def _observe(self, step: Step, pose: Array, offset: Array) -> None:
         """Weigh in the pose of a camera that the odometry puts at `offset` from the keyframe."""
@@ -107,7 +112,7 @@ class ScaleFilter:
             return
         self._learn_noise(innovation)
         weights = _inverse(rows @ self._covariance @ rows.T + noise) @ innovation
-        change = self._covariance[FACTOR] @ rows.T @ weights
+        change = float(self._covariance[FACTOR] @ rows.T @ weights)
         if abs(change) > LINEAR:
             point = self._state + _row(FACTOR) * math.log1p(min(max(change, -0.7), 3))
             rows, expected = _position(point, offset, velocity)
@@ -120,7 +125,7 @@ class ScaleFilter:
     def _learn_noise(self, innovation: Array) -> None:
         """Only noise changes the innovation from one frame to the next."""
         change, self._innovation = innovation - self._innovation, innovation
-        sample = min(change @ change / 6, 9 * self._noise)
+        sample = min(float(change @ change) / 6, 9 * self._noise)
         self._noise = max(self._noise + (sample - self._noise) / NOISE_MEMORY, LEAST_NOISE**2)
 
     def _begin(self, step: Step, lost_seconds: float) -> None:
@@ -132,20 +137,17 @@ class ScaleFilter:
         self._transform(transition, slice(FACTOR, FACTOR + 1), FLICKER**2)
         self._has_position = False
         if step.is_first and step.keyframe.guess is not None:
+            self._to_tracker = step.keyframe.guess[:3, :3] @ step.keyframe.pose[:3, :3].T
             self._observe(step, step.keyframe.guess, np.zeros(3))
 
     def _change_keyframe(self, last: Step) -> None:
-        transition, slip = np.eye(STATES), 0.0
-        if self._offset is None:
-            self._has_position = False
-        else:
-            way = self._offset * math.exp(_length_row() @ self._state)
-            self._state[POSITION] += way
-            transition[POSITION] += np.outer(way, _length_row())
-            slip = SLIP**2 * way @ way
+        way = self._offset(last) * math.exp(_length_row() @ self._state)
+        self._state[POSITION] += way
+        transition = np.eye(STATES)
+        transition[POSITION] += np.outer(way, _length_row())
         transition[FACTOR] = row = _factor_row(last)
         self._state[FACTOR] = row @ self._state + last.alignment.log_range_ratio
-        self._transform(transition, POSITION, slip)
+        self._transform(transition, POSITION, SLIP**2 * float(way @ way))
         self._covariance[FACTOR, FACTOR] += _carry_variance(last)
 
     def _age(self, way: float, seconds: float) -> None:

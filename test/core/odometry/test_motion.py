@@ -163,7 +163,7 @@ def test_wrong_poses_leave_the_steady_scale_as_it_is(flight):
     scaler = MotionScaler()
     steady = [scaler(frame, seconds=n / 30).scale.factor for n, frame in enumerate(frames)]
     found = scaled(frames, np.linalg.inv(poses), steady=True)
-    assert [frame.scale.factor for frame in found] == steady
+    assert [frame.scale.factor for frame in found] == pytest.approx(steady, rel=1e-6)
 
 
 def test_a_trace_of_noise_in_the_poses_hardly_changes_a_factor(flight, rng):
