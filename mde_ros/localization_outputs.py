@@ -34,7 +34,7 @@ from mde_core.view.frame import DepthFrame
 from mde_core.view.localization import Localization
 from mde_ros.markers import airway_markers
 from mde_ros.messages import stamp_in, to_message
-from mde_ros.tf_message import encode_transform, tf_message_type
+from mde_ros.tf_message import NO_TF, encode_transform, tf_message_type
 
 if TYPE_CHECKING:
     from mde_core.anatomy.ct import CtAirway
@@ -60,7 +60,10 @@ class LocalizationOutputs:
             topic: node.create_lifecycle_publisher(kind, topic, qos)
             for topic, (kind, qos) in TOPICS.items()
         }
-        self._publishers[TF] = node.create_lifecycle_publisher(tf_message_type(), TF, 100)
+        if kind := tf_message_type():
+            self._publishers[TF] = node.create_lifecycle_publisher(kind, TF, 100)
+        else:
+            node.get_logger().warning(f"{NO_TF}, so it is not published")
         self.clear_path()
 
     def publish_airway(self) -> None:
@@ -100,7 +103,7 @@ class LocalizationOutputs:
             self._node.destroy_lifecycle_publisher(publisher)
 
     def _is_wanted(self, topic: str) -> bool:
-        return self._publishers[topic].get_subscription_count() > 0
+        return topic in self._publishers and self._publishers[topic].get_subscription_count() > 0
 
 
 def ct_in_camera(optical_frame: str, pose: Array) -> StampedPose:

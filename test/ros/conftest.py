@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import rclpy
+import tf2_stand_in
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from ros_rig import Rig
@@ -29,6 +30,11 @@ def executor(_ros):
     executor.shutdown()
     for node in nodes:
         node.destroy_node()
+
+
+@pytest.fixture
+def _tf2_msgs(monkeypatch):
+    tf2_stand_in.provide(monkeypatch)
 
 
 @pytest.fixture

@@ -196,6 +196,7 @@ def test_poses_set_the_same_scale(flight_folder, mde, tmp_path, rig, play_live):
     assert sources[-6:-2] == ["pose"] * 3 + ["model"]
 
 
+@pytest.mark.usefixtures("_tf2_msgs")
 def test_tf_sets_the_same_scale(flight_folder, mde, tmp_path, rig, play_live, capsys):
     """A tracker sees the scope and the patient, and sends a pose for every second frame."""
     frames = list(open_input(flight_folder))[:20]

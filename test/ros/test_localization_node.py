@@ -177,6 +177,7 @@ def test_the_ct_is_a_child_of_the_optical_frame():
     np.testing.assert_allclose(ct.matrix @ pose, np.eye(4), atol=1e-12)
 
 
+@pytest.mark.usefixtures("_tf2_msgs")
 def test_the_transform_goes_on_tf_while_tracking(rig, start_node, examination, scripted):
     session = Session(rig, start_node, examination)
     session.listen(STATUS)

@@ -47,6 +47,7 @@ def test_the_pose_topic_takes_the_type_of_whoever_publishes_it(rig):
     rig.until(lambda: "is a geometry_msgs/msg/Point, and not" in poses.problem())
 
 
+@pytest.mark.usefixtures("_tf2_msgs")
 def test_tf_gives_the_poses_and_names_its_frames_until_it_can(
     rig, start_node, tmp_path, monkeypatch
 ):
@@ -79,6 +80,12 @@ def test_tf_gives_the_poses_and_names_its_frames_until_it_can(
     np.testing.assert_allclose(given[-1].pose, expected, atol=1e-6)
     assert "from arm to wrist is stale" in values_of(rig.exchange())["scale_note"]
     rig.diagnosis("the scale does not follow the poses")
+
+
+@pytest.mark.skipif(bool(tf_message_type()), reason="this ROS 2 has tf2_msgs")
+def test_tf_without_tf2_msgs_stops_the_start(start_node):
+    with pytest.raises(MdeError, match="needs tf2_msgs"):
+        start_node(pose_frame="tip")
 
 
 @pytest.mark.parametrize(

@@ -29,11 +29,6 @@ def definition(type_name: str) -> str:
     return _STORE.generate_msgdef(type_name, ros_version=2)[0]
 
 
-def type_hash(type_name: str) -> bytes:
-    """Return the 32 bytes by which ROS 2 knows a type's definition (RIHS01)."""
-    return bytes.fromhex(_STORE.hash_rihs01(type_name).removeprefix("RIHS01_"))
-
-
 def _message(fields: dict[str, Any], type_name: str) -> Any:
     layout = _STORE.fielddefs[type_name][1]
     return _STORE.types[type_name](**{name: _value(fields[name], *kind) for name, kind in layout})
