@@ -17,7 +17,8 @@ from mde_core.localization.scale import fit_near, newer_scale, scale_of_fit
 from mde_core.localization.tracker import TrackerRegistration
 from mde_core.localization.tracker_stream import TrackerPose, TrackerStream
 from mde_core.localization.video import WIDEST, VideoLocalizer, airway_at, published_covariance
-from mde_core.utils.arrays import Array
+from mde_core.utils.arrays import Array, length
+from mde_core.utils.units import MM
 from mde_core.view.frame import DepthFrame
 from mde_core.view.localization import Localization, PoseSource
 
@@ -25,6 +26,7 @@ CHECK_PERIOD = 0.14  # The most seconds for which the tracker stands in for vide
 # The most seconds that are bridged: in all, and with no frame whose depth fits the pose.
 LONGEST_BRIDGE, LONGEST_BLIND = 10.0, 3.0
 IN_THE_WALL = 8.0  # The wall's cost at which a pose has left the airway.
+RESTING = 5 * MM  # A second. The video gives a scope at rest up to this speed.
 RAYS = 200
 BRIDGING = "the pose rests on the tracker"
 CONTRADICTION = "the video and the tracker give different poses"
@@ -126,6 +128,8 @@ class Localizer:
             return lost
         if wall_costs(self._ct.tree, expected.position[None])[0] > IN_THE_WALL:
             return replace(lost, note=f"{lost.note}; the tracker's pose is outside the airway")
+        if self._may_be_stuck(expected.tracked):
+            return replace(lost, note=f"{lost.note}; the tracker has stopped, and may be stuck")
         if (
             lost.seconds - self._confirmed.seconds > LONGEST_BRIDGE
             or lost.seconds - self._fitted_at > LONGEST_BLIND
@@ -135,6 +139,12 @@ class Localizer:
         # The video does not vouch for this fit, so it takes nothing from the covariance.
         found = self._located(expected, fit, expected.covariance, "tracker")
         return replace(found, note=f"{BRIDGING}: {lost.note}")
+
+    def _may_be_stuck(self, tracked: TrackerPose) -> bool:
+        """Whether a scope that kept its speed would by now be far from a tracker that stands."""
+        assert self._confirmed.velocity is not None
+        unseen = min(tracked.still_for, tracked.seconds - self._fitted_at)
+        return bool((length(self._confirmed.velocity) - RESTING) * unseen > WIDEST)
 
     def _located(
         self, expected: Anchor, fit: Fits | None, covariance: Array, source: PoseSource

@@ -14,6 +14,7 @@ LONGEST_DROPOUT = 0.3  # In seconds. A longer one could hide a jump.
 # How far a shift and a turn may stray from a steady motion: at once, and by acceleration.
 JUMP = np.array([2.5 * MM, np.radians(6.0)])
 ACCELERATION = np.array([400 * MM, np.radians(900.0)])
+STILL = 1.2 * MM  # How far noise may carry a pose that stands still.
 REPEAT = 1e-8  # In metres and radians. No sensor is so quiet.
 
 
@@ -25,6 +26,7 @@ class TrackerPose:
     pose: Array  # 4 x 4, from the optical frame to the tracker's world.
     velocity: Array  # Linear and then angular, along the optical frame's axes.
     run: int  # Poses with the same number are joined by a smooth motion.
+    still_for: float  # The seconds for which its position has stayed in one place.
 
     def motion_since(self, earlier: "TrackerPose") -> Array:
         """Return the 4 x 4 transform from this optical frame to the earlier one."""
@@ -38,6 +40,7 @@ class TrackerStream:
         self._recent: deque[TrackerPose] = deque()
         self._velocity = np.zeros(6)  # Along the world's axes.
         self._run = 0
+        self._place, self._arrived = np.full(3, np.inf), 0.0
 
     def __call__(self, seconds: float, pose: Array) -> TrackerPose | None:
         """Return None for a pose that repeats the last, as that of a stuck tracker does."""
@@ -60,7 +63,9 @@ class TrackerStream:
         elif recent:  # Frames that share a stamp must not pile up.
             recent.clear()
         velocity = (self._velocity.reshape(2, 3) @ pose[:3, :3]).ravel()
-        recent.append(TrackerPose(seconds, pose, velocity, self._run))
+        if length(pose[:3, 3] - self._place) > STILL:
+            self._place, self._arrived = pose[:3, 3], seconds
+        recent.append(TrackerPose(seconds, pose, velocity, self._run, seconds - self._arrived))
         return recent[-1]
 
 

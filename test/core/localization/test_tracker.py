@@ -157,6 +157,7 @@ def test_a_smear_is_bridged_with_a_growing_covariance(examination):
     assert examination.run(8)[-1].pose_source == "both"
     assert examination.errors_mm.max() < 3
 
+    examination.run(10, step=0)
     blind = examination.run(50, is_smeared=True, step=0)
     assert (blind[20].state, blind[-1].state) == ("tracking", "lost")
     assert "too long" in blind[-1].note
@@ -179,6 +180,11 @@ def test_a_fault_during_a_smear_gives_no_pose_and_the_video_goes_on(examination,
     examination.run(10, change=fault)
     assert np.nanmax(examination.errors_mm) < 4
     assert examination.errors_mm[-1] < 3
+
+
+@pytest.mark.slow
+def test_a_tracker_that_stops_during_a_smear_is_not_believed(examination):
+    assert "may be stuck" in examination.run(12, is_smeared=True, step=0)[-1].note
 
 
 @pytest.mark.slow
