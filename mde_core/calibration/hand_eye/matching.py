@@ -147,8 +147,9 @@ def _best_match(
     best = max(estimates, key=correlation, default=None)
     if best is None or correlation(best) < WORTH_REFINING:
         return None
-    fit = Fit(moving, sensor, best).refined()
-    return fit and Match(fit, correlation(fit.estimate), moving.select(fit.used).seconds)
+    if (fit := Fit(moving, sensor, best).refined()) is None:
+        return None
+    return Match(fit, correlation(fit.estimate), moving.select(fit.used).seconds)
 
 
 def _correlation(seen: Motions, predicted: Motions) -> float:
