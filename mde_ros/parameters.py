@@ -22,6 +22,7 @@ from mde_core.utils.errors import InputError, MdeError
 from mde_core.view.content.framing import SCREENING_THRESHOLD, Framing
 from mde_core.view.grid import DEFAULT_MAX_SIDE
 from mde_ros.overrides import read_overrides
+from mde_ros.tf_message import NO_TF, tf_message_type
 
 MAX_SIDES = range(32, 4097)
 SIM_TIME = "use_sim_time"
@@ -107,6 +108,8 @@ class Settings:
                 f"the frame {CT_FRAME} is this node's own estimate, so it can give it no poses; "
                 "name frames of the robot or the tracker"
             )
+        if self.pose_frame and not tf_message_type():
+            raise InputError(f"{NO_TF}; send the poses on a topic, and leave out pose_frame")
         if self.pose_frame:
             return TransformTree(self.pose_frame, self.world_frame, hand_eye)
         return PoseBuffer(hand_eye) if self.scale_source == "pose" else None

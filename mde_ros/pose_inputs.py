@@ -16,7 +16,7 @@ from mde_core.io.messages.poses import POSE_TYPE_NAMES, POSE_TYPES, decode_pose
 from mde_core.io.messages.topics import TF, TF_STATIC
 from mde_core.utils.errors import InputError
 from mde_ros.subscription import MatchingSubscription, published_elsewhere
-from mde_ros.tf_message import NO_TF, decode_transforms, tf_message_type
+from mde_ros.tf_message import decode_transforms, tf_message_type
 
 HISTORY = 100  # Messages.
 LATCHED = QoSProfile(depth=HISTORY, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -86,8 +86,7 @@ class _Transforms:
 
             self._listener = TransformListener(self, node)
             return
-        if not (kind := tf_message_type()):
-            raise InputError(f"{NO_TF}; send the poses on a topic, and leave out pose_frame")
+        kind = tf_message_type()
         for topic, qos in ((TF, HISTORY), (TF_STATIC, LATCHED)):
             take = partial(self._take, topic == TF_STATIC)
             self._subscriptions.append(node.create_subscription(kind, topic, take, qos, raw=True))
