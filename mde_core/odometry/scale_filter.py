@@ -34,7 +34,7 @@ DELAY_SIGMA, LENGTH_PER_DRIFT = 0.03, 1.0
 FLICKER = 0.04  # Of the model's scale, from frame to frame.
 # What carrying the factor adds to it: over one median range, and for the two shapes' disagreement.
 CARRY_SIGMA, CARRY_PER_GAP = 0.03, 0.3
-SLIP = 0.025  # Of the odometry's position, as a share of the motion.
+SLIP, WIDE_SLIP = 0.025, 0.09  # Shares of the motion: the least, and that for each median range.
 JITTER = 0.005  # Of the odometry's position, in median ranges.
 WAY_AT_REST, WAY_WHILE_LOST = 0.1, 10.0  # For each second.
 LINEAR = 0.1  # After a larger change of the log factor, the update is linearised again.
@@ -67,7 +67,10 @@ class ScaleFilter:
         kept = math.exp(-lost * WAY_WHILE_LOST / LOCAL_WAY)
         row = _row(PATIENT) + kept * _row(LOCAL)
         variance = row @ self._covariance @ row + (1 - kept**2) * LOCAL_SIGMA**2
-        return float(row @ self._state), math.sqrt(variance + FLICKER**2 + SHARED**2)
+        # A factor that its own error could explain is no better than the model's 1.
+        log = float(row @ self._state)
+        applied = log**3 / (log**2 + variance)
+        return applied, math.sqrt(variance + (log - applied) ** 2 + FLICKER**2 + SHARED**2)
 
     def predict(self, step: Step) -> None:
         """Move on to a step's frame, and weigh in the scale that the model gave it."""
@@ -100,7 +103,7 @@ class ScaleFilter:
     def _observe(self, step: Step, pose: Array, offset: Array) -> None:
         """Weigh in the pose of a camera that the odometry puts at `offset` from the keyframe."""
         velocity = pose[:3, :3] @ _velocity(step)
-        visual = (JITTER * step.keyframe.pyramid.median_range) ** 2 + SLIP**2 * offset @ offset
+        visual = (JITTER * step.keyframe.pyramid.median_range) ** 2 + _slip(step, offset)
         noise = (self._noise + math.exp(2 * self._state[FACTOR]) * visual) * EYE
         rows, expected = _position(self._state, offset, velocity)
         innovation = pose[:3, 3] - expected
@@ -147,7 +150,7 @@ class ScaleFilter:
         transition[POSITION] += np.outer(way, _length_row())
         transition[FACTOR] = row = _factor_row(last)
         self._state[FACTOR] = row @ self._state + last.alignment.log_range_ratio
-        self._transform(transition, POSITION, SLIP**2 * float(way @ way))
+        self._transform(transition, POSITION, _slip(last, way))
         self._covariance[FACTOR, FACTOR] += _carry_variance(last)
 
     def _age(self, way: float, seconds: float) -> None:
@@ -202,9 +205,17 @@ def _length_row() -> Array:
     return _row(FACTOR, LENGTH) + LENGTH_PER_DRIFT * _row(DRIFT)
 
 
+def _baseline(step: Step) -> float:
+    return math.hypot(*step.alignment.motion[:3, 3]) / step.keyframe.pyramid.median_range
+
+
+def _slip(step: Step, way: Array) -> float:
+    """Return the variance of the way from the keyframe. Over a wide baseline, little overlaps."""
+    return max(SLIP, WIDE_SLIP * _baseline(step)) ** 2 * float(way @ way)
+
+
 def _carry_variance(step: Step) -> float:
-    way = math.hypot(*step.alignment.motion[:3, 3]) / step.keyframe.pyramid.median_range
-    return CARRY_SIGMA**2 * way + (CARRY_PER_GAP * step.alignment.shape_gap) ** 2
+    return CARRY_SIGMA**2 * _baseline(step) + (CARRY_PER_GAP * step.alignment.shape_gap) ** 2
 
 
 def _factor_row(step: Step) -> Array:

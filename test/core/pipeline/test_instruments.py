@@ -44,8 +44,8 @@ def test_a_tool_keeps_its_depth_and_its_points_which_are_labelled(frame):
 
 def test_a_tool_stays_out_of_the_odometry(frame):
     level = PyramidBuilder(frame.view)(frame).levels[-1]
-    assert level.template[0].size
-    assert (level.template[0][0] < 0).all()
+    assert level.template.points.size
+    assert (level.template.points[0] < 0).all()
 
 
 def test_a_refused_frame_shows_no_tool(frame):
