@@ -188,6 +188,8 @@ def row_of(case: Case, runs: list[Run]) -> list[str]:
 
 
 def print_table(titles: list[str], rows: dict[str, list[str]]) -> None:
+    if not rows:
+        return
     print(f"| Case | {' | '.join(titles)} |\n{'|---' * (len(titles) + 1)}|")
     for name, cells in rows.items():
         print(f"| {name} | {' | '.join(cells)} |")
