@@ -55,6 +55,7 @@ def test_the_ct_gives_a_scale_while_tracking_and_never_a_shape(
     estimator, scripted, item, monkeypatch
 ):
     monkeypatch.setattr(estimator, "steady", False)
+    estimator.restart()
     own, tracked = (estimator(item.rgb, item.calibration, seconds=at) for at in (7.0, 7.1))
     assert (own.scale.source, own.scale.factor, own.localization.state) == ("model", 1, "searching")
     assert own.scale.note == "the CT gives no scale: not yet"
