@@ -81,7 +81,7 @@ def _judge(start: Node, frame: Node) -> tuple[str | None, bool]:
     seen = seen * math.exp(-start.log_scale_drift)
     length, seen_length = distance(frame.guess, start.guess), math.hypot(*seen)
     ranges, turned = seen_length / start.pyramid.median_range, max(angle(turn), angle(seen_turn))
-    slack = NOISE + min(BREATHING, BREATHING_SPEED * (frame.seconds - start.seconds))
+    slack = NOISE + min(BREATHING, BREATHING_SPEED * abs(frame.seconds - start.seconds))
     is_final = ranges > FULL_WAY or turned > FULL_TURN
     if length > LARGEST_FACTOR * 1.5 * seen_length + 2 * slack:
         return TOO_FAR, True

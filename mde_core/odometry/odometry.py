@@ -50,6 +50,11 @@ class Step:
     first_ncc: float  # Of the first frame that was aligned with this keyframe.
     is_first: bool  # Then `previous` is the keyframe, and begins a new chain.
 
+    @property
+    def seconds(self) -> float:
+        """The time since `previous`. After a stamp that lay far in the future, none has passed."""
+        return max(self.frame.seconds - self.previous.seconds, 0)
+
     @cached_property
     def travel(self) -> float:
         """How much the view has changed since `previous`, in median ranges."""
@@ -91,7 +96,7 @@ class Odometry:
             self._last_step, self._origin, self._is_named = self.step, None, True
             return Tracking(seconds, self.step.frame.pose, f"odom_{self._world}")
         is_start, self._origin = not (last or self._origin), frame
-        if last and seconds - last.frame.seconds > GRACE:
+        if last and abs(seconds - last.frame.seconds) > GRACE:
             self._last_step = None
         if is_start:
             return Tracking(seconds, pose, f"odom_{self._world}")
@@ -152,8 +157,8 @@ def _is_credible(found: Alignment, is_in_chain: bool, guided: Array | None) -> b
 
 def _extrapolated(last: Step, frame: Node) -> Array:
     """Return the pose that the last step's velocity leads to. Live, frames are skipped."""
-    period = last.frame.seconds - last.previous.seconds
-    steps = min((frame.seconds - last.frame.seconds) / period, 3) if period > 0 else 1
+    ahead = frame.seconds - last.frame.seconds
+    steps = min(ahead / last.seconds, 3) if min(ahead, last.seconds) > 0 else 1
     motion = np.linalg.solve(last.previous.pose, last.frame.pose)
     motion[:3, :3] = cv2.Rodrigues(steps * cv2.Rodrigues(motion[:3, :3])[0])[0]
     motion[:3, 3] *= steps

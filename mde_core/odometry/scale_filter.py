@@ -76,11 +76,10 @@ class ScaleFilter:
         """Move on to a step's frame, and weigh in the scale that the model gave it."""
         last = self._last
         if last is None or step.is_first:
-            self._begin(step, step.previous.seconds - last.frame.seconds if last else 0.0)
+            self._begin(step, max(step.previous.seconds - last.frame.seconds, 0) if last else 0.0)
         elif step.keyframe is not last.keyframe:
             self._change_keyframe(last)
-        seconds = step.frame.seconds - step.previous.seconds
-        self._age(step.travel + WAY_AT_REST * seconds, seconds)
+        self._age(step.travel + WAY_AT_REST * step.seconds, step.seconds)
         self._last = step
         row = (_factor_row(step) - _row(PATIENT, LOCAL))[None]
         innovation = -step.alignment.log_range_ratio - row @ self._state
@@ -229,7 +228,7 @@ def _velocity(step: Step) -> Array:
     """Return the camera's velocity in its own frame, in the keyframe's lengths a second."""
     frame, previous = step.frame, step.previous
     way = frame.pose[:3, :3].T @ (frame.pose[:3, 3] - previous.pose[:3, 3])
-    seconds = max(frame.seconds - previous.seconds, 1 / 60)
+    seconds = max(step.seconds, 1 / 60)
     return np.asarray(way * math.exp(-step.keyframe.log_scale_drift) / seconds)
 
 

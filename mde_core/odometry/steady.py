@@ -53,7 +53,7 @@ class SteadyScale:
     def _average(self, step: Step, deviation: float | None) -> None:
         """Carry the factor to the step's frame, and move it a little toward the model's own."""
         self._log_factor += step.frame.log_scale_drift - step.previous.log_scale_drift
-        way = step.travel + WAY_AT_REST * (step.frame.seconds - step.previous.seconds)
+        way = step.travel + WAY_AT_REST * step.seconds
         self._way = min(self._way + way, max(WINDOW, way))
         gain = way / self._way
         self._log_factor *= math.pow(1 - gain, 1 + (self._log_factor / FAR) ** 2)

@@ -267,6 +267,15 @@ def test_one_wild_stamp_keeps_the_scale(flight, stamp):
     assert sources[24:] == ["pose", "model", *["pose"] * 4]
 
 
+@pytest.mark.parametrize("stamps", [(1e9,), (0.4, 0.4, 0.4)], ids=["far future", "repeated"])
+def test_odd_stamps_with_good_poses_keep_the_scale(flight, stamps):
+    frames, truths, poses = (each[:22] for each in flight)
+    times = np.arange(22) / 30
+    times[12 : 12 + len(stamps)] = stamps
+    found = scaled(frames, resized(poses, 2), times, steady=True)
+    assert scale_errors(found, truths, 2)[16:].max() < 0.1
+
+
 @pytest.mark.parametrize("as_file", [False, True])
 def test_a_bags_swapped_frames_and_far_future_stamp_cost_no_other_pose(tmp_path, as_file):
     numbers = [0, 1, 2, 3, 5, 4, 6, 10**7, 8, 9, *range(10, 20), *range(20)]
