@@ -12,6 +12,9 @@ from mde_core.utils.arrays import Array
 
 LONGEST_HOLD, WAY_WHILE_HELD = 0.25, 0.2  # Seconds and median ranges, for a slow tracker.
 FULL_SECONDS, FADE_SECONDS = 1.0, 0.5  # With no measurement, the factor is kept, and then fades.
+# Between frames so many seconds apart, the camera can pass a ring, and the next one fits too.
+SPARSE, MIN_SPARSE_NCC = 0.25, 0.45
+SPARSE_CAUTION = 4.0  # Then a correction of two deviations is applied by half.
 STUCK = "the pose stands still while the picture moves"
 NOT_ALIGNED = "the pictures cannot be aligned: they are blurred, too smooth or too far apart"
 
@@ -33,7 +36,7 @@ class PoseScale:
         self._filter, self._check = ScaleFilter(), ConsistencyCheck()
         self._pose: Array | None = None
         self._held_seconds = self._held_way = self._idle_seconds = 0.0
-        self._is_new = True
+        self._is_new, self._elapsed = True, np.inf
 
     def update(
         self, step: Step | None, pose: Array | None, seconds: float, elapsed: float, missing: str
@@ -42,6 +45,7 @@ class PoseScale:
 
         `missing` says why there is no pose, if there is none.
         """
+        before, self._elapsed = self._elapsed, elapsed or self._elapsed
         is_new, self._is_new = self._is_new, False
         if step:
             self._filter.predict(step)
@@ -55,8 +59,10 @@ class PoseScale:
             is_sharper = problem and doubt == NOT_MOVED and not (is_new and pose is not None)
             return PoseEstimate(problem=problem if is_sharper or pose is None else doubt)
         weight = min(max(1 - (self._idle_seconds - FULL_SECONDS) / FADE_SECONDS, 0), 1)
-        estimate = self._filter.estimate(step) if step else self._filter.expect(seconds)
-        return PoseEstimate(*estimate, weight, problem)
+        log, deviation = self._filter.estimate(step) if step else self._filter.expect(seconds)
+        if min(elapsed, before) > SPARSE:  # One late frame must not jolt a good scale.
+            weight *= log**2 / (log**2 + SPARSE_CAUTION * deviation**2)
+        return PoseEstimate(log, deviation, weight, problem)
 
     def _measure(self, step: Step | None, pose: Array, elapsed: float) -> str:
         """Use a pose, or return why it cannot be used."""
@@ -74,6 +80,10 @@ class PoseScale:
             self._filter.lose_position()
             return JUMPED
         if step is None:
+            return NOT_ALIGNED
+        if elapsed > SPARSE and step.alignment.ncc < MIN_SPARSE_NCC:
+            self._check.restart()
+            self._filter.lose_position()
             return NOT_ALIGNED
         self._check.update(step)
         self._filter.correct(step, pose)

@@ -35,6 +35,7 @@ FLICKER = 0.04  # Of the model's scale, from frame to frame.
 # What carrying the factor adds to it: over one median range, and for the two shapes' disagreement.
 CARRY_SIGMA, CARRY_PER_GAP = 0.03, 0.3
 SLIP, WIDE_SLIP = 0.025, 0.09  # Shares of the motion: the least, and that for each median range.
+GOOD_NCC = 0.55  # A weaker alignment slips more.
 JITTER = 0.005  # Of the odometry's position, in median ranges.
 WAY_AT_REST, WAY_WHILE_LOST = 0.1, 10.0  # For each second.
 LINEAR = 0.1  # After a larger change of the log factor, the update is linearised again.
@@ -210,7 +211,8 @@ def _baseline(step: Step) -> float:
 
 def _slip(step: Step, way: Array) -> float:
     """Return the variance of the way from the keyframe. Over a wide baseline, little overlaps."""
-    return max(SLIP, WIDE_SLIP * _baseline(step)) ** 2 * float(way @ way)
+    weakness = max(GOOD_NCC / step.alignment.ncc, 1) ** 2
+    return (weakness * max(SLIP, WIDE_SLIP * _baseline(step))) ** 2 * float(way @ way)
 
 
 def _carry_variance(step: Step) -> float:

@@ -76,6 +76,15 @@ def test_frames_a_second_and_9_mm_apart_are_enough(flight):
     assert (errors < scale_errors(frames, truths, 2)[1:]).all()
 
 
+def test_sparse_frames_get_only_the_corrections_that_are_sure(flight):
+    frames, _, poses = (each[::7] for each in flight)
+    dense, sparse = (
+        np.log([each.scale.factor for each in scaled(frames, resized(poses, 1.2), times)])
+        for times in (np.arange(len(frames)) / 5, np.arange(len(frames)) / 2)
+    )
+    assert 0 < np.abs(sparse).mean() < 0.8 * np.abs(dense).mean()
+
+
 def odometry_of(frames, guesses=None):
     odometry, build = Odometry(), PyramidBuilder(frames[0].view)
     return [
