@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
+from mde_core import DepthEstimator
 from mde_core.evaluation.metrics import (
     BAND_EDGES_MM,
     Scores,
@@ -50,10 +51,11 @@ def test_validation_scores_the_masks_as_evaluate_does(estimator, sequence_folder
         write_depth(label_path(image), depth / np.where(left, 1.1, 1.5))
         write_image(label_path(image, "mask"), left)
         write_image(label_path(image, "boundary"), ~left)
-    scores = score_sources(estimator, open_sequences(folder, truth=True))
+    single_frames = DepthEstimator(estimator.backend, steady=False)
+    scores = score_sources(single_frames, open_sequences(folder, truth=True))
     assert (scores.mask.absrel, scores.boundary.absrel) == pytest.approx((0.1, 0.5), abs=2e-3)
     assert scores.overall.absrel == pytest.approx(0.3, abs=0.02)
-    assert mde("evaluate", folder, "--out", tmp_path / "out") is None
+    assert mde("evaluate", folder, "--no-steady", "--out", tmp_path / "out") is None
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     reported = [each["absrel"] for each in (metrics, metrics["mask"], metrics["boundary"])]
     assert reported == pytest.approx([each.absrel for each in scores], rel=1e-5)
