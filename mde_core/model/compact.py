@@ -50,7 +50,7 @@ class Merge(nn.Module):
 
 
 class CompactNet(DepthNetwork):
-    latent_width = WIDTHS[-1]
+    latent_width, map_widths = WIDTHS[-1], WIDTHS
 
     def __init__(
         self,

@@ -105,6 +105,7 @@ class VitDpt(DepthNetwork):
         super().__init__()
         shape = SHAPES[architecture]
         self.latent_width, self._max_depth, self._size = shape.width, max_depth, size
+        self.map_widths = (shape.width,) * len(shape.taps)
         self.encoder = Encoder(shape.width, shape.taps, size)
         self.head = Head(shape.width, shape.head_channels, shape.head_width, size)
         self.ray_embedding = zero_initialised(nn.Conv2d(4, shape.width, 1)) if takes_rays else None

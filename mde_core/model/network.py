@@ -16,6 +16,7 @@ class DepthNetwork(nn.Module):
     """
 
     latent_width: int
+    map_widths: tuple[int, ...]  # Of the first features from `encode`, which are N x C x H x W.
 
     def encode(self, image: Tensor, rays: Tensor, decoded: int) -> tuple[list[Tensor], Tensor]:
         """What `decode` needs for the first `decoded` images, and every image's latent vector."""

@@ -105,6 +105,14 @@ class Appearance:
         return cls(*clean, Clutter.random(rng) if cluttered else Clutter())
 
 
+GREY = (0.6, 0.6, 0.6)
+# A bare mesh as a viewer or a game engine shows it: matte, with one lamp at the lens.
+UNTEXTURED = Appearance(
+    Tissue(GREY, GREY, mottle=0, grain=0, vessels=0, ring_pallor=0, bumps=0, gloss=0),
+    Lamps(positions=((0, 0, 0),), softness=0, bounce=0),
+)
+
+
 def _colour(values: np.ndarray) -> Colour:
     red, green, blue = values.tolist()
     return red, green, blue

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from mde_core.anatomy.meshes import read_surface
 from mde_core.geometry.camera import FieldOfView
 from mde_core.sim.airway import Airway
-from mde_core.sim.appearance import Appearance
+from mde_core.sim.appearance import UNTEXTURED, Appearance
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.routes import routes_of
 from mde_core.sim.scope import Scope
@@ -85,10 +85,11 @@ def _render_patient(
     folded = simulation.folds > 0 and rng.random() < simulation.folds
     airway = vary_airway(start, rng, simulation.trachea_mm * MM, folded)
     renderer = Renderer(airway)
+    look = UNTEXTURED if simulation.untextured else Appearance()
     with appearing_whole(folder / f"{patient:04d}") as unfinished:
         for number in range(simulation.scopes):
             scope = fixed or Scope.random(simulation.size, rng)
             poses = scatter(airway, simulation.views, rng, simulation.scope_mm * MM / 2)
-            appearance = Appearance() if simulation.plain else None
+            appearance = look if simulation.plain else None
             views = renderer.views(scope, poses, appearance, rng, simulation.clutter)
             write_sequence(unfinished / f"{number:02d}", scope.camera, poses, views)

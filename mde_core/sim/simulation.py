@@ -28,6 +28,7 @@ class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     like: str | None = None
     fov_deg: Annotated[float, msgspec.Meta(ge=10, le=170)] | None = None
     plain: bool = False  # One look for every view.
+    untextured: bool = False  # That look is a matte grey wall under one lamp.
     clutter: bool = False  # Shadows, secretions, instruments and blur, drawn for each view.
     folds: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # The share of patients with them.
 
@@ -36,5 +37,7 @@ class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("give like or fov_deg, not both")
         if self.patients * self.scopes * self.views > MOST_VIEWS:
             raise ValueError(f"patients x scopes x views may be up to {MOST_VIEWS:,}")
+        if self.untextured and not self.plain:
+            raise ValueError("untextured needs plain")
         if self.plain and self.clutter:
             raise ValueError("give plain or clutter, not both")

@@ -117,6 +117,7 @@ class Adaptation(Section, frozen=True):
 
     adversarial: Rate = 0.0  # DIFL
     consistency: Rate = 0.0  # CON
+    repaired: bool = False  # Both as in methods/repaired.py, in place of the paper's.
     discriminator_rate: Rate = 1e-4
     separate_encoder: bool = False  # DFA
     teacher: str | None = None  # A model whose depth labels the frames.
@@ -128,6 +129,8 @@ class Adaptation(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.separate_encoder and (self.teacher or not self.adversarial):
             raise ValueError("separate_encoder needs an adversarial weight, and takes no teacher")
+        if self.repaired and (self.separate_encoder or not (self.adversarial or self.consistency)):
+            raise ValueError("repaired needs adversarial or consistency, and no separate_encoder")
 
 
 class Recipe(Section, frozen=True):

@@ -1,6 +1,7 @@
 """The paper's two ways to align the latent vectors of synthetic and real frames."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +22,7 @@ class Discriminator(nn.Sequential):
         super().__init__(*layers, nn.Linear(64, 1))
 
 
-def frozen_call(module: nn.Module, inputs: Tensor) -> Tensor:
+def frozen_call(module: nn.Module, inputs: Any) -> Any:
     """Gradients pass through the module to its inputs, and none reach its weights."""
     weights = {name: weight.detach() for name, weight in module.named_parameters()}
     return functional_call(module, weights, (inputs,))

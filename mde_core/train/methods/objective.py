@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mde_core.model.network import DepthNetwork
 from mde_core.train.data.batch import Batch
-from mde_core.train.methods import alignment
+from mde_core.train.methods import alignment, repaired
 from mde_core.train.methods.deviation import deviation_loss
 from mde_core.train.methods.losses import (
     depth_loss,
@@ -27,8 +27,10 @@ class Objective(nn.Module):
         super().__init__()
         self.network, self._max_depth = network, max_depth
         self._loss, self._adaptation = loss, adaptation
-        self.discriminator = None
-        if adaptation.adversarial:
+        self.discriminator: nn.Module | None = None
+        if adaptation.adversarial and adaptation.repaired:
+            self.discriminator = repaired.Discriminators(network)
+        elif adaptation.adversarial:
             self.discriminator = alignment.Discriminator(network.latent_width)
         if adaptation.separate_encoder:
             # DFA: a fixed copy reads the synthetic frames, and only the encoder learns.
@@ -47,13 +49,17 @@ class Objective(nn.Module):
         # Real frames stop at the encoder, unless a teacher has labelled them.
         decoded = 2 * count if self._adaptation.teacher else count
         rays = torch.cat([synthetic.rays, real.rays])
+        mapped = 2 * count if self._adaptation.repaired else decoded
         features, latent = self.network.encode(
-            torch.cat([synthetic.image, real.image]), rays, decoded
+            torch.cat([synthetic.image, real.image]), rays, mapped
         )
-        outputs = self.network.decode(features, rays[:decoded])
+        outputs = self.network.decode([each[:decoded] for each in features], rays[:decoded])
         terms = self._supervised(tuple(each[:count] for each in outputs), synthetic)
         if self._adaptation.teacher:
             terms["distillation"] = self._depth_loss(outputs[0][count:], real)
+        if self._adaptation.repaired:
+            levels = repaired.token_levels(self.network, features, latent)
+            return terms | repaired.terms(self.discriminator, levels, self._adaptation)
         return terms | self._aligning(latent[:count], latent[count:])
 
     def _supervised(self, outputs: tuple[Tensor, ...], batch: Batch) -> dict[str, Tensor]:
