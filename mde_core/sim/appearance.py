@@ -106,10 +106,11 @@ class Appearance:
 
 
 GREY = (0.6, 0.6, 0.6)
-# A bare mesh as a viewer or a game engine shows it: matte, with one lamp at the lens.
+# A bare mesh: matte, under one lamp at the lens, in linear light with no camera's processing.
 UNTEXTURED = Appearance(
     Tissue(GREY, GREY, mottle=0, grain=0, vessels=0, ring_pallor=0, bumps=0, gloss=0),
     Lamps(positions=((0, 0, 0),), softness=0, bounce=0),
+    Sensor(0.6, peak_metering=1, gamma=1, shoulder=0, shadow_lift=0, glare=0, blur=0, noise=0),
 )
 
 

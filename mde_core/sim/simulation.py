@@ -28,7 +28,7 @@ class Simulation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     like: str | None = None
     fov_deg: Annotated[float, msgspec.Meta(ge=10, le=170)] | None = None
     plain: bool = False  # One look for every view.
-    untextured: bool = False  # That look is a matte grey wall under one lamp.
+    untextured: bool = False  # That look is a matte grey wall in linear light.
     clutter: bool = False  # Shadows, secretions, instruments and blur, drawn for each view.
     folds: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # The share of patients with them.
 
