@@ -1,6 +1,7 @@
 """Rebuilds the paper's Table 1: renders, trains CUT and every row, and scores them.
 
 The same command resumes. Checkpoints are chosen on rendered validation patients, never on TEST.
+With --wide-gap, the source is untextured renders with no CUT, and the last checkpoints are scored.
 """
 
 import argparse
@@ -9,68 +10,27 @@ import os
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import torch
 from table_formats import Result, write_tables
+from table_rows import ROWS, SCALES, WIDE_ROWS, WIDE_SCALES, Row, Scale, run_folder
 
 from mde_core import DepthEstimator
 from mde_core.evaluation.metrics import Scores
 from mde_core.evaluation.run import score_sources
 from mde_core.io.sources.factory import open_sequences
+from mde_core.model.weights import build_network, read_model
 from mde_core.sim.dataset import render_dataset
 from mde_core.sim.simulation import Simulation
+from mde_core.train.data.batches import spread_over
+from mde_core.train.data.samples import Samples
+from mde_core.train.methods.probe import Probed, probe
 from mde_core.utils.workers import cores
 
 RECIPES = Path(__file__).resolve().parents[1] / "training"
-
-
-@dataclass(frozen=True)
-class Scale:
-    render_size: int
-    patients: int
-    views: int
-    cut: str
-    overrides: str
-
-
-PAPER = Scale(518, 50, 100, "", "")
-SMALL = Scale(
-    256,
-    40,
-    40,
-    "--size 154 --width 16 --blocks 5 --steps 2000 --checkpoint-every 250",
-    "model.input_size=154 schedule.steps=240 schedule.batch_size=8 schedule.checkpoint_every=80 "
-    "schedule.learning_rate=2e-5",
-)
-
-
-@dataclass(frozen=True)
-class Row:
-    method: str
-    recipe: str
-    weights: str  # "start", "depth_anything", "endoomni" or "none".
-    seeds: int = 1
-    on_top_of_uda: bool = False
-    translated: bool = True
-
-    def folder(self, seed: int) -> Path:
-        return Path(f"runs/{self.recipe}{'' if self.translated else '_untranslated'}_{seed}")
-
-
-ROWS = [
-    Row("Zero-shot", "zero_shot", "depth_anything"),
-    Row("Baseline (UDA)", "uda_scratch", "none"),
-    Row("Baseline (UDA)", "uda", "start", seeds=3),
-    Row("RG-UDA", "rg_uda", "start", seeds=3, on_top_of_uda=True),
-    Row("DFA", "dfa", "start", on_top_of_uda=True),
-    Row("Baseline + DIFL", "uda_difl", "start"),
-    Row("Baseline + CON", "uda_con", "start"),
-    Row("Proposed", "proposed", "start", seeds=3),
-    Row("Proposed", "proposed_endoomni", "endoomni"),
-    Row("No translation (not in the paper)", "uda", "start", translated=False),
-]
+PROBED_FRAMES = 128  # Of each domain.
 
 
 def mde(result: Path, *words: object, threads: int | None = None) -> None:
@@ -83,8 +43,11 @@ def mde(result: Path, *words: object, threads: int | None = None) -> None:
     subprocess.run(command, env=environment, check=True)
 
 
-def make_data(args: argparse.Namespace, scale: Scale) -> None:
-    def render(folder: str, patients: int, views: int, seed: int, ct: Path | None = None) -> None:
+def render(args: argparse.Namespace, scale: Scale, name: str) -> None:
+    # The wide gap is one of appearance, so its patients have the bundled model's sizes.
+    sizes = {"trachea_mm": 16, "scope_mm": 3.4} if args.wide_gap else {}
+
+    def part(folder: str, patients: int, views: int, seed: int, ct: Path | None = None) -> None:
         simulation = Simulation(
             patients,
             1,
@@ -94,14 +57,19 @@ def make_data(args: argparse.Namespace, scale: Scale) -> None:
             seed=seed,
             like=str(args.real),
             plain=True,
+            untextured=name == "untextured",
+            **sizes,
         )
-        render_dataset(simulation, Path("data/renders", folder))
+        render_dataset(simulation, Path("data", name, folder))
 
     share = scale.patients // 2 if args.ct else 0
-    render("train/procedural", scale.patients - share, scale.views, seed=11)
+    part("train/procedural", scale.patients - share, scale.views, seed=11)
     if args.ct:
-        render("train/ct", share, scale.views, seed=12, ct=args.ct)
-    render("validation", 8, scale.views // 3, seed=13)
+        part("train/ct", share, scale.views, seed=12, ct=args.ct)
+    part("validation", scale.validation_patients, scale.views // 3, seed=13)
+
+
+def translate(args: argparse.Namespace, scale: Scale) -> None:
     translator, translated = Path("runs/cut/translator.safetensors"), Path("data/translated")
     domains = "data/renders/train", args.real
     mde(translator, "translate", "train", *domains, "--out", "runs/cut", *scale.cut.split())
@@ -116,38 +84,48 @@ def make_data(args: argparse.Namespace, scale: Scale) -> None:
     )
 
 
-def train(row: Row, seed: int, args: argparse.Namespace, weights: dict[str, Path | None]) -> None:
-    data = "data/translated" if row.translated else "data/renders"
-    start = f"runs/uda_{seed}/best.safetensors" if row.on_top_of_uda else weights[row.weights]
+def train(row: Row, seed: int, args: argparse.Namespace, scale: Scale, start: Path | None) -> None:
     settings = [
-        *(SMALL if args.small else PAPER).overrides.split(),
-        f"seed={seed}",
+        *scale.overrides.split(),
+        *row.overrides.split(),
+        # A row that goes on from a shared start must not repeat its batches.
+        f"seed={seed + 100 if args.wide_gap and row.parent else seed}",
         f"model.start_from={quoted(start)}",
-        f"train=[{{folder: {data}/train}}]",
-        f"validation=[{{folder: {data}/validation}}]",
+        f"train=[{{folder: data/{row.data}/train}}]",
+        f"validation=[{{folder: data/{row.data}/validation}}]",
         f"unlabelled=[{{folder: {quoted(args.real)}}}]",
     ]
+    if scale.steps:
+        # With one checkpoint, the last is also the best.
+        steps = scale.steps[bool(row.parent)]
+        settings += [f"schedule.steps={steps}", f"schedule.checkpoint_every={steps}"]
     if row.recipe in ("zero_shot", "rg_uda"):
         settings.append("schedule.steps=0")  # RG-UDA's network is the baseline's.
-    out = row.folder(seed)
+    out = run_folder(row.name, seed)
     threads = max(1, cores() // args.jobs)
     words = "train", RECIPES / f"{row.recipe}.yaml", "--out", out, "--set", *settings
     mde(out / "model.safetensors", *words, threads=threads)
 
 
 def train_all(
-    runs: list[tuple[Row, int]], args: argparse.Namespace, weights: dict[str, Path | None]
+    runs: list[tuple[Row, int]],
+    args: argparse.Namespace,
+    scale: Scale,
+    weights: dict[str, Path | None],
 ) -> None:
     jobs: dict[Path, Future[None]] = {}
 
     def job(row: Row, seed: int) -> None:
-        if row.on_top_of_uda:
-            jobs[Path(f"runs/uda_{seed}")].result()
-        train(row, seed, args, weights)
+        start = weights[row.weights]
+        if row.parent:
+            parent = run_folder(row.parent, seed)
+            jobs[parent].result()
+            start = parent / "best.safetensors"
+        train(row, seed, args, scale, start)
 
     with ThreadPoolExecutor(args.jobs) as pool:
-        for row, seed in sorted(runs, key=lambda run: run[0].on_top_of_uda):
-            jobs[row.folder(seed)] = pool.submit(job, row, seed)
+        for row, seed in sorted(runs, key=lambda run: bool(run[0].parent)):
+            jobs[run_folder(row.name, seed)] = pool.submit(job, row, seed)
     for finished in jobs.values():
         finished.result()
 
@@ -163,6 +141,21 @@ def score(folder: Path, test: Path) -> tuple[Scores, Scores]:
     return (overall if math.isnan(mask.d1) else mask), boundary
 
 
+def probe_run(folder: Path, *domains: Path) -> Probed:
+    """Probe a run's model on frames from all over the synthetic and the real domain."""
+    tensors, card = read_model(folder / "best.safetensors")
+    network = build_network(card).eval()
+    network.load_state_dict(tensors)
+    batches = []
+    for domain in domains:
+        sources = open_sequences(domain, truth=False)
+        step = math.ceil(sum(source.count for source in sources) / PROBED_FRAMES)
+        thinned = [source.select(range(0, source.count, step)) for source in sources]
+        samples = Samples(thinned, card.input_size, card.view, Path("data/probed"))
+        batches.append(spread_over(samples, torch.device("cpu")))
+    return probe(network, *batches)
+
+
 def parse_arguments() -> argparse.Namespace:
     def path(text: str) -> Path:
         if not Path(text).exists():
@@ -176,17 +169,24 @@ def parse_arguments() -> argparse.Namespace:
     add("--out", type=Path, required=True, metavar="DIR", help="gets table1.md, .csv and .tex")
     add("--ct", type=path, help="a mask or mesh, whose variations are half of the renders")
     add("--depth-anything", type=path, metavar="M", help="imported; default start: DINOv2")
+    add("--dinov2", type=path, metavar="M", help="imported; default: download it")
     add("--endoomni", type=path, metavar="M", help="imported")
-    add("--small", action="store_true", help="a size that two CPU cores can train")
+    add("--wide-gap", action="store_true", help="train on untextured renders, and probe each row")
+    sizes = parser.add_mutually_exclusive_group()
+    for size, meaning in (("small", "two CPU cores"), ("medium", "a GPU in minutes")):
+        text = f"a size for {meaning}; default: the paper's"
+        sizes.add_argument(f"--{size}", action="store_const", dest="size", const=size, help=text)
+    parser.set_defaults(size="paper")
     add("--jobs", type=int, default=1, help="rows to train at once")
     return parser.parse_args()
 
 
 def claim_folder(args: argparse.Namespace) -> None:
     """Finished runs are reused, so they must come from the same inputs."""
-    inputs = [
-        str(getattr(args, name)) for name in ("real", "ct", "depth_anything", "endoomni", "small")
-    ]
+    inputs = [str(each) for each in (args.real, args.ct, args.depth_anything, args.endoomni)]
+    inputs.append(str(args.size == "small"))
+    inputs += [name for name in ("wide_gap", "dinov2") if getattr(args, name)]
+    inputs += ["medium"] if args.size == "medium" else []
     record, content = Path("inputs.json"), msgspec.json.encode(inputs)
     if record.exists() and record.read_bytes() != content:
         sys.exit(f"{args.out} holds runs with other options; choose another --out")
@@ -199,10 +199,15 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     os.chdir(args.out)
     claim_folder(args)
-    start = args.depth_anything or Path("weights/dinov2.safetensors")
-    if args.depth_anything is None:
-        mde(start, "import", "facebook/dinov2-small", "--out", start)
-    make_data(args, SMALL if args.small else PAPER)
+    table, scales = (WIDE_ROWS, WIDE_SCALES) if args.wide_gap else (ROWS, SCALES)
+    scale = scales[args.size]
+    start = args.depth_anything or args.dinov2 or Path("weights/dinov2.safetensors")
+    mde(start, "import", "facebook/dinov2-small", "--out", start)
+    render(args, scale, "renders")
+    if args.wide_gap:
+        render(args, scale, "untextured")
+    else:
+        translate(args, scale)
     weights = {
         "none": None,
         "start": start,
@@ -211,17 +216,16 @@ def main() -> None:
     }
     names = {"none": "none", "depth_anything": "Depth Anything V2", "endoomni": "EndoOmni"}
     names["start"] = names["depth_anything"] if args.depth_anything else "DINOv2"
-    rows = [row for row in ROWS if row.weights == "none" or weights[row.weights]]
-    runs = [(row, seed) for row in rows for seed in range(row.seeds)]
-    train_all(runs, args, weights)
-    results = [
-        Result(
-            row.method,
-            names[row.weights],
-            [score(row.folder(seed), args.test) for each, seed in runs if each is row],
-        )
-        for row in ROWS
-    ]
+    rows = [row for row in table if row.weights == "none" or weights[row.weights]]
+    runs = [(row, seed) for row in rows for seed in range(max(row.seeds, scale.fewest_seeds))]
+    train_all(runs, args, scale, weights)
+    results = []
+    for row in table:
+        folders = [run_folder(row.name, seed) for each, seed in runs if each is row]
+        domains = Path("data", row.data, "train"), args.real
+        probes = [probe_run(folder, *domains) for folder in folders if args.wide_gap]
+        scores = [score(folder, args.test) for folder in folders]
+        results.append(Result(row.method, names[row.weights], scores, probes))
     print(write_tables(results, Path("table1")))
 
 
