@@ -13,6 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import torch
 from table_formats import Result, write_tables
 from table_rows import ROWS, SCALES, WIDE_ROWS, WIDE_SCALES, Row, Scale, run_folder
@@ -24,9 +25,11 @@ from mde_core.io.sources.factory import open_sequences
 from mde_core.model.weights import build_network, read_model
 from mde_core.sim.dataset import render_dataset
 from mde_core.sim.simulation import Simulation
-from mde_core.train.data.batches import spread_over
+from mde_core.train.data.batch import Batch
 from mde_core.train.data.samples import Samples
+from mde_core.train.methods.histograms import matched
 from mde_core.train.methods.probe import Probed, probe
+from mde_core.train.recipe import read_recipe
 from mde_core.utils.workers import cores
 
 RECIPES = Path(__file__).resolve().parents[1] / "training"
@@ -43,7 +46,8 @@ def mde(result: Path, *words: object, threads: int | None = None) -> None:
     subprocess.run(command, env=environment, check=True)
 
 
-def render(args: argparse.Namespace, scale: Scale, name: str) -> None:
+def render(args: argparse.Namespace, scale: Scale) -> None:
+    name = "untextured" if args.wide_gap else "renders"
     # The wide gap is one of appearance, so its patients have the bundled model's sizes.
     sizes = {"trachea_mm": 16, "scope_mm": 3.4} if args.wide_gap else {}
 
@@ -57,7 +61,7 @@ def render(args: argparse.Namespace, scale: Scale, name: str) -> None:
             seed=seed,
             like=str(args.real),
             plain=True,
-            untextured=name == "untextured",
+            untextured=args.wide_gap,
             **sizes,
         )
         render_dataset(simulation, Path("data", name, folder))
@@ -142,9 +146,10 @@ def score(folder: Path, test: Path) -> tuple[Scores, Scores]:
 
 
 def probe_run(folder: Path, *domains: Path) -> Probed:
-    """Probe a run's model on frames from all over the synthetic and the real domain."""
+    """Probe a run's model on frames from all over both domains, coloured as in its training."""
     tensors, card = read_model(folder / "best.safetensors")
-    network = build_network(card).eval()
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    network = build_network(card).to(device).eval()
     network.load_state_dict(tensors)
     batches = []
     for domain in domains:
@@ -152,8 +157,11 @@ def probe_run(folder: Path, *domains: Path) -> Probed:
         step = math.ceil(sum(source.count for source in sources) / PROBED_FRAMES)
         thinned = [source.select(range(0, source.count, step)) for source in sources]
         samples = Samples(thinned, card.input_size, card.view, Path("data/probed"))
-        batches.append(spread_over(samples, torch.device("cpu")))
-    return probe(network, *batches)
+        batches.append(Batch.of(samples.records(np.arange(len(samples))), device))
+    synthetic, real = batches
+    if read_recipe(folder / "recipe.yaml").adaptation.match_histograms:
+        synthetic = matched(synthetic, real)
+    return probe(network, synthetic, real)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -203,10 +211,8 @@ def main() -> None:
     scale = scales[args.size]
     start = args.depth_anything or args.dinov2 or Path("weights/dinov2.safetensors")
     mde(start, "import", "facebook/dinov2-small", "--out", start)
-    render(args, scale, "renders")
-    if args.wide_gap:
-        render(args, scale, "untextured")
-    else:
+    render(args, scale)
+    if not args.wide_gap:
         translate(args, scale)
     weights = {
         "none": None,

@@ -51,7 +51,7 @@ ROWS = [
     _papers("Proposed", "proposed", seeds=3),
     _papers("Proposed", "proposed_endoomni", "endoomni"),
     Row("No translation (not in the paper)", "uda_untranslated", "uda", data="renders"),
-    _papers("Repaired (not in the paper)", "repaired", seeds=3),
+    Row("Repaired (not in the paper)", "repaired", "repaired", seeds=3, data="renders"),
 ]
 SCALES = {
     "small": Scale(
@@ -73,15 +73,19 @@ SCALES = {
     "paper": Scale(518, 50, 100, ""),
 }
 
+NO_HISTOGRAMS = "adaptation.match_histograms=false"
+STRONG_CON = f"{NO_HISTOGRAMS} adaptation.adversarial=0 adaptation.consistency=1"
 # Each seed has one supervised start, and every other row adds the same number of steps to it.
 WIDE_ROWS = [
     Row("Shared start", "start", "uda", seeds=3, data="untextured"),
     _widened("Baseline", "uda", "uda", seeds=3),
     _widened("Proposed", "proposed", "proposed", seeds=3),
     _widened("Repaired", "repaired", "repaired", seeds=3),
-    _widened("Repaired DIFL alone", "difl", "repaired", overrides="adaptation.consistency=0"),
-    _widened("Repaired CON alone", "con", "repaired", overrides="adaptation.adversarial=0"),
-    replace(_widened("Baseline on textured renders", "textured", "uda"), data="renders"),
+    _widened("Repaired, DIFL and CON only", "features", "repaired", 3, NO_HISTOGRAMS),
+    _widened(
+        "Repaired, histograms only", "histograms", "uda", 3, "adaptation.match_histograms=true"
+    ),
+    _widened("Repaired, CON only at weight 1", "con", "repaired", 1, STRONG_CON),
 ]
 WIDE_SCALES = {
     "small": Scale(
@@ -90,7 +94,7 @@ WIDE_SCALES = {
         70,
         "model.input_size=70 schedule.batch_size=8 schedule.learning_rate=2e-5",
         validation_patients=2,
-        steps=(300, 100),
+        steps=(300, 60),
     ),
     "medium": Scale(
         256,

@@ -118,12 +118,17 @@ class Adaptation(Section, frozen=True):
     adversarial: Rate = 0.0  # DIFL
     consistency: Rate = 0.0  # CON
     repaired: bool = False  # Both as in methods/repaired.py, in place of the paper's.
+    match_histograms: bool = False  # The labelled views take the unlabelled frames' colours.
     discriminator_rate: Rate = 1e-4
     separate_encoder: bool = False  # DFA
     teacher: str | None = None  # A model whose depth labels the frames.
 
     @property
     def active(self) -> bool:
+        return self.encodes_real or self.match_histograms
+
+    @property
+    def encodes_real(self) -> bool:
         return bool(self.adversarial or self.consistency or self.teacher)
 
     def __post_init__(self) -> None:

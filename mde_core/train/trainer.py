@@ -65,8 +65,8 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
                 calibrate(network, data.validation, card.max_depth)
             result = validate(network, card, data, step == plan.steps, folder)
             earlier = [entry["absrel"] for entry in run.entries() if entry.get("best")]
-            # DFA's encoder leaves the renders behind on purpose, so they cannot judge it.
-            newest_wins = recipe.adaptation.separate_encoder
+            # These methods leave the renders behind on purpose, so renders cannot judge them.
+            newest_wins = recipe.adaptation.separate_encoder or recipe.adaptation.match_histograms
             result.scores["best"] = newest_wins or _beats(result.scores["absrel"], earlier)
             if result.scores["best"]:
                 save(folder / "best.safetensors")

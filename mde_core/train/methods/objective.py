@@ -9,6 +9,7 @@ from mde_core.model.network import DepthNetwork
 from mde_core.train.data.batch import Batch
 from mde_core.train.methods import alignment, repaired
 from mde_core.train.methods.deviation import deviation_loss
+from mde_core.train.methods.histograms import matched
 from mde_core.train.methods.losses import (
     depth_loss,
     instrument_loss,
@@ -40,7 +41,9 @@ class Objective(nn.Module):
 
     def forward(self, synthetic: Batch, real: Batch | None = None) -> dict[str, Tensor]:
         """The weighted terms."""
-        if real is None:
+        if real is not None and self._adaptation.match_histograms:
+            synthetic = matched(synthetic, real)
+        if real is None or not self._adaptation.encodes_real:
             return self._supervised(self.network(synthetic.image, synthetic.rays), synthetic)
         if self._adaptation.separate_encoder:
             fixed = self.source.eval().encode(synthetic.image, synthetic.rays, decoded=0)[1]

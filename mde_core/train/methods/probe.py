@@ -3,7 +3,6 @@
 A discriminator that was trained along with the encoder cannot show this, as it may just be weak.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -14,6 +13,7 @@ from mde_core.model.network import DepthNetwork
 from mde_core.train.data.batch import Batch
 from mde_core.train.methods.repaired import token_levels
 
+AT_ONCE = 16  # Frames.
 RIDGE = 0.1  # A share of the mean variance, which keeps a few frames from being learnt by heart.
 
 
@@ -26,7 +26,7 @@ class Probed(NamedTuple):
 
 
 @torch.no_grad()
-def probe(network: DepthNetwork, synthetic: Iterable[Batch], real: Iterable[Batch]) -> Probed:
+def probe(network: DepthNetwork, synthetic: Batch, real: Batch) -> Probed:
     """Probe a network that is in evaluation mode."""
     synthetic_levels, real_levels = (_levels(network, each) for each in (synthetic, real))
     *patches, latent = map(linear_accuracy, synthetic_levels, real_levels)
@@ -58,9 +58,9 @@ def _fit_and_test(fitted: tuple[Tensor, ...], tested: tuple[Tensor, ...]) -> flo
     return float(1 - false_alarms + hits) / 2
 
 
-def _levels(network: DepthNetwork, batches: Iterable[Batch]) -> list[Tensor]:
+def _levels(network: DepthNetwork, batch: Batch) -> list[Tensor]:
     found = [
-        token_levels(network, *network.encode(batch.image, batch.rays, len(batch.image)))
-        for batch in batches
+        token_levels(network, *network.encode(image, rays, len(image)))
+        for image, rays in zip(batch.image.split(AT_ONCE), batch.rays.split(AT_ONCE), strict=True)
     ]
     return [torch.cat(parts) for parts in zip(*found, strict=True)]

@@ -11,6 +11,7 @@ from mde_core.model.network import DepthNetwork
 from mde_core.train.methods.alignment import REAL, SYNTHETIC, Discriminator, frozen_call
 from mde_core.train.recipe import Adaptation
 
+UNDECIDED = (SYNTHETIC + REAL) / 2
 MOST_SIDE = 8  # Larger maps are thinned to this many tokens across, which bounds the cost.
 
 
@@ -39,8 +40,9 @@ def terms(judges: nn.Module | None, levels: list[Tensor], weights: Adaptation) -
     if judges is not None:
         detached = judges([level.detach() for level in levels])
         found["discriminator"] = _cross_entropy(detached, SYNTHETIC, REAL)
-        fooled = _cross_entropy(frozen_call(judges, levels), REAL, SYNTHETIC)
-        found["adversarial"] = weights.adversarial * fooled
+        # Domain confusion has its optimum at alignment. With swapped labels the domains swap too.
+        confusion = _cross_entropy(frozen_call(judges, levels), UNDECIDED, UNDECIDED)
+        found["adversarial"] = weights.adversarial * confusion
     if weights.consistency:
         distances = torch.stack([consistency_loss(level) for level in levels])
         found["consistency"] = weights.consistency * distances.mean()
@@ -48,7 +50,11 @@ def terms(judges: nn.Module | None, levels: list[Tensor], weights: Adaptation) -
 
 
 def consistency_loss(level: Tensor) -> Tensor:
-    """How much farther apart tokens are between the domains than within them."""
+    """How much farther apart tokens are between the domains than within them.
+
+    This is the energy distance between their directions, as a share of the distances within.
+    The paper's CON has only the distances between, which all shrink if the features collapse.
+    """
     frames, count, _ = level.shape
     with torch.autocast(level.device.type, enabled=False):
         tokens = level.float().flatten(0, 1)
@@ -56,6 +62,7 @@ def consistency_loss(level: Tensor) -> Tensor:
         distances = (2 - 2 * directions @ directions.T).clamp(min=1e-4).sqrt()
     by_frame = distances.reshape(frames, count, frames, count).mean(dim=(1, 3))
     half = frames // 2
+    # Pairs from one frame are left out: they are closer, which would bias a small batch.
     within = by_frame[:half, :half].triu(1).sum() + by_frame[half:, half:].triu(1).sum()
     return by_frame[:half, half:].mean() / (within / (half * (half - 1))) - 1
 

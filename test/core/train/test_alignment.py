@@ -8,6 +8,7 @@ import torch
 from mde_core.model.compact import CompactNet
 from mde_core.train.data.batch import Batch
 from mde_core.train.methods import alignment, repaired
+from mde_core.train.methods.histograms import matched
 from mde_core.train.methods.probe import linear_accuracy, probe
 
 
@@ -36,7 +37,7 @@ def test_only_the_papers_consistency_gains_from_a_collapse():
     (papers, ours), (papers_collapsed, ours_collapsed) = losses(1), losses(0.01)
     assert papers_collapsed < 0.01 * papers
     assert ours > 0.1
-    assert ours_collapsed == pytest.approx(ours, rel=1e-3)
+    assert ours_collapsed.item() == pytest.approx(ours.item(), rel=1e-3)
 
 
 @pytest.mark.parametrize("frames", [2, 8])
@@ -44,7 +45,7 @@ def test_the_repaired_consistency_is_zero_on_average_for_like_domains(frames):
     # A frame's tokens share an offset, as they do in an encoder.
     levels = torch.randn(200, 2 * frames, 4, 16) + torch.randn(200, 2 * frames, 1, 16)
     losses = torch.stack([repaired.consistency_loss(level) for level in levels])
-    assert losses.mean() == pytest.approx(0, abs=0.01)
+    assert losses.mean().item() == pytest.approx(0, abs=0.01)
 
 
 def test_identical_tokens_have_a_finite_consistency_gradient():
@@ -66,10 +67,35 @@ def test_the_probe_is_not_tested_on_what_it_has_seen():
 
 def test_the_probe_tells_dark_frames_from_bright_ones():
     def frames(brightest):
-        image = torch.randint(0, brightest, (24, 32, 32, 3), dtype=torch.uint8)
-        return [Batch(image, torch.ones(24, 3, 32, 32), torch.ones(24, 32, 32))]
+        return frames_of(torch.randint(0, brightest, (24, 32, 32, 3)))
 
     network = CompactNet(0, False).eval()
     apart, alike = (probe(network, frames(256), frames(other)) for other in (32, 256))
     assert min(apart.latent_accuracy, apart.patch_accuracy) > 0.95
     assert max(alike.latent_accuracy, alike.patch_accuracy) < 0.7
+
+
+def frames_of(image, valid=None, unusable=None):
+    count, side = image.shape[:2]
+    rays = torch.ones(count, 3, side, side)
+    if valid is not None:
+        rays[:, 2], image = valid, image * valid[..., None]
+    return Batch(image.byte(), rays, torch.ones(count, side, side), unusable=unusable)
+
+
+def test_matching_recovers_a_tone_curve_and_ignores_the_border():
+    grey = torch.randint(0, 100, (4, 16, 16, 1)).expand(-1, -1, -1, 3)
+    grey = grey // torch.tensor([1, 2, 3, 4])[:, None, None, None]
+    valid = (torch.arange(16) > 3).expand(4, 16, 16)
+    toned = grey * torch.tensor([2, 1, 1]) + torch.tensor([50, 20, 0])
+    synthetic, expected = frames_of(grey, valid), frames_of(toned, valid)
+    # The real frames come in another order, and their border is elsewhere.
+    real = frames_of(toned.flip(0, 2), valid.flip(2))
+    assert torch.equal(matched(synthetic, real).image, expected.image)
+
+
+def test_matching_leaves_unusable_frames_as_they_are():
+    synthetic = frames_of(torch.randint(0, 50, (2, 8, 8, 3)), unusable=torch.tensor([0, 1]))
+    clear, unusable = matched(synthetic, frames_of(torch.full((3, 8, 8, 3), 200))).image
+    assert (clear == 200).all()
+    assert torch.equal(unusable, synthetic.image[1])

@@ -11,6 +11,7 @@ from mde_core.model.generator import Generator
 from mde_core.train.cut.objective import CutObjective, patch_nce
 from mde_core.train.data.batch import Batch
 from mde_core.train.methods import alignment
+from mde_core.train.methods.histograms import matched
 from mde_core.train.methods.losses import depth_loss, open_lumen, silog
 from mde_core.train.methods.objective import Objective
 from mde_core.train.recipe import Adaptation, Loss
@@ -105,8 +106,10 @@ def test_patch_nce_has_its_worked_value():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["vits", "compact"])
-def test_each_joint_term_trains_only_its_own_part(architecture):
-    assert reached(*depth_objective(architecture, adversarial=1, consistency=1)) == {
+@pytest.mark.parametrize("repaired", [False, True])
+def test_each_joint_term_trains_only_its_own_part(architecture, repaired):
+    method = {"adversarial": 1, "consistency": 1, "repaired": repaired}
+    assert reached(*depth_objective(architecture, **method)) == {
         "supervised": {"encoder", "head"},
         "discriminator": {"discriminator"},
         "adversarial": {"encoder"},
@@ -119,6 +122,15 @@ def test_each_joint_term_trains_only_its_own_part(architecture):
 def test_dfa_trains_neither_the_head_nor_the_source_encoder(architecture):
     found = reached(*depth_objective(architecture, adversarial=1, separate_encoder=True))
     assert found == {"discriminator": {"discriminator"}, "adversarial": {"encoder"}}
+
+
+def test_histogram_matching_changes_what_the_supervised_loss_sees():
+    objective, _, size = depth_objective("compact", match_histograms=True)
+    synthetic, real = random_batch(size), random_batch(size)
+    real.image[..., 1:] //= 4
+    terms = objective(synthetic, real)
+    assert terms == objective(matched(synthetic, real))
+    assert terms != objective(synthetic)
 
 
 def test_real_frames_get_the_same_latent_without_the_full_last_block():

@@ -24,6 +24,11 @@ from mde_core.train.trainer import train
 pytestmark = pytest.mark.slow
 
 SHORT = ("schedule.steps=3", "schedule.checkpoint_every=2", "schedule.precision=fp32")
+REPAIRED_COMPACT = (
+    "model={input_size: 32, attention_blocks: 0}",
+    "adaptation.repaired=true",
+    "adaptation.match_histograms=true",
+)
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="GPU kernels do not repeat exactly")
 
 
@@ -57,8 +62,9 @@ def test_the_smoke_recipe_learns_a_model_that_knows_its_scope(smoke, frame, mde,
 
 
 @on_cpu
-def test_a_resumed_joint_run_equals_an_unbroken_one(smoke, tmp_path, interrupt):
-    recipe = read_recipe(smoke, [*SHORT, "schedule.accumulate=2"])
+@pytest.mark.parametrize("repairs", [(), REPAIRED_COMPACT], ids=["paper", "repaired"])
+def test_a_resumed_joint_run_equals_an_unbroken_one(smoke, tmp_path, interrupt, repairs):
+    recipe = read_recipe(smoke, [*SHORT, "schedule.accumulate=2", *repairs])
     interrupt(lambda: train(recipe, tmp_path / "broken"), 3)
     assert not changed_parts(train(recipe, tmp_path / "whole"), train(recipe, tmp_path / "broken"))
     assert [entry["step"] for entry in log_of(tmp_path / "broken")] == [2, 3]

@@ -25,6 +25,7 @@ METHODS = {
     "proposed_endoomni": ("vits", 1, 1, False),
     "proposed_vitb": ("vitb", 1, 1, False),
     "proposed_vitl": ("vitl", 1, 1, False),
+    "repaired": ("vits", 0.2, 0.3, False),
 }
 
 
@@ -73,6 +74,7 @@ def test_rates_decay_as_in_the_paper_and_the_discriminators_does_not():
         ("model.architecture=vitg", "vitg"),
         ("schedule.steps=0", "start_from"),
         ("adaptation.separate_encoder=true", "start_from"),
+        ("adaptation={repaired: true}", "repaired needs"),
         ("loss.silog=0", "all 0"),
     ],
 )
