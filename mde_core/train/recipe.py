@@ -121,13 +121,23 @@ class Adaptation(Section, frozen=True):
     discriminator_rate: Rate = 1e-4
     separate_encoder: bool = False  # DFA
     teacher: str | None = None  # A model whose depth labels the frames.
+    pseudo_labels: bool = False  # The frames bring estimated labels, as `mde adapt` writes them.
+    frames_per_view: Count = 1  # In a batch: unlabelled frames for each labelled view.
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.teacher or self.pseudo_labels)
 
     @property
     def active(self) -> bool:
-        return bool(self.adversarial or self.consistency or self.teacher)
+        return bool(self.adversarial or self.consistency or self.has_labels)
 
     def __post_init__(self) -> None:
-        if self.separate_encoder and (self.teacher or not self.adversarial):
+        if self.teacher and self.pseudo_labels:
+            raise ValueError("give teacher or pseudo_labels, not both")
+        if self.frames_per_view > 1 and (self.adversarial or self.consistency):
+            raise ValueError("adversarial and consistency need frames_per_view: 1")
+        if self.separate_encoder and (self.has_labels or not self.adversarial):
             raise ValueError("separate_encoder needs an adversarial weight, and takes no teacher")
         if self.repaired and (self.separate_encoder or not (self.adversarial or self.consistency)):
             raise ValueError("repaired needs adversarial or consistency, and no separate_encoder")
@@ -151,6 +161,8 @@ class Recipe(Section, frozen=True):
     def __post_init__(self) -> None:
         if not (self.trains_head or self.model.start_from):
             raise ValueError("the head is not trained, so model.start_from must name a model")
+        if self.split and self.adaptation.pseudo_labels:
+            raise ValueError("a split file's real frames have no pseudo_labels")
         if self.schedule.optimizer == "muon" and self.model.architecture != "compact":
             raise ValueError("muon is for the compact network; use optimizer: adamw")
 

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -10,9 +11,10 @@ from msgspec.structs import replace
 from mde_core.model.card import ModelCard
 from mde_core.model.generator import Translated
 from mde_core.model.weights import load_translator, save_network
-from mde_core.train.data.augment import AUGMENTATIONS, Augmentation, rolled
+from mde_core.train.data.augment import AUGMENTATIONS, Augmentation, mirrored, rolled
 from mde_core.train.data.batches import Streams, spread_over
 from mde_core.train.data.datasets import prepare_data
+from mde_core.train.data.processing import tinted
 from mde_core.train.data.unusable import with_unusable
 from mde_core.train.depth_optimizer import depth_optimizer
 from mde_core.train.loop import Loop, Plan
@@ -60,8 +62,13 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
         def review(step: int) -> Review:
             if plan.steps:
                 usual = AUGMENTATIONS[recipe.schedule.augmentation]
-                sets = (data.train, data.validation)
-                fit_novelty(network, *(spread_over(s, accelerator.device, usual) for s in sets))
+                learnt, unseen = (
+                    spread_over(each, accelerator.device, usual)
+                    for each in (data.train, data.validation)
+                )
+                if recipe.adaptation.pseudo_labels:
+                    learnt = chain(learnt, spread_over(data.real, accelerator.device))
+                fit_novelty(network, learnt, unseen)
                 calibrate(network, data.validation, card.max_depth)
             result = validate(network, card, data, step == plan.steps, folder)
             earlier = [entry["absrel"] for entry in run.entries() if entry.get("best")]
@@ -73,7 +80,8 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
             return result
 
         domains = [data.train, data.real] if recipe.adaptation.active else [data.train]
-        streams = Streams(domains, augmentations(recipe, card), recipe.seed, repeats)
+        multiple = recipe.adaptation.frames_per_view
+        streams = Streams(domains, augmentations(recipe, card), recipe.seed, repeats, multiple)
         loop = Loop(accelerator, objective, depth_optimizer(objective, recipe), plan)
         loop.fit(run, streams, review)
         if not accelerator.is_main_process:
@@ -88,9 +96,12 @@ def augmentations(recipe: Recipe, card: ModelCard) -> list[list[Augmentation]]:
     usual = AUGMENTATIONS[recipe.schedule.augmentation]
     # The head would drift if the trunk went on learning without it.
     labelled = [with_unusable, *usual] if card.recognition and recipe.trains_head else usual
+    turned: list[Augmentation] = []
     if card.view == "equidistant" and recipe.schedule.augmentation == "scopes":
-        labelled = [rolled, *labelled]
-    return [labelled, usual]
+        turned = [rolled]
+    # Pseudo-labels teach one scope's light, which another scope's vignette and tone would hide.
+    real = [*turned, mirrored, tinted] if recipe.adaptation.pseudo_labels else usual
+    return [turned + labelled, real]
 
 
 def _say_if_narrowed(parent: ModelCard, card: ModelCard) -> None:

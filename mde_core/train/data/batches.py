@@ -29,6 +29,7 @@ class Streams:
     augmentations: Sequence[Sequence[Augmentation]]  # For each domain.
     seed: int
     repeats: int = 1  # How often in a row each sample comes, augmented anew each time.
+    real_multiple: int = 1  # How many times larger the real domain's batches are.
 
     @property
     def fingerprint(self) -> str:
@@ -39,10 +40,11 @@ class Streams:
         readers = [_reader(samples, device) for samples in self.domains]
         return in_threads(partial(self._draw, readers), places, 1, BATCHES_AHEAD)
 
-    def _draw(self, readers: list[Reader], places: range) -> list[Batch]:
+    def _draw(self, readers: list[Reader], first: range) -> list[Batch]:
         batches = []
         for domain, samples in enumerate(self.domains):
-            count = len(samples)
+            count, multiple = len(samples), self.real_multiple if domain else 1
+            places = range(first.start * multiple, first.stop * multiple)
             drawn = (divmod(place // self.repeats, count) for place in places)
             indices = [_order(self.seed, domain, epoch, count)[n] for epoch, n in drawn]
             rows = readers[domain](np.array(indices))

@@ -30,6 +30,13 @@ def processed(batch: Batch, draws: Draws) -> Batch:
     return batch.with_picture(picture + sharpening * (picture - softer))
 
 
+def tinted(batch: Batch, draws: Draws) -> Batch:
+    """As the same scope shows other tissue. How brightness falls with distance is left alone."""
+    picture = batch.picture() * (draws.normal(0.08) + draws.normal(0.04, 3)).exp()
+    grey = picture.mean(dim=1, keepdim=True)
+    return batch.with_picture(grey + draws.uniform(0.75, 1.3) * (picture - grey))
+
+
 def blurred(picture: Tensor, valid: Tensor, sigma: Tensor) -> Tensor:
     """A Gaussian blur, of each picture's own width, that takes nothing from beyond the border."""
     steps = torch.linspace(0, 1, picture.shape[-1], device=picture.device)

@@ -48,7 +48,7 @@ def _find(recipe: Recipe) -> Sets:
         if source.simulate and (source.simulate.anatomy, source.simulate.seed) in patients:
             raise InputError(f"{source.folder} would repeat training patients; change its seed")
     # The renders may be made `like` the unlabelled frames.
-    unlabelled = _open(recipe.unlabelled, labelled=False)
+    unlabelled = _open(recipe.unlabelled, labelled=recipe.adaptation.pseudo_labels)
     return Sets(_open(recipe.train), _open(recipe.validation), unlabelled)
 
 

@@ -46,8 +46,8 @@ class Objective(nn.Module):
             fixed = self.source.eval().encode(synthetic.image, synthetic.rays, decoded=0)[1]
             return self._aligning(fixed, self.network.encode(real.image, real.rays, decoded=0)[1])
         count = len(synthetic.image)
-        # Real frames stop at the encoder, unless a teacher has labelled them.
-        decoded = 2 * count if self._adaptation.teacher else count
+        # Real frames stop at the encoder, unless they have been labelled.
+        decoded = count + len(real.image) if self._adaptation.has_labels else count
         rays = torch.cat([synthetic.rays, real.rays])
         mapped = 2 * count if self._adaptation.repaired else decoded
         features, latent = self.network.encode(
@@ -55,7 +55,7 @@ class Objective(nn.Module):
         )
         outputs = self.network.decode([each[:decoded] for each in features], rays[:decoded])
         terms = self._supervised(tuple(each[:count] for each in outputs), synthetic)
-        if self._adaptation.teacher:
+        if self._adaptation.has_labels:
             terms["distillation"] = self._depth_loss(outputs[0][count:], real)
         if self._adaptation.repaired:
             levels = repaired.token_levels(self.network, features, latent)
