@@ -35,6 +35,7 @@ class Fits:
     poses: Array  # H x 4 x 4, from the optical frame to the CT.
     log_scales: Array  # Of the factor that takes the model's depth to the CT's.
     noise: Array  # The robust size of the residuals, in log range.
+    ranges: Array  # The geometric mean of the rays' lengths in the CT.
     costs: Array  # The frame's negative log likelihood, up to a constant.
     prior_costs: Array  # That of the move from the prior's mean.
     covariances: Array  # H x 7 x 7, of the pose and the log scale, given the frame and the prior.
@@ -59,7 +60,7 @@ def register(
     log_range = seen.log_range + np.float32(seen.log_scale)
 
     poses, state = starts, np.zeros((count, size))
-    cast = _cast(caster, seen, poses, jacobian)
+    cast = cast_log_ranges(caster, seen.rays, poses, jacobian)
     state[:, 6] = np.median(cast - log_range, axis=1)
     noise = np.median(np.abs(log_range - cast + state[:, 6:7]) / seen.deviation, axis=1)
     noise += LEAST_NOISE
@@ -74,7 +75,7 @@ def register(
         if step < steps:
             state += change
             state[:, :6] = difference(poses, starts)
-            cast = _cast(caster, seen, poses, jacobian)
+            cast = cast_log_ranges(caster, seen.rays, poses, jacobian)
 
     # The costs are those of the last cast, so they take no credit for a step that was not checked.
     refit = np.linalg.solve(hessian[:, 6:, 6:], gradient[:, 6:])[..., 0]
@@ -85,6 +86,7 @@ def register(
         poses,
         seen.log_scale + state[:, 6] + change[:, 6],
         noise,
+        np.exp(cast.mean(axis=1)),
         _costs(residuals, precision, noise) + error_costs,
         np.einsum("hi,hij,hj->h", state[:, :6], prior[:, :6, :6], state[:, :6]) / 2,
         np.linalg.inv(hessian)[:, :7, :7],
@@ -124,9 +126,12 @@ def difference(poses: Array, origins: Array) -> Array:
     return np.hstack([poses[:, :3, 3] - origins[:, :3, 3], axes * (angles / sines)[:, None]])
 
 
-def _cast(caster: Raycaster, seen: Observation, poses: Array, jacobian: Array) -> Array:
-    """Return the CT's H x N log ranges, and write their derivatives by pose into `jacobian`."""
-    rays = seen.rays @ poses[:, :3, :3].transpose(0, 2, 1).astype(np.float32)
+def cast_log_ranges(caster: Raycaster, rays: Array, poses: Array, jacobian: Array) -> Array:
+    """Return the CT's H x N log ranges along N x 3 unit rays in the optical frame, from H poses.
+
+    Their derivatives by pose are written into the first six rows of the H x K x N `jacobian`.
+    """
+    rays = rays @ poses[:, :3, :3].transpose(0, 2, 1).astype(np.float32)
     ranges, normals = caster.cast_bundles(poses[:, :3, 3], rays)
     cosines = np.einsum("hni,hni->hn", normals, rays)
     slopes = -cosines / (cosines**2 + np.float32(GRAZING**2)) * (ranges < FARTHEST)
