@@ -84,6 +84,7 @@ class Schedule(Section, frozen=True):
     learning_rate: Rate = 3e-3
     head_rate: Rate = 1.0
     backbone_rate: Rate = 0.0  # The pretrained blocks' share of the rate. 0 freezes them.
+    freeze_norms: bool = False  # Batch normalisation keeps the starting model's statistics.
     weight_decay: Rate = 0.05
     decay_power: Rate | None = None
     precision: Precision = "fp32"
@@ -161,6 +162,8 @@ class Recipe(Section, frozen=True):
     def __post_init__(self) -> None:
         if not (self.trains_head or self.model.start_from):
             raise ValueError("the head is not trained, so model.start_from must name a model")
+        if self.schedule.freeze_norms and not self.model.start_from:
+            raise ValueError("freeze_norms keeps the statistics of model.start_from; name one")
         if self.split and self.adaptation.pseudo_labels:
             raise ValueError("a split file's real frames have no pseudo_labels")
         if self.schedule.optimizer == "muon" and self.model.architecture != "compact":

@@ -51,6 +51,7 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
         if parent and accelerator.is_main_process:
             _say_if_narrowed(parent, card)
         objective = Objective(network, card.max_depth, recipe.loss, recipe.adaptation)
+        objective.freezes_norms = recipe.schedule.freeze_norms
         place(objective, accelerator)
 
         def save(path: Path) -> None:

@@ -14,6 +14,8 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
+from mde_core.evaluation.consistency.light import Light, Shading
+from mde_core.evaluation.consistency.surface import SIDE, Surface, surface_grid
 from mde_core.geometry.warp import DepthWarp, ImageWarp
 from mde_core.io.sources import sequence
 from mde_core.io.sources.source import FrameSource, InputFrame
@@ -21,20 +23,18 @@ from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.playback import Playback
 from mde_core.runtime.backend import Backend
 from mde_core.train.adaptation.clips import frames_in
-from mde_core.train.adaptation.refinement import SIDE, Surface, Term, correction
-from mde_core.train.adaptation.shading import Light, ShadingTerm, fit_light
+from mde_core.train.adaptation.refinement import Term, correction
+from mde_core.train.adaptation.shading import ShadingTerm
 from mde_core.train.data.preparing import DEPTH_EDGE
 from mde_core.utils.arrays import Array
 from mde_core.utils.errors import InputError
 from mde_core.utils.files.images import write_image
 from mde_core.view.frame import DepthFrame
-from mde_core.view.grid import Grid
-from mde_core.view.model_view import ModelView, equidistant_camera
+from mde_core.view.model_view import ModelView
 
 SMALLEST_SIDE = 256  # Of the frames that are written, unless the video's is smaller.
 NEW_VIEW = 3.0  # The mean difference of a thumbnail from the last one taken, in 8-bit levels.
 FRAMES_PER_LABEL = 2  # At least. Closer frames teach nothing new.
-SAME_BOX = 0.02  # A share of the picture's side.
 
 
 class LabelCounts(msgspec.Struct, frozen=True):
@@ -59,7 +59,7 @@ class _Grids:
         self.colour = ImageWarp(view.source, self.camera, view.picture)
         seen = ImageWarp(view.source, self.camera, view.content).valid
         self.depth = DepthWarp(view.camera, self.camera, seen)
-        self.surface = Grid(view, equidistant_camera(*view.bounds, SIDE))
+        self.surface = surface_grid(view)
         self.from_surface = DepthWarp(self.surface.camera, self.camera, seen)
 
 
@@ -95,7 +95,8 @@ def write_labelled(
             depth = _averaged_over_turns(teacher.backend, frame, image)
             taught.append(_taught(item.name, frame, depth, grids))
     taught = _with_usual_camera(taught, folder)
-    light = fit_light(each.surface for each in taught)
+    tables = [table for each in taught if (table := Shading(each.surface).table()) is not None]
+    light = Light.fit(tables) if tables else None
     for each in tqdm(taught, "refine", unit="frame"):
         field = correction(each.surface, _terms(each, light, teacher))
         label = each.depth * each.grids.from_surface(np.exp(field), np.inf)
@@ -137,12 +138,7 @@ def _averaged_over_turns(backend: Backend, frame: DepthFrame, image: Array) -> A
 
 
 def _taught(name: str, frame: DepthFrame, depth: Array, grids: _Grids) -> _Taught:
-    grid = grids.surface
-    ranges = grid.unprojection.ranges(grid.depth_warp(depth, np.inf))
-    is_wall = np.isfinite(grid.wall(frame) + ranges)
-    # The field is also needed just outside the picture, where the label's pixels interpolate it.
-    log_range = np.log(np.where(np.isfinite(ranges), ranges, np.nanmedian(ranges)))
-    surface = Surface(grid.camera, log_range.astype(np.float32), is_wall, grid.colour(frame))
+    surface = Surface.of(frame, grids.surface, depth)
     pose = frame.localization.pose if frame.localization else None
     label = grids.depth(depth, np.inf).astype(np.float16)
     return _Taught(name, grids, label, surface, pose, frame.scale.source)

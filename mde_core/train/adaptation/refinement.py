@@ -5,19 +5,14 @@ solves for the field together with each term's own unknowns, under Gaussian prio
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
-import cv2
 import numpy as np
 
-from mde_core.geometry.camera import Camera
-from mde_core.geometry.cloud import Unprojection
+from mde_core.evaluation.consistency.surface import FEWEST_PIXELS, SIDE, Surface
 from mde_core.utils.arrays import Array
 
-SIDE, STRIDE = 128, 3  # Of the equidistant grid, and between the pixels that are compared.
-FEWEST_PIXELS = 100
 ITERATIONS = 3
 # The field's parts, with their deviations in log range: grids of bumps over the picture, bumps
 # over the log range about its median, and a stretch of the whole relief.
@@ -26,45 +21,6 @@ LEVELS, LEVEL_WIDTH, LEVEL_DEVIATION = np.linspace(-1, 2, 7, dtype=np.float32), 
 RELIEF_DEVIATION = 0.025
 NUISANCE_BUMPS = 5
 FREE = 30.0  # The deviation of an unknown that has no prior.
-
-
-@dataclass(frozen=True, eq=False)
-class Surface:
-    """One frame on an equidistant grid. Its arrays are `SIDE` x `SIDE`."""
-
-    camera: Camera
-    log_range: Array  # Of metres, everywhere.
-    is_wall: Array  # False on the border, on instruments and in an open lumen.
-    rgb: Array
-
-    @cached_property
-    def pixels(self) -> Array:
-        """The flat indices of the pixels that are compared. Their neighbours show wall too."""
-        kernel = np.ones((5, 5), np.uint8)
-        inner = cv2.erode(self.is_wall.view(np.uint8), kernel, borderValue=0)
-        chosen = np.zeros_like(inner)
-        chosen[::STRIDE, ::STRIDE] = inner[::STRIDE, ::STRIDE]
-        return np.flatnonzero(chosen)
-
-    @property
-    def rays(self) -> Array:
-        """The unit rays of `pixels`, as N x 3."""
-        return self.at(_rays(self.camera))
-
-    def at(self, planes: Array, offset: int = 0) -> Array:
-        """Return the values of an image, with any channels, at `pixels` or beside them."""
-        return planes.reshape(SIDE * SIDE, *planes.shape[2:])[self.pixels + offset]
-
-    def slopes(self, planes: Array) -> Array:
-        """Return the change for each radian at `pixels`, across and then down."""
-        steps = [self.at(planes, step) - self.at(planes, -step) for step in (1, SIDE)]
-        return np.asarray(np.stack(steps) * np.float32(self.camera.fx / 2))
-
-    def nuisance(self, deviation: float) -> tuple[Array, Array]:
-        """Return an offset and smooth errors for a term, as N x K, and their K deviations."""
-        smooth = self.at(bumps(NUISANCE_BUMPS))
-        fields = np.column_stack([np.ones(len(smooth), np.float32), smooth])
-        return fields, np.r_[FREE, np.full(smooth.shape[1], deviation)]
 
 
 class Linearised(NamedTuple):
@@ -108,13 +64,20 @@ def correction(surface: Surface, terms: Sequence[Term]) -> Array:
     return np.asarray(field - (after - before))
 
 
+def nuisance(surface: Surface, deviation: float) -> tuple[Array, Array]:
+    """Return an offset and smooth errors for a term, as N x M, and their M deviations."""
+    smooth = surface.at(_bumps(NUISANCE_BUMPS))
+    fields = np.column_stack([np.ones(len(smooth), np.float32), smooth])
+    return fields, np.r_[FREE, np.full(smooth.shape[1], deviation)]
+
+
 def cauchy_weights(residuals: Array, width: float, independent: float) -> Array:
     """Return robust weights, under which all the residuals count as `independent` ones."""
     return np.asarray(independent / len(residuals) / (width**2 + residuals**2))
 
 
 @lru_cache
-def bumps(count: int) -> Array:
+def _bumps(count: int) -> Array:
     """Return a grid of Gaussians as `SIDE` x `SIDE` x count². Their squares sum to 1."""
     apart = np.linspace(0, count - 1, SIDE)[:, None] - np.arange(count)
     profile = np.exp(-0.5 * (apart / 0.8) ** 2)
@@ -126,10 +89,5 @@ def _basis(surface: Surface) -> Array:
     """Return the field's parts, each times its deviation."""
     relief = (surface.log_range - np.median(surface.at(surface.log_range)))[..., None]
     levels = np.exp(-0.5 * ((relief - LEVELS) / LEVEL_WIDTH) ** 2)
-    places = [bumps(count) * deviation for count, deviation in PLACE_BUMPS.items()]
+    places = [_bumps(count) * deviation for count, deviation in PLACE_BUMPS.items()]
     return np.concatenate([*places, LEVEL_DEVIATION * levels, RELIEF_DEVIATION * relief], axis=-1)
-
-
-@lru_cache(maxsize=4)
-def _rays(camera: Camera) -> Array:
-    return Unprojection(camera).rays

@@ -6,14 +6,15 @@ A patient is not quite the CT, so the wall corrects the frame's depth and never 
 import numpy as np
 
 from mde_core.anatomy.raycast import Raycaster
+from mde_core.evaluation.consistency.meter import NOT_IN_CT
+from mde_core.evaluation.consistency.surface import Surface
 from mde_core.localization.registration import cast_log_ranges, moved
-from mde_core.train.adaptation.refinement import Linearised, Surface, cauchy_weights
+from mde_core.train.adaptation.refinement import Linearised, cauchy_weights, nuisance
 from mde_core.utils.arrays import Array
 from mde_core.utils.units import MM
 
 INDEPENDENT = 150.0  # The pixels that the CT's wall is worth.
 NOISE, DEFORMATION = 0.05, 0.02  # In log range: for a pixel, and for smooth errors.
-ABSENT = 0.4  # A gap this wide is something that the CT lacks, such as a tumour.
 POSE_DEVIATIONS = np.repeat([2 * MM, 0.1], 3)
 
 
@@ -22,7 +23,7 @@ class WallTerm:
 
     def __init__(self, surface: Surface, caster: Raycaster, pose: Array) -> None:
         self._surface, self._caster, self._pose = surface, caster, pose
-        self._deformation, deviations = surface.nuisance(DEFORMATION)
+        self._deformation, deviations = nuisance(surface, DEFORMATION)
         self.deviations = np.r_[POSE_DEVIATIONS, deviations]
 
     def linearised(self, log_range: Array, basis: Array, own: Array) -> Linearised:
@@ -31,6 +32,6 @@ class WallTerm:
         cast = cast_log_ranges(self._caster, surface.rays, poses, by_pose)[0]
         residuals = surface.at(log_range) - cast
         residuals += self._deformation @ own[6:] - np.median(residuals)
-        weights = cauchy_weights(residuals, NOISE, INDEPENDENT) * (np.abs(residuals) < ABSENT)
+        weights = cauchy_weights(residuals, NOISE, INDEPENDENT) * (np.abs(residuals) < NOT_IN_CT)
         by_own = np.hstack([-by_pose[0].T, self._deformation])
         return Linearised(residuals, weights, surface.at(basis), by_own)

@@ -21,6 +21,8 @@ from mde_core.train.recipe import Adaptation, Loss
 class Objective(nn.Module):
     """Each term's gradient reaches only what it is to train, so one backward pass serves all."""
 
+    freezes_norms = False  # Small batches of a few patients would spoil their statistics.
+
     def __init__(
         self, network: DepthNetwork, max_depth: float, loss: Loss, adaptation: Adaptation
     ) -> None:
@@ -37,6 +39,13 @@ class Objective(nn.Module):
             self.source = deepcopy(network.requires_grad_(False))
             for weight in network.encoder_parameters():
                 weight.requires_grad_()
+
+    def train(self, mode: bool = True) -> "Objective":
+        super().train(mode)
+        for layer in self.network.modules() if self.freezes_norms else ():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.eval()
+        return self
 
     def forward(self, synthetic: Batch, real: Batch | None = None) -> dict[str, Tensor]:
         """The weighted terms."""
