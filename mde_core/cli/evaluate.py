@@ -44,7 +44,7 @@ BRIEF_TRACKING = {
     "airway_right_share": ".1%",
     "recovery_s": ".2f",
 }
-BRIEF_BEHAVIOUR = {"coverage": ".1%", "flicker": ".2%"}
+BRIEF_BEHAVIOUR = {"coverage": ".1%", "flicker": ".2%", "inconsistency": ".4f"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

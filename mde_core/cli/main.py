@@ -20,6 +20,7 @@ COMMANDS = {
     "hand-eye": "mde_core.cli.hand_eye",
     "predict": "mde_core.cli.predict",
     "localize": "mde_core.cli.localize",
+    "adapt": "mde_core.cli.adapt",
     "extract": "mde_core.cli.extract",
     "render": "mde_core.cli.render",
     "translate": "mde_core.cli.translate",

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from mde_core.evaluation.consistency.meter import FrameResiduals
 from mde_core.evaluation.gallery import Gallery
 from mde_core.evaluation.known import MeasuredLength
 from mde_core.evaluation.methods import Method, Prediction
@@ -69,6 +70,7 @@ class MethodResults:
         self.steady, self.scale_factor = method.steady, method.scale_factor
         self.scales = scales
         self.known: list[MeasuredLength] = []
+        self.residuals: list[list[FrameResiduals]] = []  # For each sequence.
         self.rejections: Counter[str] = Counter()
         self.tracks: list[Track] = []  # With a CT, a model has one for each sequence.
         self.by_error, self.by_flicker = Gallery(), Gallery()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from mde_core.evaluation.consistency.meter import ConsistencyMeter
 from mde_core.evaluation.frame_table import FrameTable
 from mde_core.evaluation.known import KnownLengths
 from mde_core.evaluation.methods import Method, Model, Prediction
@@ -17,6 +18,7 @@ from mde_core.evaluation.scorer import Scorer, score_predictions
 from mde_core.evaluation.surface import SurfaceScorer
 from mde_core.evaluation.tracking import TrackScorer
 from mde_core.io.sources.source import FrameSource, InputFrame
+from mde_core.pipeline.ct_scaler import CtScaler
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.pipeline.scale_tally import ScaleTally
 from mde_core.utils.files.text import printable
@@ -62,7 +64,10 @@ def evaluate(
             track_scorers = _track_scorers(source, methods)
             sequence = Sequence(name, source)
             scorer = Scorer(sequence, results, table, localization, track_scorers, lengths)
-            _run(source, methods, scorer, bar.update)
+            meters = [ConsistencyMeter(source.count, _ct_scaler(each)) for each in methods]
+            _run(source, methods, scorer, meters, bar.update)
+            for method, meter in zip(results.methods, meters, strict=True):
+                method.residuals.append(list(meter.residuals().values()))
     return results
 
 
@@ -101,8 +106,12 @@ def _scale_tally(method: Method, sources: list[FrameSource]) -> ScaleTally:
     return ScaleTally(bool(method.estimator.ct_scaler), any(s.has_tracking for s in sources))
 
 
+def _ct_scaler(method: Method) -> CtScaler | None:
+    return method.estimator.ct_scaler if isinstance(method, Model) else None
+
+
 def _track_scorers(source: FrameSource, methods: list[Method]) -> list[TrackScorer | None]:
-    scalers = (each.estimator.ct_scaler if isinstance(each, Model) else None for each in methods)
+    scalers = map(_ct_scaler, methods)
     return [TrackScorer(source, scaler.ct.tree) if scaler else None for scaler in scalers]
 
 
@@ -116,7 +125,11 @@ def _predictions(
 
 
 def _run(
-    source: FrameSource, methods: list[Method], scorer: Scorer, tick: Callable[[], object]
+    source: FrameSource,
+    methods: list[Method],
+    scorer: Scorer,
+    meters: list[ConsistencyMeter],
+    tick: Callable[[], object],
 ) -> None:
     """Score one frame while the models work on the next."""
     with ThreadPoolExecutor(1) as scoring:
@@ -124,7 +137,9 @@ def _run(
         for item, predictions in _predictions(source, methods):
             pending.result()
             pending = scoring.submit(scorer.add, item, predictions)
-            # Registration holds Python's lock, which would stretch the latencies.
+            # These and registration hold Python's lock, which would stretch the latencies.
+            for meter, prediction in zip(meters, predictions, strict=True):
+                meter.add(prediction.frame, item.time, item.restarts)
             if scorer.scores_localization:
                 pending.result()
             tick()

@@ -1,12 +1,13 @@
 """The content of `metrics.json` (docs/evaluation.md). NaN stands for null."""
 
 from collections import Counter
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from mde_core.evaluation.comparison import compare
+from mde_core.evaluation.consistency.meter import Consistency
 from mde_core.evaluation.known import score_known
 from mde_core.evaluation.metrics import BAND_EDGES_MM
 from mde_core.evaluation.results import (
@@ -62,6 +63,7 @@ def _model(method: MethodResults, results: Results) -> Summary:
         "scale_factor": method.scale_factor,
         **_part(method, everything, numbers),
         **{name: scores if scores["scored_frames"] else None for name, scores in regions.items()},
+        **Consistency.of(chain(*method.residuals))._asdict(),
         "by_distance": _bands(method),
         "beyond_range_pixels": beyond,
         "false_surface_pixels": false,
@@ -83,6 +85,7 @@ def _model(method: MethodResults, results: Results) -> Summary:
             {
                 "name": results.sequences[index].name,
                 **_part(method, span, numbers),
+                **Consistency.of(method.residuals[index])._asdict(),
                 "tracking": score_tracks([method.tracks[index]]) if method.tracks else None,
             }
             for index, span in enumerate(results.spans())

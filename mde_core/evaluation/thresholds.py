@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mde_core.evaluation import known, tracking
+from mde_core.evaluation.consistency.meter import Consistency
 from mde_core.evaluation.results import REGIONS, SCORES, UNCERTAINTY
 
 FIGURES = (
@@ -20,6 +21,7 @@ FIGURES = (
     "latency_ms",
     "latency_p95_ms",
     *UNCERTAINTY,
+    *Consistency._fields,
     *(f"tracking.{name}" for name in tracking.FIGURES),
     *(f"known.{name}" for name in known.FIGURES),
 )

@@ -17,8 +17,9 @@ from mde_core.utils.arrays import Array
 from mde_core.view.frame import DepthFrame
 
 # A long recording is measured in runs of frames from all over it.
-RUN, MOST_FRAMES = 60, 900
+RUN, MOST_FRAMES = 30, 450
 FEWEST_FRAMES = 5
+MOTION_WEIGHT = 0.25  # Smooth walls say little about motion, so that residual is the noisier.
 LEAST_GAP = 0.002  # In log range. With it, depth that never changes explains nothing.
 NOT_IN_CT = 0.4  # A wider gap in log range is something that the CT lacks, such as a tumour.
 
@@ -36,7 +37,7 @@ class FrameResiduals(NamedTuple):
 class Consistency(NamedTuple):
     """Scores that need no true depth. Lower is better. The fields are keys of `metrics.json`."""
 
-    inconsistency: float = math.nan  # The geometric mean of the next two.
+    inconsistency: float = math.nan  # A weighted geometric mean of the next two.
     shading_residual: float = math.nan
     motion_residual: float = math.nan
     ct_residual: float = math.nan
@@ -49,7 +50,8 @@ class Consistency(NamedTuple):
             return cls()
         shading, gap, change, ct, scale = map(mean, table.T)
         motion = float(np.minimum((gap + LEAST_GAP) / (change + LEAST_GAP), 1))
-        return cls(math.sqrt(shading * motion), shading, motion, ct, scale)
+        both = shading ** (1 - MOTION_WEIGHT) * motion**MOTION_WEIGHT
+        return cls(both, shading, motion, ct, scale)
 
 
 class ConsistencyMeter:
@@ -64,28 +66,24 @@ class ConsistencyMeter:
         self._tables: list[Array] = []
         self._rows: dict[int, tuple[float, float, float, float]] = {}
         self._count = 0
-        self.restart()
-
-    def restart(self) -> None:
-        """Say that the next frame does not follow the last one."""
         self._odometry = Odometry()
         self._last: ImagePyramid | None = None
 
-    def add(self, frame: DepthFrame | None, seconds: float) -> None:
-        """Take the next frame, or None for one that was dropped."""
+    def add(self, frame: DepthFrame | None, seconds: float, restarts: bool = False) -> None:
+        """Take the next frame, or None if it was dropped. One that `restarts` follows no other."""
         place, self._count = self._count, self._count + 1
-        if place % self._period >= RUN:
-            return self.restart()
-        if frame is None or frame.refusal or frame.camera is None:
-            return None
+        is_between_runs = place % self._period >= RUN
+        if restarts or is_between_runs:
+            self._odometry, self._last = Odometry(), None
+        if is_between_runs or frame is None or frame.refusal or frame.camera is None:
+            return
         surface = Surface.of(frame, self._grid_for(frame.view), frame.view_depth)
         if len(surface.pixels) < FEWEST_PIXELS or (table := Shading(surface).table()) is None:
-            return None
+            return
         is_measured = frame.scale.source in ("ct", "pose")
         scale = abs(math.log(frame.scale.factor)) if is_measured else math.nan
         self._tables.append(table.astype(np.float16))
         self._rows[place] = *self._gaps(frame, seconds), self._ct_residual(frame, surface), scale
-        return None
 
     def residuals(self) -> dict[int, FrameResiduals]:
         """Return those of the frames that were measured, by their places in the stream."""

@@ -52,10 +52,10 @@ def examples_of(method: MethodResults, results: Results) -> list[Example]:
 def _panels(snapshot: Snapshot, results: Results) -> list[tuple[str, str]]:
     panels, truth = [("Image", snapshot.rgb)], snapshot.truth
     if truth is not None:
-        panels.append(("Truth", _depth_picture(truth)))
+        panels.append(("Truth", depth_picture(truth)))
     for method, depth in zip(results.methods, snapshot.depths, strict=True):
         if depth is not None:
-            panels.append((f"Depth: {method.name}", _depth_picture(depth)))
+            panels.append((f"Depth: {method.name}", depth_picture(depth)))
         if depth is not None and truth is not None:
             absrel = method.column("absrel")[snapshot.row]
             caption = "no answer" if np.isnan(absrel) else f"AbsRel {absrel:.3f}"
@@ -63,7 +63,7 @@ def _panels(snapshot: Snapshot, results: Results) -> list[tuple[str, str]]:
     return [(caption, address(picture)) for caption, picture in panels]
 
 
-def _depth_picture(depth: Array) -> Array:
+def depth_picture(depth: Array) -> Array:
     picture = colourise(np.where(depth > FARTHEST, np.float32(np.inf), depth), FARTHEST)
     return with_scale(cv2.copyMakeBorder(picture, 0, 22, 0, 0, cv2.BORDER_CONSTANT), FARTHEST)
 

@@ -14,9 +14,10 @@ from mde_core.io.sources.source import FrameSource
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.train.adaptation.clips import frames_in
 
-LEAST_GAIN = 0.01  # In inconsistency, as a share of it.
-MOST_LOSS = 0.05  # In any of its parts, in the CT's residual, and in the frames answered.
-PARTS = ("shading_residual", "motion_residual", "ct_residual")
+# The most that each score may be, as a multiple of the teacher's. Labels are fitted to shading, so
+# a gain there must not hide a loss elsewhere. Like models differ by 5% in the motion's residual.
+LIMITS = {"inconsistency": 0.99, "motion_residual": 1.15, "ct_residual": 1.02}
+LEAST_ANSWERED = 0.95  # As a multiple of the frames that the teacher answers.
 EXAMPLES = 8
 
 
@@ -42,12 +43,11 @@ class Check:
         """The reasons not to prefer the adapted model."""
         before, after = self.scores
         reasons = []
-        if self.answered[1] < (1 - MOST_LOSS) * self.answered[0]:
+        if self.answered[1] < LEAST_ANSWERED * self.answered[0]:
             reasons.append("it answers {1} held-out frames, against {0}".format(*self.answered))
         if math.isnan(before.inconsistency + after.inconsistency):
             return [*reasons, "too few held-out frames could be scored; give it more video"]
-        limits = {"inconsistency": 1 - LEAST_GAIN} | dict.fromkeys(PARTS, 1 + MOST_LOSS)
-        for name, limit in limits.items():
+        for name, limit in LIMITS.items():
             old, new = getattr(before, name), getattr(after, name)
             if new > limit * old:
                 reasons.append(f"its held-out {name} is {new:.4f}, against {old:.4f}")
@@ -75,9 +75,8 @@ def check(
                 for index, (model, meter) in enumerate(zip(models, meters, strict=True)):
                     if is_first:
                         model.estimator.restart()
-                        meter.restart()
                     predictions.append(prediction := model.predict(item))
-                    meter.add(prediction.frame, item.time)
+                    meter.add(prediction.frame, item.time, is_first)
                     found.answered[index] += prediction.outcome == "answered"
                 if found.frames in shown and predictions[0].outcome == "answered":
                     picture, depths = predictions[0].picture, [each.depth for each in predictions]

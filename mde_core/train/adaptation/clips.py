@@ -9,7 +9,9 @@ from mde_core.io.sources.source import FrameSource, InputFrame
 
 WINDOW = 360  # Frames. Each window is a clip to learn from, and then one that is held out.
 HELD_OUT = 0.2
-GAP = 0.02  # This share of a window lies on each side of its held-out clip, and is used for neither.
+GAP = (
+    0.02  # This share of a window lies on each side of its held-out clip, and is used for neither.
+)
 
 
 @dataclass(frozen=True)
