@@ -1,4 +1,4 @@
-# The proposed method, UDA + DIFL + CON. docs/tutorial.md shows how to make its inputs.
+# The proposed method, UDA + DIFL + CON. docs/training.md shows how to make its inputs.
 model:
   name: proposed
   architecture: vits

@@ -10,7 +10,6 @@ import shlex
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 from boards import filmed, printed
 from factories import LENSES, border_mask, save_video
@@ -29,9 +28,7 @@ TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 SCOPE = Camera(320, 320, 165, 165, 159.5, 159.5, LENSES["equidistant"])
 TINY = {
     "render": "--frames 6 --size 96",
-    "translate train": "--size 32 --width 4 --blocks 1 --steps 2",
-    "import": "--size 56",
-    "train": "--set model.input_size=56 schedule.steps=2 schedule.batch_size=2",
+    "adapt": "--minutes 0",
     "benchmark": "--no-node --size 96 --seconds 1",
     "play": "--loop",
 }
@@ -40,7 +37,7 @@ TINY = {
 def commands():
     blocks = re.findall(r"```bash\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
     for line in "".join(blocks).replace("\\\n", " ").splitlines():
-        line = line.partition("#")[0].replace("python -m mde_core.train", "mde train")
+        line = line.partition("#")[0]
         tiny = [options for name, options in TINY.items() if line.startswith(f"mde {name} ")]
         if words := shlex.split(" ".join([line, *tiny])):
             yield words
@@ -49,10 +46,6 @@ def commands():
 @pytest.fixture
 def lab(mde, tmp_path, monkeypatch, _renderer):
     """A folder with all that the tutorial asks its reader to bring."""
-    pytest.importorskip("transformers")
-    import SimpleITK
-    from oracles import oracle
-
     monkeypatch.chdir(tmp_path)
     circle = border_mask("circle", 320, 320)
     save_video(Path("board.mp4"), filmed(printed(7, 6), SCOPE, 16, circle, fill=0.7))
@@ -60,14 +53,8 @@ def lab(mde, tmp_path, monkeypatch, _renderer):
     scope = ["--camera", "true.yaml", "--border", "round", "--frames", 16]
     assert mde("render", "--out", "real", *scope) is None
     frames = [frame.rgb * circle[..., None] for frame in open_input(Path("real"))]
-    save_video(Path("case1.mp4"), frames[:8])
-    save_video(Path("case2.mp4"), frames[8:])
-    z, y, x = np.ogrid[-40:40, -15:15, -30:30]
-    for name, radius in zip("abc", (7, 8, 9), strict=True):
-        forked = (np.hypot(abs(x) - 0.5 * z.clip(0), y) < radius) & (abs(z) < 37)
-        SimpleITK.WriteImage(SimpleITK.GetImageFromArray(np.uint8(forked)), f"{name}.nii.gz")
-    # A folder of the hub's name is read in its place.
-    oracle().save_pretrained(next(words[2] for words in commands() if words[1] == "import"))
+    for name, part in {"case1": frames[:5], "case2": frames[5:10], "case3": frames[10:]}.items():
+        save_video(Path(f"{name}.mp4"), part)
 
 
 class Recorder:
@@ -102,6 +89,8 @@ def test_the_tutorial_leads_from_a_board_to_a_report(lab, fake_gpu, mde, rig, sp
                 spawn("mde_ros.player", Path(source).resolve(), *arguments)
                 rig.until(lambda heard=recorder.heard: min(map(len, heard.values())) >= 6)
                 recorder.save()
+            case ["mde", "adapt", *arguments]:
+                assert "too few held-out frames" in mde("adapt", *arguments)
             case ["mde", *arguments]:
                 assert mde(*arguments) is None, words
             case _:
@@ -113,4 +102,6 @@ def test_the_tutorial_leads_from_a_board_to_a_report(lab, fake_gpu, mde, rig, sp
     }
     assert min(each["scored_frames"] for each in models.values()) >= 3
     assert models["recorded"]["absrel"] == pytest.approx(models["scope.engine"]["absrel"], rel=0.3)
+    compared = json.loads(Path("comparison/metrics.json").read_text())["models"]
+    assert compared[0]["inconsistency"] == pytest.approx(compared[1]["inconsistency"], rel=0.3)
     assert "<html" in Path("report/report.html").read_text()

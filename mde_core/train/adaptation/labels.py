@@ -169,4 +169,4 @@ def _without_edges(depth: Array) -> Array:
     side = 2 * round(min(depth.shape) / SIDE) + 1
     kernel = np.ones((side, side), np.uint8)
     nearest = cv2.erode(np.where(np.isnan(depth), np.float32(np.inf), depth), kernel)
-    return np.where(cv2.dilate(np.nan_to_num(depth), kernel) > DEPTH_EDGE * nearest, np.nan, depth)
+    return np.where(cv2.dilate(np.nan_to_num(depth), kernel) / DEPTH_EDGE > nearest, np.nan, depth)
