@@ -75,7 +75,8 @@ def test_the_ct_corrects_the_shape_and_leaves_a_tumour_that_it_lacks(frames, rng
 def test_clips_are_apart_and_keep_to_their_share(count, share):
     clips = Clips.of(count, share)
     learnt, held_out = ({*chain(*each)} for each in (clips.learnt, clips.held_out))
-    assert learnt and not learnt & held_out
+    assert learnt
+    assert not learnt & held_out
     assert learnt | held_out <= {*range(count)}
     assert len(learnt | held_out) <= max(540, share * count + 360)
     if count >= 100:
@@ -157,7 +158,8 @@ def test_adapt_resumes_and_says_that_a_model_is_no_better(
     degrees = json.loads((out / "frames/000/counts.json").read_text())["degrees"]
     assert card.fov_deg == pytest.approx((degrees / 1.1, degrees * 1.1), abs=3)
     assert f"{len(labels)} frames of video" in card.describe()
-    assert card.uncertainty and not card.provenance.simulation_only
+    assert card.uncertainty
+    assert not card.provenance.simulation_only
     assert "finished adaptation" in mde(*command)
 
 
