@@ -86,11 +86,10 @@ class _Transforms:
 
             self._listener = TransformListener(self, node)
             return
+        kind = tf_message_type()
         for topic, qos in ((TF, HISTORY), (TF_STATIC, LATCHED)):
             take = partial(self._take, topic == TF_STATIC)
-            self._subscriptions.append(
-                node.create_subscription(tf_message_type(), topic, take, qos, raw=True)
-            )
+            self._subscriptions.append(node.create_subscription(kind, topic, take, qos, raw=True))
 
     def set_transform(self, transform: TransformStamped, authority: str) -> None:
         self._tree.insert(decode_pose(transform))

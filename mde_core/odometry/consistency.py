@@ -16,7 +16,7 @@ NOISE, BREATHING, BREATHING_SPEED = 0.9 * MM, 5 * MM, 3 * MM
 SIDEWAYS_SHARE, TURN_NOISE, TURN_SHARE = 0.3, np.radians(4.0), 0.35
 MIN_COSINE = 0.8
 # Wrong poses agree with the pictures now and then by chance, and right ones disagree in a cough.
-MEMORY, MIN_AGREEMENT = 0.7, 0.25
+MEMORY, MIN_AGREEMENT = 0.82, 0.2
 
 NOT_MOVED = "the camera has not moved far enough"
 JUMPED = f"the pose jumped by over {JUMP / MM:.0f} mm; is it in metres?"
@@ -73,7 +73,7 @@ class ConsistencyCheck:
 
 
 def _judge(start: Node, frame: Node) -> tuple[str | None, bool]:
-    """Return a stretch's fault, "" for none, or None for no evidence, and whether it is complete."""
+    """Return a stretch's fault, "" for none or None for no evidence, and if it is complete."""
     assert start.guess is not None
     assert frame.guess is not None
     turn, way = relative(frame.guess, start.guess)
@@ -81,7 +81,7 @@ def _judge(start: Node, frame: Node) -> tuple[str | None, bool]:
     seen = seen * math.exp(-start.log_scale_drift)
     length, seen_length = distance(frame.guess, start.guess), math.hypot(*seen)
     ranges, turned = seen_length / start.pyramid.median_range, max(angle(turn), angle(seen_turn))
-    slack = NOISE + min(BREATHING, BREATHING_SPEED * (frame.seconds - start.seconds))
+    slack = NOISE + min(BREATHING, BREATHING_SPEED * abs(frame.seconds - start.seconds))
     is_final = ranges > FULL_WAY or turned > FULL_TURN
     if length > LARGEST_FACTOR * 1.5 * seen_length + 2 * slack:
         return TOO_FAR, True
@@ -97,4 +97,4 @@ def _judge(start: Node, frame: Node) -> tuple[str | None, bool]:
         return TOO_SHORT, True
     if length < LEAST_WAY or along < MIN_COSINE * length:
         return None, is_final
-    return TOO_FAR if along > LARGEST_FACTOR * seen_length else "", is_final
+    return TOO_FAR if along > LARGEST_FACTOR * seen_length + NOISE else "", is_final

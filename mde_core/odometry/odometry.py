@@ -6,6 +6,7 @@ fails, so neither their noise nor their faults get into it.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from mde_core.odometry.pyramid import ImagePyramid
 from mde_core.utils.arrays import Array
 
 # A keyframe is replaced past any of these: median ranges, radians, and shares of its first frame's.
-MAX_BASELINE, MAX_TURN, MIN_OVERLAP, MIN_NCC_SHARE = 0.3, 0.3, 0.45, 0.6
+MAX_BASELINE, MAX_TURN, MIN_OVERLAP, MIN_NCC_SHARE = 0.25, 0.3, 0.45, 0.6
 # Unrelated views of an airway reach an NCC of 0.25. Less will do if something else agrees too.
 MIN_NCC, MIN_BACKED_NCC = 0.33, 0.2
 MAX_SHAPE_GAP, CLOSE_SHAPE_GAP, MAX_LOG_RANGE_RATIO = 0.2, 0.06, 0.7
@@ -50,6 +51,11 @@ class Step:
     is_first: bool  # Then `previous` is the keyframe, and begins a new chain.
 
     @property
+    def seconds(self) -> float:
+        """The time since `previous`. After a stamp that lay far in the future, none has passed."""
+        return max(self.frame.seconds - self.previous.seconds, 0)
+
+    @cached_property
     def travel(self) -> float:
         """How much the view has changed since `previous`, in median ranges."""
         motion = np.linalg.solve(self.previous.pose, self.frame.pose)
@@ -90,7 +96,7 @@ class Odometry:
             self._last_step, self._origin, self._is_named = self.step, None, True
             return Tracking(seconds, self.step.frame.pose, f"odom_{self._world}")
         is_start, self._origin = not (last or self._origin), frame
-        if last and seconds - last.frame.seconds > GRACE:
+        if last and abs(seconds - last.frame.seconds) > GRACE:
             self._last_step = None
         if is_start:
             return Tracking(seconds, pose, f"odom_{self._world}")
@@ -144,15 +150,15 @@ def _is_credible(found: Alignment, is_in_chain: bool, guided: Array | None) -> b
     )
     return (
         found.ncc > (MIN_BACKED_NCC if is_backed else MIN_NCC)
-        and found.shape_gap < MAX_SHAPE_GAP
+        and found.shape_gap < MAX_SHAPE_GAP * max(found.ncc / MIN_NCC, 1)
         and abs(found.log_range_ratio) < MAX_LOG_RANGE_RATIO
     )
 
 
 def _extrapolated(last: Step, frame: Node) -> Array:
     """Return the pose that the last step's velocity leads to. Live, frames are skipped."""
-    period = last.frame.seconds - last.previous.seconds
-    steps = min((frame.seconds - last.frame.seconds) / period, 3) if period > 0 else 1
+    ahead = frame.seconds - last.frame.seconds
+    steps = min(ahead / last.seconds, 3) if min(ahead, last.seconds) > 0 else 1
     motion = np.linalg.solve(last.previous.pose, last.frame.pose)
     motion[:3, :3] = cv2.Rodrigues(steps * cv2.Rodrigues(motion[:3, :3])[0])[0]
     motion[:3, 3] *= steps

@@ -16,10 +16,10 @@ from mde_core.view.model_view import ModelView, equidistant_camera
 
 SIDES = (64, 128)  # Coarse to fine.
 FINE_BLUR, COARSE_BLUR, CONTRAST_BLUR = 0.8, 2.2, 3.0  # In pixels of each level.
-FAINTEST = 0.005  # Texture of less contrast than this is mostly noise.
+FAINTEST = 0.012  # Texture of less contrast than this is mostly noise.
 HIGHLIGHT = 245
 NO_OFFSET = np.zeros((1, 2), np.float32)
-POINTS, FEWEST_POINTS = (800, 2000), 100
+POINTS, FEWEST_POINTS = (600, 2000), 100
 
 
 def ncc(first: Array, second: Array) -> float:
@@ -144,7 +144,7 @@ class ImagePyramid:
     def shape_modes(self, points: Array) -> Array:
         """Return smooth errors of log range, as 6 x N for 3 x N points.
 
-        Over the whole picture, each has a mean of 0 and a deviation of 1, so it leaves the scale be.
+        Over the whole picture, each has a mean of 0 and a deviation of 1, and so keeps the scale.
         """
         mean, deviation = self._field_moments
         return np.asarray((_smooth_fields(points) - mean) / deviation)
