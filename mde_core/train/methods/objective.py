@@ -65,7 +65,9 @@ class Objective(nn.Module):
         outputs = self.network.decode([each[:decoded] for each in features], rays[:decoded])
         terms = self._supervised(tuple(each[:count] for each in outputs), synthetic)
         if self._adaptation.has_labels:
-            terms["distillation"] = self._depth_loss(outputs[0][count:], real)
+            # Each frame counts as much as a labelled view.
+            weight = self._adaptation.frames_per_view
+            terms["distillation"] = weight * self._depth_loss(outputs[0][count:], real)
         if self._adaptation.repaired:
             levels = repaired.token_levels(self.network, features, latent)
             return terms | repaired.terms(self.discriminator, levels, self._adaptation)
