@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from mde_core.evaluation.gallery import Snapshot
 from mde_core.evaluation.report.examples import address, depth_picture
 from mde_core.evaluation.report.page import template
 from mde_core.evaluation.run import short_names
@@ -92,10 +93,7 @@ def adapt(job: Job, out: Path) -> Check:
             adapted=adapted.card,
             steps=recipe.schedule.steps,
             inputs=zip(short_names([each.path for each in job.sources]), counts, strict=True),
-            examples=[
-                [address(each.rgb), *(address(depth_picture(d)) for d in each.depths)]
-                for each in found.examples
-            ],
+            examples=[_pictures(each) for each in found.examples],
         )
         with atomic_path(out / REPORT) as partial:
             partial.write_text(page, encoding="utf-8")
@@ -172,6 +170,12 @@ def _labelled(
         warning = f"warning: {source.path}: {counts.localized} frames were localized: {MISFIT}"
         print(printable(warning), file=sys.stderr)
     return counts
+
+
+def _pictures(example: Snapshot) -> list[str]:
+    """Return the addresses of a frame, and of its depth before and after."""
+    depths = (depth_picture(depth) for depth in example.depths if depth is not None)
+    return [address(picture) for picture in (example.rgb, *depths)]
 
 
 def _origin(counts: list[LabelCounts], teacher: ModelCard) -> str:

@@ -56,11 +56,17 @@ class _Grids:
         scale = min(1.0, side / min(width, height))
         size = round(width * scale), round(height * scale)
         self.camera = view.source.cropped(*view.box).resized(*size)
-        self.colour = ImageWarp(view.source, self.camera, view.picture)
         seen = ImageWarp(view.source, self.camera, view.content).valid
         self.depth = DepthWarp(view.camera, self.camera, seen)
         self.surface = surface_grid(view)
         self.from_surface = DepthWarp(self.surface.camera, self.camera, seen)
+
+    def colour(self, frame: DepthFrame) -> Array:
+        """Return the frame to write. Its border stays where it is, since the renders copy it."""
+        x, y, width, height = frame.view.box
+        size = self.camera.width, self.camera.height
+        box = frame.shown[y : y + height, x : x + width]
+        return cv2.resize(box, size, interpolation=cv2.INTER_AREA)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +91,14 @@ def write_labelled(
     for item, frame in _answered(source, clips, teacher):
         seen, first = seen + 1, first or frame.view
         ct_fits &= frame.localization is None or frame.localization.ct_fits
-        image = frame.view.from_frame(frame.rgb)
+        image = frame.view_rgb
+        assert image is not None
         thumbnail = cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA).mean(axis=-1)
         is_new = np.abs(thumbnail - last_thumbnail).mean() > NEW_VIEW
         if is_new and item.number >= last_number + FRAMES_PER_LABEL:
             last_number, last_thumbnail = item.number, thumbnail
             grids = grids_of(frame.view)
-            write_image(folder / sequence.IMAGES / f"{item.name}.jpg", grids.colour(frame.rgb))
+            write_image(folder / sequence.IMAGES / f"{item.name}.jpg", grids.colour(frame))
             depth = _averaged_over_turns(teacher.backend, frame, image)
             taught.append(_taught(item.name, frame, depth, grids))
     taught = _with_usual_camera(taught, folder)
