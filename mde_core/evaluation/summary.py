@@ -1,12 +1,14 @@
 """The content of `metrics.json` (docs/evaluation.md). NaN stands for null."""
 
 from collections import Counter
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from mde_core.evaluation.comparison import compare
+from mde_core.evaluation.consistency.meter import Consistency
+from mde_core.evaluation.known import score_known
 from mde_core.evaluation.metrics import BAND_EDGES_MM
 from mde_core.evaluation.results import (
     LOCALIZATION,
@@ -57,8 +59,11 @@ def _model(method: MethodResults, results: Results) -> Summary:
     return {
         "model": method.name,
         "description": method.description,
+        "steady": method.steady,
+        "scale_factor": method.scale_factor,
         **_part(method, everything, numbers),
         **{name: scores if scores["scored_frames"] else None for name, scores in regions.items()},
+        **Consistency.of(chain(*method.residuals))._asdict(),
         "by_distance": _bands(method),
         "beyond_range_pixels": beyond,
         "false_surface_pixels": false,
@@ -67,8 +72,10 @@ def _model(method: MethodResults, results: Results) -> Summary:
         "rejected_frames": rejections.total(),
         "rejected_share": rejections.total() / (len(numbers) + unreadable),
         "rejections": dict(rejections.most_common()),
-        "pose_scaled_share": method.scale_sources["pose"] / len(numbers),
-        "ct_scaled_share": method.scale_sources["ct"] / len(numbers),
+        "pose_scaled_share": method.scales.sources["pose"] / len(numbers),
+        "ct_scaled_share": method.scales.sources["ct"] / len(numbers),
+        "scale_summary": [printable(line) for line in method.scales.summary()],
+        "known": score_known(method.known, method.scale_factor) if method.known else None,
         "tracking": score_tracks(method.tracks) if method.tracks else None,
         "latency_ms": percentile(method.column("latency_ms"), 50),
         "latency_p95_ms": percentile(method.column("latency_ms"), 95),
@@ -78,6 +85,7 @@ def _model(method: MethodResults, results: Results) -> Summary:
             {
                 "name": results.sequences[index].name,
                 **_part(method, span, numbers),
+                **Consistency.of(method.residuals[index])._asdict(),
                 "tracking": score_tracks([method.tracks[index]]) if method.tracks else None,
             }
             for index, span in enumerate(results.spans())

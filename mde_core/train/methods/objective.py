@@ -22,6 +22,8 @@ from mde_core.train.recipe import Adaptation, Loss
 class Objective(nn.Module):
     """Each term's gradient reaches only what it is to train, so one backward pass serves all."""
 
+    freezes_norms = False  # Small batches of a few patients would spoil their statistics.
+
     def __init__(
         self, network: DepthNetwork, max_depth: float, loss: Loss, adaptation: Adaptation
     ) -> None:
@@ -39,6 +41,13 @@ class Objective(nn.Module):
             for weight in network.encoder_parameters():
                 weight.requires_grad_()
 
+    def train(self, mode: bool = True) -> "Objective":
+        super().train(mode)
+        for layer in self.network.modules() if self.freezes_norms else ():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.eval()
+        return self
+
     def forward(self, synthetic: Batch, real: Batch | None = None) -> dict[str, Tensor]:
         """The weighted terms."""
         if real is not None and self._adaptation.match_histograms:
@@ -49,8 +58,8 @@ class Objective(nn.Module):
             fixed = self.source.eval().encode(synthetic.image, synthetic.rays, decoded=0)[1]
             return self._aligning(fixed, self.network.encode(real.image, real.rays, decoded=0)[1])
         count = len(synthetic.image)
-        # Real frames stop at the encoder, unless a teacher has labelled them.
-        decoded = 2 * count if self._adaptation.teacher else count
+        # Real frames stop at the encoder, unless they have been labelled.
+        decoded = count + len(real.image) if self._adaptation.has_labels else count
         rays = torch.cat([synthetic.rays, real.rays])
         mapped = 2 * count if self._adaptation.repaired else decoded
         features, latent = self.network.encode(
@@ -58,8 +67,10 @@ class Objective(nn.Module):
         )
         outputs = self.network.decode([each[:decoded] for each in features], rays[:decoded])
         terms = self._supervised(tuple(each[:count] for each in outputs), synthetic)
-        if self._adaptation.teacher:
-            terms["distillation"] = self._depth_loss(outputs[0][count:], real)
+        if self._adaptation.has_labels:
+            # Each frame counts as much as a labelled view.
+            weight = self._adaptation.frames_per_view
+            terms["distillation"] = weight * self._depth_loss(outputs[0][count:], real)
         if self._adaptation.repaired:
             levels = repaired.token_levels(self.network, features, latent)
             return terms | repaired.terms(self.discriminator, levels, self._adaptation)

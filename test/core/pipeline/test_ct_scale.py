@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -6,11 +7,12 @@ import pytest
 import trimesh
 from examinations import CT
 
-from mde_core import DepthEstimator, FieldOfView, Localization, MdeError
+from mde_core import DepthEstimator, FieldOfView, Localization, MdeError, Tracking
 from mde_core.io.sources.factory import open_input
 from mde_core.io.sources.source import ReaderOptions
 from mde_core.localization import localizer
 from mde_core.pipeline.ct_scaler import CtScaler
+from mde_core.view.frame import Scale
 
 
 class Scripted:
@@ -24,8 +26,9 @@ class Scripted:
     def reset(self):
         self.times.append("reset")
 
-    def __call__(self, frame, seconds):
+    def __call__(self, frame, seconds, tracking):
         assert frame.scale.factor == 1
+        self.tracking = tracking
         self.times.append(round(seconds, 3))
         if frame.refusal or seconds < self.start:
             return Localization("searching", note="not yet", seconds=seconds)
@@ -48,7 +51,11 @@ def item(sequence_folder):
     return open_input(sequence_folder).read(0)
 
 
-def test_the_ct_gives_a_scale_while_tracking_and_never_a_shape(estimator, scripted, item):
+def test_the_ct_gives_a_scale_while_tracking_and_never_a_shape(
+    estimator, scripted, item, monkeypatch
+):
+    monkeypatch.setattr(estimator, "steady", False)
+    estimator.restart()
     own, tracked = (estimator(item.rgb, item.calibration, seconds=at) for at in (7.0, 7.1))
     assert (own.scale.source, own.scale.factor, own.localization.state) == ("model", 1, "searching")
     assert own.scale.note == "the CT gives no scale: not yet"
@@ -104,13 +111,52 @@ def test_deferred_depth_uses_the_last_pose_but_none_from_before_a_restart(
     assert estimator(item.rgb, item.calibration, seconds=5.2).scale.source == "model"
 
 
+def test_deferred_work_keeps_its_own_frames_pose(estimator, scripted, item):
+    estimator.ct_scaler.is_deferred, first = True, Tracking(5.0, np.eye(4))
+    estimator(item.rgb, item.calibration, first)
+    late = estimator.ct_scaler.deferred
+    estimator(item.rgb, item.calibration, Tracking(5.1, None))
+    late()
+    assert scripted.tracking is first
+
+
 @pytest.mark.slow
 def test_poses_give_the_scale_until_the_ct_does(estimator, scripted, flight_folder):
     scripted.start = 0.8
     items = islice(open_input(flight_folder, ReaderOptions(poses="poses.txt")), 26)
     scales = [estimator(item.rgb, item.calibration, item.tracking).scale for item in items]
     assert (scales[22].source, scales[22].note[:21]) == ("pose", "the CT gives no scale")
-    assert (scales[25].source, scales[25].factor) == ("ct", 2)
+    assert scales[25].source == "ct"
+    assert scales[22].factor < scales[25].factor <= 2
+
+
+@pytest.mark.parametrize(
+    ("poses", "tracker", "error", "share"),
+    [
+        (1.8, "registered", 0.0, 0.52),
+        (1.8, "registered", 0.15, 0.09),
+        (1.8, "disagrees", 0.0, 0),
+        (1.2, "registered", 0.0, 0),
+    ],
+    ids=["sound", "unproven lengths", "a faulty tracker", "far apart"],
+)
+def test_two_scales_are_weighed_by_their_errors(
+    estimator, item, monkeypatch, poses, tracker, error, share
+):
+    own = estimator(item.rgb, item.calibration)
+    found = Localization("tracking", np.eye(4), np.eye(6), "", 2.0, 0.05)
+    found = replace(found, tracker=tracker, tracker_scale_error=error)
+    monkeypatch.setattr(localizer, "Localizer", lambda ct: Scripted(ct))
+    monkeypatch.setattr(Scripted, "__call__", lambda *_: found)
+    scaler, by_poses = CtScaler(None), own.rescaled(Scale(poses, "pose", deviation=0.05))
+    first, *_, last = (scaler(own, by_poses, step / 5).scale for step in range(80))
+    assert (first.factor, first.deviation) == (2, 0.05)
+    assert np.log(last.factor / 2) / np.log(poses / 2) == pytest.approx(share, abs=0.01)
+    assert last.deviation == pytest.approx(0.05 * (1 - share) ** 0.5, rel=0.02)
+    found = Localization("lost", note="smeared", tracker=tracker, tracker_note="it is stuck")
+    scale = scaler(own, by_poses, 16.0).scale
+    expected = ("model", 1, True) if tracker == "disagrees" else ("pose", poses, False)
+    assert (scale.source, scale.factor, "it is stuck" in scale.note) == expected
 
 
 def test_a_ct_that_cannot_be_used_is_refused_with_the_reason(tmp_path, monkeypatch):
