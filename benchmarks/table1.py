@@ -139,7 +139,7 @@ def quoted(path: Path | str | None) -> str:
 
 
 def score(folder: Path, test: Path) -> tuple[Scores, Scores]:
-    estimator = DepthEstimator.load(folder / "best.safetensors")
+    estimator = DepthEstimator.load(folder / "best.safetensors", steady=False)
     overall, mask, boundary = score_sources(estimator, open_sequences(test, truth=True))
     # The paper scores on its mask. Sequences with none are scored on every pixel.
     return (overall if math.isnan(mask.d1) else mask), boundary
