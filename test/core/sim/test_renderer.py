@@ -6,11 +6,13 @@ import trimesh
 from factories import LENSES, make_camera
 from scipy.spatial.transform import Rotation
 
+from mde_core.geometry.camera import FieldOfView
 from mde_core.geometry.trajectory import Trajectory
 from mde_core.sim.airway import Airway
-from mde_core.sim.appearance import Appearance, Lamps, Sensor, Tissue
+from mde_core.sim.appearance import UNTEXTURED, Appearance, Lamps, Sensor, Tissue
 from mde_core.sim.renderer import Renderer
 from mde_core.sim.scope import Scope
+from mde_core.sim.simulation import Simulation
 
 TOLERANCE = 0.01e-3
 # CT coordinates can lie far from the origin, where float32 is coarse.
@@ -91,3 +93,14 @@ def test_light_follows_the_inverse_square_and_cosine_laws():
 def test_auto_exposure_hides_the_distance():
     near, far = (render(trimesh.creation.icosphere(4, r), make_camera()) for r in (0.008, 0.04))
     assert near.rgb.mean() == pytest.approx(far.rgb.mean(), rel=0.05)
+
+
+def test_untextured_renders_are_grey_and_need_plain():
+    wall = Airway(trimesh.creation.icosphere(3, 0.02))
+    scope = Scope.equidistant(64, 64, FieldOfView(90), "round")
+    at = np.array([0.01, 0, 0]), np.eye(3, dtype=np.float32)
+    rgb = Renderer(wall).view(scope, *at, UNTEXTURED, np.random.default_rng(0)).rgb
+    assert rgb.max() > 100
+    assert (rgb == rgb[..., :1]).all()
+    with pytest.raises(ValueError, match="needs plain"):
+        Simulation(1, untextured=True)
