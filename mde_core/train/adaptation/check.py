@@ -16,7 +16,12 @@ from mde_core.train.adaptation.clips import frames_in
 
 # The most that each score may be, as a multiple of the teacher's. Labels are fitted to shading, so
 # a gain there must not hide a loss elsewhere. Like models differ by 5% in the motion's residual.
-LIMITS = {"inconsistency": 0.99, "motion_residual": 1.15, "ct_residual": 1.02}
+LIMITS = {
+    "inconsistency": 0.99,
+    "motion_residual": 1.15,
+    "ct_residual": 1.02,
+    "scale_correction": 1.25,
+}
 LEAST_ANSWERED = 0.95  # As a multiple of the frames that the teacher answers.
 EXAMPLES = 8
 

@@ -15,8 +15,8 @@ from mde_core.train.machines import autocast
 from mde_core.utils.files.folders import atomic_path
 from mde_core.utils.units import MM
 
-# Shares of the time allowed. Rendering, validation, export and the check take the rest.
-LABELLING_SHARE, TRAINING_SHARE = 0.2, 0.55
+# Shares of the time allowed. The optimiser, rendering, validation and the check take the rest.
+LABELLING_SHARE, TRAINING_SHARE = 0.15, 0.45
 PIPELINE_SECONDS = 0.03  # What a frame costs to label, besides the network.
 MOST_FRAMES = 5000  # Of the video, since their depth is held in memory until it is refined.
 MOST_EPOCHS = 30  # After more, the network learns one patient by heart.

@@ -95,6 +95,7 @@ GOOD = FrameResiduals(shading=0.05, gap=0.05, change=0.1, ct=0.07, scale=0.1)
         ({}, 20, 20, "inconsistency is 0.0893, against 0.0893"),
         ({"shading": 0.03, "gap": 0.07}, 20, 20, "motion_residual"),
         ({"shading": 0.03, "ct": 0.08}, 20, 20, "ct_residual"),
+        ({"shading": 0.03, "scale": 0.2}, 20, 20, "scale_correction"),
         ({"shading": 0.03}, 15, 15, "answers 15 held-out frames, against 20"),
         ({"shading": 0.03}, 20, 0, "too few"),
     ],
