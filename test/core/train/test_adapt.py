@@ -134,11 +134,9 @@ def test_labels_take_their_scale_from_the_ct(examination, estimator, tmp_path):
 
 
 @pytest.mark.slow
-def test_adapt_resumes_and_says_that_a_model_is_no_better(
-    mde, flight_folder, unet_file, interrupt, tmp_path
-):
+def test_adapt_resumes_and_says_that_a_model_is_no_better(mde, flight_folder, interrupt, tmp_path):
     out = tmp_path / "out"
-    command = "adapt", flight_folder, "--model", unet_file, "--minutes", 0, "--out", out
+    command = "adapt", flight_folder, "--minutes", 0, "--out", out
 
     def run():
         assert mde(*command)  # It has stopped, with a status of its own.
@@ -152,14 +150,16 @@ def test_adapt_resumes_and_says_that_a_model_is_no_better(
     recipe.write_text(recipe.read_text().replace("learning_rate: 0.0005", "learning_rate: 0"))
     assert "not shown to be better" in mde(*command)
     assert labels == {path: path.stat().st_mtime_ns for path in labels}
-    assert "Keep unet" in (out / "report.html").read_text()
-    (tensors, card), (parent, _) = read_model(out / "model.safetensors"), read_model(unet_file)
+    assert "Keep airway" in (out / "report.html").read_text()
+    tensors, card = read_model(out / "model.safetensors")
+    parent, _ = read_model(BUNDLED_MODEL.with_suffix(".safetensors"))
     assert all(tensors[name].equal(parent[name].float()) for name in parent if "running" in name)
     assert read_card(out / "model.onnx") == card
     degrees = json.loads((out / "frames/000/counts.json").read_text())["degrees"]
     assert card.fov_deg == pytest.approx((degrees / 1.1, degrees * 1.1), abs=3)
     assert f"{len(labels)} frames of video" in card.describe()
     assert card.uncertainty
+    assert card.recognition
     assert not card.provenance.simulation_only
     assert "finished adaptation" in mde(*command)
 
