@@ -2,7 +2,6 @@
 
 import math
 import sys
-from itertools import chain
 from pathlib import Path
 
 import torch
@@ -63,13 +62,8 @@ def train(recipe: Recipe, folder: Path) -> Path | None:
         def review(step: int) -> Review:
             if plan.steps:
                 usual = AUGMENTATIONS[recipe.schedule.augmentation]
-                learnt, unseen = (
-                    spread_over(each, accelerator.device, usual)
-                    for each in (data.train, data.validation)
-                )
-                if recipe.adaptation.pseudo_labels:
-                    learnt = chain(learnt, spread_over(data.real, accelerator.device))
-                fit_novelty(network, learnt, unseen)
+                sets = (data.train, data.validation)
+                fit_novelty(network, *(spread_over(s, accelerator.device, usual) for s in sets))
                 calibrate(network, data.validation, card.max_depth)
             result = validate(network, card, data, step == plan.steps, folder)
             earlier = [entry["absrel"] for entry in run.entries() if entry.get("best")]
