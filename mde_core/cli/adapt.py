@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> None:
     for name, old, new in zip(before._fields, before, after, strict=True):
         if not math.isnan(old):
             print(f"  {name} {old:.4f}, {new:.4f}")
+    if found.scale_change:
+        print(found.scale_change)
     print(printable(f"wrote {args.out / GRAPH}\nThe report: {args.out / REPORT}"))
     if found.failures:
         raise ThresholdError(

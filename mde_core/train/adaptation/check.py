@@ -13,6 +13,7 @@ from mde_core.evaluation.methods import Model
 from mde_core.io.sources.source import FrameSource
 from mde_core.pipeline.estimator import DepthEstimator
 from mde_core.train.adaptation.clips import frames_in
+from mde_core.view.frame import DepthFrame
 
 # The most that each score may be, as a multiple of the teacher's. Labels are fitted to shading, so
 # a gain there must not hide a loss elsewhere. Like models differ by 5% in the motion's residual.
@@ -34,6 +35,17 @@ class Check:
     answered: list[int] = field(default_factory=lambda: [0, 0])
     residuals: list[tuple[FrameResiduals, FrameResiduals]] = field(default_factory=list)
     examples: list[Snapshot] = field(default_factory=list)
+    depth_ratios: list[float] = field(default_factory=list)  # Each frame's own scale, new over old.
+
+    @property
+    def scale_change(self) -> str:
+        """A sentence on how the scale has moved, which video alone cannot judge."""
+        if not self.depth_ratios:
+            return ""
+        change = f"Its own depth is {np.median(self.depth_ratios):.2f} times the earlier model's."
+        if math.isnan(self.scores[1].scale_correction):
+            return f"{change} With no CT or poses, nothing shows which scale is nearer the truth."
+        return change
 
     @property
     def scores(self) -> tuple[Consistency, Consistency]:
@@ -83,6 +95,9 @@ def check(
                     predictions.append(prediction := model.predict(item))
                     meter.add(prediction.frame, item.time, is_first)
                     found.answered[index] += prediction.outcome == "answered"
+                if all(each.outcome == "answered" for each in predictions):
+                    earlier, later = (_own_median(each.frame) for each in predictions)
+                    found.depth_ratios.append(later / earlier)
                 if found.frames in shown and predictions[0].outcome == "answered":
                     picture, depths = predictions[0].picture, [each.depth for each in predictions]
                     assert picture is not None
@@ -92,3 +107,9 @@ def check(
             old, new = (meter.residuals() for meter in meters)
             found.residuals += [(old[place], new[place]) for place in old if place in new]
     return found
+
+
+def _own_median(frame: DepthFrame | None) -> float:
+    """Return an answered frame's median depth, before any scale was applied to it."""
+    assert frame is not None
+    return float(np.median(frame.view_depth[frame.view.from_frame.valid])) / frame.scale.factor

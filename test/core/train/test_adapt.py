@@ -150,7 +150,9 @@ def test_adapt_resumes_and_says_that_a_model_is_no_better(mde, flight_folder, in
     recipe.write_text(recipe.read_text().replace("learning_rate: 0.0005", "learning_rate: 0"))
     assert "not shown to be better" in mde(*command)
     assert labels == {path: path.stat().st_mtime_ns for path in labels}
-    assert "Keep airway" in (out / "report.html").read_text()
+    assert "Keep airway" in (report := (out / "report.html").read_text())
+    assert "Its own depth is 1.00 times" in report
+    assert "nothing shows which scale" in report
     tensors, card = read_model(out / "model.safetensors")
     parent, _ = read_model(BUNDLED_MODEL.with_suffix(".safetensors"))
     assert all(tensors[name].equal(parent[name].float()) for name in parent if "running" in name)
