@@ -59,7 +59,7 @@ def main() -> None:
     sets = [open_sequences(Path(source.folder), truth=True) for source in bundled.validation]
     print("| | Clean: AbsRel, shape | Cluttered: AbsRel, shape |\n|---|---|---|")
     for name, model in zip(ROWS, models, strict=True):
-        estimator = DepthEstimator.load(model)
+        estimator = DepthEstimator.load(model, steady=False)
         # So few scopes may leave the model a narrower range than the validation sets have.
         estimator.card = estimator.card.for_any_scope()
         scores = [score_sources(estimator, each).overall for each in sets]

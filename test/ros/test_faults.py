@@ -38,7 +38,7 @@ RECT = ("rect/image", "rect/depth", "rect/camera_info")
 @pytest.fixture
 def info(rig, start_node):
     """The CameraInfo publisher of a node that has answered a first frame."""
-    start_node()
+    start_node(steady=False)  # So that depth does not depend on which frames were skipped.
     rig.listen("depth", "depth/camera_info", "depth/status")
     rig.start_camera()
     publisher = rig.info_publisher()

@@ -42,7 +42,7 @@ def set_parameter(rig, name, value):
 
 @pytest.mark.slow
 def test_every_output_carries_the_frames_header_and_the_offline_result(rig, start_node, estimator):
-    start_node()
+    start_node(steady=False)
     rig.listen(*outputs.TOPICS)
     rig.start_camera()
     replies = rig.stream_until(*outputs.TOPICS, info=rig.info_publisher())

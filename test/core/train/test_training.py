@@ -84,7 +84,7 @@ def test_fine_tuning_starts_from_the_given_weights(finished, recipe_file, tmp_pa
 
 
 def test_the_best_checkpoint_is_kept_beside_the_last(finished, sequence_folder):
-    best = DepthEstimator.load(finished.parent / "best.safetensors")
+    best = DepthEstimator.load(finished.parent / "best.safetensors", steady=False)
     absrel = score_sources(best, open_sequences(sequence_folder, truth=True)).overall.absrel
     assert absrel == pytest.approx(
         min(entry["absrel"] for entry in log_of(finished.parent)), rel=1e-3
