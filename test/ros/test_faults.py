@@ -280,8 +280,8 @@ def test_signals_during_the_start_end_the_node_cleanly(rig, spawn, seconds, numb
 
 def test_two_nodes_keep_to_their_namespaces(rig, executor, start_node, estimator):
     other = Rig(f"{rig.get_namespace()}_b", executor)
-    start_node(fov_deg=80.0)
-    parameters = [Parameter("fov_deg", value=130.0)]
+    start_node(fov_deg=80.0, steady=False)
+    parameters = [Parameter("fov_deg", value=130.0), Parameter("steady", value=False)]
     executor.add_node(node := DepthNode(other.get_namespace(), parameter_overrides=parameters))
     node.autostart()
     other.stamp = 9000

@@ -89,7 +89,7 @@ def test_a_camera_may_come_back_with_another_qos_and_size(running, rig):
 
 
 def test_compressed_frames_follow_a_remapped_topic(rig, start_node, estimator):
-    start_node(remap="image_raw:=scope/image", fov_deg=100.0)
+    start_node(remap="image_raw:=scope/image", fov_deg=100.0, steady=False)
     rig.listen("depth")
     rig.start_camera(CompressedImage, "scope/image/compressed")
     jpeg = encode_image(RGB, ".jpg")
