@@ -101,9 +101,8 @@ def _start(source: FrameSource, methods: list[Method]) -> None:
 
 
 def _scale_tally(method: Method, sources: list[FrameSource]) -> ScaleTally:
-    if not isinstance(method, Model):
-        return ScaleTally()
-    return ScaleTally(bool(method.estimator.ct_scaler), any(s.has_tracking for s in sources))
+    has_poses = isinstance(method, Model) and any(source.has_tracking for source in sources)
+    return ScaleTally(bool(_ct_scaler(method)), has_poses)
 
 
 def _ct_scaler(method: Method) -> CtScaler | None:

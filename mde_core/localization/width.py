@@ -7,10 +7,10 @@ poses' has no such bias, and wanders. So their ratio, averaged over time, measur
 import math
 from dataclasses import replace
 
+from mde_core.odometry.scale_filter import SHARED
 from mde_core.view.frame import Scale
 
 PATIENT_DEVIATION = 0.05  # Of the logarithm of the patient's width over the CT's.
-SHARED = 0.04  # The error of the poses' log scale that no averaging removes.
 INDEPENDENT_AFTER, MEMORY = 2.0, 60.0  # In seconds.
 LONGEST_PERIOD = 0.2  # The most seconds that one frame counts for.
 GATE = 3.0  # In deviations.

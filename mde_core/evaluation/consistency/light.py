@@ -35,12 +35,12 @@ class Shading:
         cosine = 1 / np.sqrt(1 + np.square(self._surface.slopes(log_range)).sum(axis=0))
         return relief - np.median(relief), cosine
 
-    def features(self, log_range: Array) -> Array:
-        """Return what log brightness is linear in.
+    def features(self, relief: Array, cosine: Array) -> Array:
+        """Return what log brightness is linear in, from the results of `geometry`.
 
         Range and slant share one factor. Otherwise, brightness itself would pass for a depth.
         """
-        (relief, cosine), (x, y, z) = self.geometry(log_range), self._surface.rays.T
+        x, y, z = self._surface.rays.T
         lambert = np.log(cosine + BOUNCED) - 2 * relief
         return np.column_stack([lambert, relief**2, x, y, x * x, y * y, x * y, (1 - z) ** 2])
 
@@ -48,7 +48,7 @@ class Shading:
         """Return the features and then the log brightness, without the frame's exposure."""
         if self.is_exposed.sum() < FEWEST_PIXELS:
             return None
-        features = self.features(self._surface.log_range)
+        features = self.features(*self.geometry(self._surface.log_range))
         table = np.column_stack([features, self.log_brightness])[self.is_exposed]
         return np.asarray(table - table.mean(axis=0))
 

@@ -24,9 +24,9 @@ class ShadingTerm:
 
     def linearised(self, log_range: Array, basis: Array, own: Array) -> Linearised:
         surface, shading, light = self._surface, self._shading, self._light
-        residuals = shading.features(log_range) @ light.coefficients - shading.log_brightness
-        residuals += self._albedo @ own - np.median(residuals)
         (relief, cosine), (lambert, curve) = shading.geometry(log_range), light.coefficients[:2]
+        residuals = shading.features(relief, cosine) @ light.coefficients - shading.log_brightness
+        residuals += self._albedo @ own - np.median(residuals)
         by_slopes = -lambert * cosine**3 / (cosine + BOUNCED) * surface.slopes(log_range)
         by_field = 2 * (curve * relief - lambert)[:, None] * surface.at(basis)
         by_field += (by_slopes[..., None] * surface.slopes(basis)).sum(axis=0)
